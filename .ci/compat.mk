@@ -1,0 +1,20 @@
+# The working tree against each release in tests/compat/releases.txt, which is built from the repository's history.
+.PHONY: compat compat-short bench-compare
+
+WITH_TESTS := PYTHONPATH=$(CURDIR)/tests $(BIN)/python
+
+compat: export COMPAT_PROFILE := release
+compat-short: export COMPAT_PROFILE := dev
+# Hundreds of processes start, and each would compile the package again.
+compat compat-short: export PYTHONDONTWRITEBYTECODE :=
+
+# The releases are built first, so that no test's timeout has to cover a compiler.
+compat compat-short: build
+	$(WITH_TESTS) -m compat.releases
+	$(BIN)/pytest -q -n 4 tests/compat/check_*.py
+	$(WITH_TESTS) -m compat.old_tests $(if $(filter compat-short,$@),--short,-n 4)
+
+# ROUNDS=5 for more rounds, K='import or busy' for some cases as with pytest's -k, AGAINST=0.1 for an older release.
+bench-compare: wheel
+	$(WITH_TESTS) benches/compare.py dist/*.whl \
+		$(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(K),-k '$(K)') $(if $(AGAINST),--against $(AGAINST))

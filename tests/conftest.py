@@ -1,4 +1,5 @@
 import os
+import re
 import signal
 import sys
 from contextlib import ExitStack
@@ -14,6 +15,9 @@ NEEDS = {
     "windows": ("needs Windows", os.name == "nt"),
     "root": ("needs root", os.name == "posix" and os.geteuid() == 0),
 }
+
+# With STRICT_SKIPS=1 a skip fails, unless its reason is one of these or holds the pattern EXCUSED_SKIPS.
+RIGHTFUL_SKIPS = r"needs (Unix|Linux|Windows)|only in make \S+"
 
 
 def pytest_configure(config):
@@ -31,6 +35,21 @@ def pytest_collection_modifyitems(items):
         for marker, (reason, is_met) in NEEDS.items():
             if not is_met and item.get_closest_marker(marker):
                 item.add_marker(pytest.mark.skip(reason=reason))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("STRICT_SKIPS") == "1" and not hasattr(report, "wasxfail"):
+        path, line, text = report.longrepr
+        reason, excused = text.removeprefix("Skipped: "), os.environ.get("EXCUSED_SKIPS")
+        if not (re.fullmatch(RIGHTFUL_SKIPS, reason) or (excused and re.search(excused, reason))):
+            report.outcome, report.longrepr = "failed", f"STRICT_SKIPS forbids the skip at {path}:{line}: {reason}"
+    return report
+
+
+# A whole file skips as it is collected.
+pytest_make_collect_report = pytest_runtest_makereport
 
 
 @pytest.fixture(autouse=True)

@@ -11,6 +11,7 @@ import pytest
 from report import Report
 from support.processes import Peer
 from timing import Timer
+from turns import Side
 
 FILE_SYSTEMS = {"disk": "/tmp", "tmpfs": "/dev/shm"}
 REPORT = Report()
@@ -19,12 +20,15 @@ REPORT = Report()
 def pytest_addoption(parser):
     parser.addoption("--short", action="store_true", help="only the headline cases, with fewer rounds")
     parser.addoption("--figures", type=Path, help="also save the figures as JSON, for chart.py")
+    parser.addoption("--turns", type=int, metavar="FD", help="run as one side of compare.py, which holds this socket")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "headline: part of the short run")
     if config.getoption("--short"):
         config.option.markexpr = "headline"
+    if descriptor := config.getoption("--turns"):
+        config.pluginmanager.register(Side(descriptor, REPORT))
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -61,7 +65,7 @@ def make_peer(folder, stack):
 
 @pytest.fixture
 def timer(benchmark, pytestconfig):
-    return Timer(benchmark, short=pytestconfig.getoption("--short"))
+    return Timer(benchmark, short=bool(pytestconfig.getoption("--short") or pytestconfig.getoption("--turns")))
 
 
 @pytest.fixture

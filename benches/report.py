@@ -17,13 +17,18 @@ class Report:
     def __init__(self):
         self.admissions = []
         self.others = []
+        # For compare.py: each figure as one number, of which less is better.
+        self.costs = {}
 
     def add_admissions(self, limiter, work, folder, figures, **details):
         on = "tmpfs" if folder.is_relative_to("/dev/shm") else "disk"
         self.admissions.append({"limiter": limiter, "work": work, "on": on, **details, **figures})
+        for part in ("acquire", "cycle"):
+            self.costs[f"{part}, {work}, {on} (µs)"] = figures[part]["median"]
 
-    def add(self, case, figure):
+    def add(self, case, figure, cost, unit):
         self.others.append((case, figure))
+        self.costs[f"{case} ({unit})"] = cost
 
     def text(self):
         spawns = [row["spawn"] for row in self.admissions] or [0]

@@ -23,7 +23,8 @@ def test_run(folder, stack, timer, report, request):
         stack.enter_context(other.acquire())
     times, plain = timer.against(lambda: microseconds(lambda: gate.run(["/bin/true"])), time_of("/bin/true"), 2000)
     case = f"`gate.run` against `subprocess.run`, 8 owners, {request.node.callspec.id}"
-    report.add(case, f"{statistics.median(times) / plain:.2f} times")
+    ratio = statistics.median(times) / plain
+    report.add(case, f"{ratio:.2f} times", ratio, "times")
 
 
 @pytest.mark.parametrize(
@@ -36,4 +37,4 @@ def test_run(folder, stack, timer, report, request):
 def test_start(folder, timer, report, case, command):
     times, bare = timer.against(time_of(*command), time_of(sys.executable, "-c", "pass"), 60)
     added = (statistics.median(times) - bare) / 1000
-    report.add(f"`{case}`", f"{added:.1f} ms more than a bare interpreter's {bare / 1000:.1f} ms")
+    report.add(f"`{case}`", f"{added:.1f} ms more than a bare interpreter's {bare / 1000:.1f} ms", added, "ms added")

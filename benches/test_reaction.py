@@ -1,11 +1,10 @@
 """How soon a waiter or the ledger learns of a change, and what waiting costs."""
 
+import ctypes
 import itertools
 import statistics
 import time
-from pathlib import Path
 
-import psutil
 import pytest
 from spawngate import Gate
 from support.processes import SLEEP
@@ -41,9 +40,15 @@ def queue_up(gate, waiter, code=WAIT):
 def report_delay(report, timer, case, delay, rounds):
     delays, yardstick = timer.against(lambda: delay() * 1e6, lambda: microseconds(spawn), rounds)
     median = summary(delays)["median"]
-    report.add(
-        case, f"median {median / 1000:.2f} ms ({median / yardstick:.1f} spawns), worst {max(delays) / 1000:.1f} ms"
-    )
+    figure = f"median {median / 1000:.2f} ms ({median / yardstick:.1f} spawns), worst {max(delays) / 1000:.1f} ms"
+    report.add(case, figure, median, "µs")
+
+
+def cpu_clock(pid):
+    """It counts ended threads too. So do /proc's times, but in ticks that are longer than all that a waiter does."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+    return clock.value
 
 
 @pytest.mark.headline
@@ -98,14 +103,10 @@ def test_an_exit_frees_its_slot(folder, stack, timer, report, children):
 
 def test_sixty_four_waiting_processes(gate, make_waiter, folder, timer, report):
     waiters = [make_waiter() for _ in range(64)]
-    processes = [psutil.Process(waiter.pid) for waiter in waiters]
+    clocks = [cpu_clock(waiter.pid) for waiter in waiters]
 
     def cpu_seconds():
-        # /proc's user and system times move in ticks, which are longer than all that a waiter does.
-        threads = (
-            f"/proc/{process.pid}/task/{thread.id}/schedstat" for process in processes for thread in process.threads()
-        )
-        return sum(int(Path(path).read_text().split()[0]) for path in threads) / 1e9
+        return sum(map(time.clock_gettime, clocks))
 
     def entries():
         return {entry.name: entry.read_bytes() for entry in folder.glob("terminals/*.held")}
@@ -118,17 +119,19 @@ def test_sixty_four_waiting_processes(gate, make_waiter, folder, timer, report):
     with gate.acquire():
         for waiter in waiters:
             queue_up(gate, waiter, "slot = gate.acquire(wait=True); time.monotonic()")
-        report.add("64 waiting processes, nothing changes", f"{timer.once(idle_share):.1%} of a core")
+        share = timer.once(idle_share)
+        report.add("64 waiting processes, nothing changes", f"{share:.1%} of a core", share * 100, "% of a core")
         before = entries()
     waiters[0].result()
     time.sleep(1)
     rewritten = sum(content != before[name] for name, content in entries().items())
-    report.add("64 waiting processes, one release", f"{rewritten} of 65 entries rewritten")
+    report.add("64 waiting processes, one release", f"{rewritten} of 65 entries rewritten", rewritten, "entries")
     delays = []
     for holder, waiter in itertools.pairwise(waiters[:33]):
         released = holder.run("released = time.monotonic(); slot.release(); released")
         delays.append(waiter.result() - released)
         time.sleep(0.05)
+    median = statistics.median(delays) * 1e6
     report.add(
-        "a release reaches the first of 32 to 63 waiting processes", f"median {statistics.median(delays) * 1000:.2f} ms"
+        "a release reaches the first of 32 to 63 waiting processes", f"median {median / 1000:.2f} ms", median, "µs"
     )

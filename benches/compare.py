@@ -1,7 +1,7 @@
 """spawngate's own benchmarks for a wheel of the working tree and for a past release, as ratios.
 
-The two builds take turns at each case, so both meet the same noise. Each round has new processes, since the layout of
-one process's memory can favour it throughout.
+The two builds take turns within each case, so both meet the same noise. Each round has new processes, since the
+layout of one process's memory can favour it throughout.
 """
 
 import argparse
@@ -20,6 +20,14 @@ from turns import Run
 WORSE = 1.10
 
 
+def one_case(runs):
+    costs = dict.fromkeys(runs)
+    while unfinished := [run for run in runs if costs[run] is None]:
+        for run in unfinished:
+            costs[run] = run.take_turn()
+    return costs
+
+
 def one_round(pythons, keywords, number):
     """Each row's name, with its cost in the old build and in the new."""
     with closing(Run(pythons[0], keywords)) as old, closing(Run(pythons[1], keywords)) as new:
@@ -27,7 +35,7 @@ def one_round(pythons, keywords, number):
         if not cases or cases != new.cases():
             raise SystemExit(f"-k {keywords!r} picks no case, or the builds collect different ones")
         for turn in range(number, number + len(cases)):
-            costs = {run: run.next_case() for run in ((old, new) if turn % 2 else (new, old))}
+            costs = one_case((old, new) if turn % 2 else (new, old))
             yield from ((name, (cost, costs[new][name])) for name, cost in costs[old].items())
 
 

@@ -25,10 +25,11 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "headline: part of the short run")
+    config.addinivalue_line("markers", "busy: keeps a core busy, so compare.py runs it for one build at a time")
     if config.getoption("--short"):
         config.option.markexpr = "headline"
     if descriptor := config.getoption("--turns"):
-        config.pluginmanager.register(Side(descriptor, REPORT))
+        config.pluginmanager.register(Side(descriptor, REPORT), "side")
 
 
 def pytest_terminal_summary(terminalreporter, config):
@@ -64,8 +65,11 @@ def make_peer(folder, stack):
 
 
 @pytest.fixture
-def timer(benchmark, pytestconfig):
-    return Timer(benchmark, short=bool(pytestconfig.getoption("--short") or pytestconfig.getoption("--turns")))
+def timer(benchmark, pytestconfig, request):
+    side = pytestconfig.pluginmanager.get_plugin("side")
+    if side and not request.node.get_closest_marker("busy"):
+        return Timer(benchmark, short=True, give_way=side.give_way)
+    return Timer(benchmark, short=bool(side or pytestconfig.getoption("--short")))
 
 
 @pytest.fixture

@@ -4,6 +4,8 @@ import subprocess
 from time import perf_counter_ns
 
 BATCHES = 10
+# A machine's speed changes within a second, so two builds that are compared must take turns far more often.
+TURNS = 40
 
 
 def microseconds(act):
@@ -23,8 +25,9 @@ def summary(samples):
 class Timer:
     """Takes turns between a case and its yardstick, so that both meet the same noise. Times are microseconds."""
 
-    def __init__(self, benchmark, short):
+    def __init__(self, benchmark, short, give_way=lambda: None):
         self._benchmark = benchmark
+        self._give_way = give_way
         self.short = short
 
     def admissions(self, limiter, rounds=3000):
@@ -33,6 +36,8 @@ class Timer:
         rounds //= 3 if self.short else 1
 
         def between():
+            if len(cycles) % max(rounds // TURNS, 1) == 0:
+                self._give_way()
             if len(cycles) % (rounds // BATCHES) == 0:
                 spawns.extend(microseconds(spawn) for _ in range(20))
             # The count that is written differs from one round to the next, as it does in use.
@@ -60,11 +65,14 @@ class Timer:
     def against(self, case, yardstick, rounds):
         """`case` and `yardstick` each return their own time."""
         cases, yardsticks = [], []
-        self._benchmark.pedantic(
-            lambda: cases.append(case()),
-            setup=lambda: yardsticks.append(yardstick()),
-            rounds=max(rounds // 4, 2) if self.short else rounds,
-        )
+        rounds = max(rounds // 4, 2) if self.short else rounds
+
+        def between():
+            if len(cases) % max(rounds // TURNS, 1) == 0:
+                self._give_way()
+            yardsticks.append(yardstick())
+
+        self._benchmark.pedantic(lambda: cases.append(case()), setup=between, rounds=rounds)
         return cases, statistics.median(yardsticks)
 
     def once(self, act):

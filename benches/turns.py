@@ -1,4 +1,4 @@
-"""Both ends of the socket by which compare.py has a run of the benchmarks go one case at a time."""
+"""Both ends of the socket by which compare.py has two runs of the benchmarks take turns."""
 
 import json
 import os
@@ -13,7 +13,7 @@ BENCHES = Path(__file__).parent
 
 
 class Side:
-    """The pytest plugin. It says what it has loaded and collected, then answers each line with one case's costs."""
+    """The pytest plugin. It says what it has loaded and collected, then takes a turn for each line that it hears."""
 
     def __init__(self, descriptor, report):
         os.set_inheritable(descriptor, False)
@@ -23,6 +23,14 @@ class Side:
 
     def _say(self, value):
         print(json.dumps(value), file=self._stream, flush=True)
+
+    def _wait(self):
+        if not self._stream.readline():
+            pytest.exit("compare.py has ended")
+
+    def give_way(self):
+        self._say(None)
+        self._wait()
 
     def pytest_collection_modifyitems(self, items):
         kind = lambda item: getattr(item, "callspec", None) and item.callspec.params.get("kind")  # noqa: E731
@@ -35,8 +43,7 @@ class Side:
 
     @pytest.hookimpl(wrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item):
-        if not self._stream.readline():
-            pytest.exit("compare.py has ended")
+        self._wait()
         self._report.costs.clear()
         result = yield
         if not item.session.testsfailed:
@@ -67,7 +74,8 @@ class Run:
             raise SystemExit(f"{self._python} has loaded another build: {loaded}")
         return names
 
-    def next_case(self):
+    def take_turn(self):
+        """The costs of a case if the turn has finished it, or else None."""
         print(file=self._stream, flush=True)
         return self._hear()
 

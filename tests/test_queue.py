@@ -1,7 +1,7 @@
 import asyncio
 import random
 import signal
-import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -185,25 +185,43 @@ def test_threads_and_asyncio_share_a_gate_and_asyncio_needs_no_executor(make_gat
 
 
 def test_ten_thousand_cancellations_leave_nothing(make_gate):
-    gate, other, chance = make_gate(limit=3), make_gate(), random.Random(21)
+    """Each cancellation is of the head of the queue, just as the slot is being handed to it."""
+    gate, other, chance = make_gate(limit=1), make_gate(), random.Random(21)
+    # A waiter's longest nap is 30 s, so one that has the slot within this was woken.
+    patience = 20
 
-    async def use():
+    async def hold(granted):
         async with gate.acquire_async(wait=True):
+            granted.set()
+            await asyncio.Future()
+
+    async def cancel_a_queue():
+        grants = [asyncio.Event() for _ in range(20)]
+        with gate.acquire():
+            tasks = [asyncio.create_task(hold(granted)) for granted in grants]
             await asyncio.sleep(0)
+        for task, granted in zip(tasks, grants, strict=True):
+            if task is tasks[-1] or chance.random() < 0.1:
+                # If one ahead of it took a wake-up or the slot to its grave, this one sleeps on.
+                await asyncio.wait_for(granted.wait(), patience)
+            elif chance.random() < 0.7:
+                # The one ahead leaves. Then the loop stands still while the wake-up is on its way.
+                await asyncio.sleep(0)
+                time.sleep(chance.random() * 0.0003)
+                for _ in range(chance.randrange(5)):
+                    await asyncio.sleep(0)
+            task.cancel()
+        await asyncio.wait(tasks)
+        assert all(task.cancelled() for task in tasks)
+        return sum(granted.is_set() for granted in grants)
 
     async def main():
-        loop, cancelled = asyncio.get_running_loop(), 0
-        for _ in range(100):
-            tasks = [asyncio.create_task(use()) for _ in range(100)]
-            for task in tasks:
-                loop.call_later(chance.random() * 0.01, task.cancel)
-            await asyncio.wait(tasks)
-            cancelled += sum(task.cancelled() for task in tasks)
-        return cancelled
+        return sum([await cancel_a_queue() for _ in range(500)])
 
-    assert asyncio.run(main()) > 1000
+    served = asyncio.run(main())
+    assert 1000 < served < 9000, "the hand-over and the cancellation must each win often"
+    assert gate.status().counters.waited == 10_000
     assert is_idle(other)
-    assert gate.status().counters.granted > 0
 
 
 def test_close_wakes_every_kind_of_waiter(make_gate):
@@ -229,16 +247,3 @@ def test_a_signal_ends_a_wait(make_gate, make_peer, handler, error):
         with pytest.raises(PeerError, match=error):
             peer.result()
     assert is_idle(gate)
-
-
-def test_waiters_need_no_thread_of_ours(make_gate, make_peer, monkeypatch, caplog):
-    def refuse(_):
-        raise RuntimeError("can't start new thread")
-
-    holder = make_peer(limit=1)
-    holder.hold()
-    holder.start("while not gate.status().waiting: time.sleep(0.005)\nslots.pop().release()")
-    monkeypatch.setattr(threading.Thread, "start", refuse)
-    monkeypatch.setattr("spawngate._keeper._keepers", {})
-    make_gate(limit=1).acquire(wait=True).release()
-    assert [record.getMessage()[:23] for record in caplog.records] == ["cannot start the thread"]

@@ -25,7 +25,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "headline: part of the short run")
-    config.addinivalue_line("markers", "busy: keeps a core busy, so compare.py runs it for one build at a time")
+    config.addinivalue_line("markers", "uninterrupted: compare.py runs all of it for one build, then for the other")
     if config.getoption("--short"):
         config.option.markexpr = "headline"
     if descriptor := config.getoption("--turns"):
@@ -67,7 +67,7 @@ def make_peer(folder, stack):
 @pytest.fixture
 def timer(benchmark, pytestconfig, request):
     side = pytestconfig.pluginmanager.get_plugin("side")
-    if side and not request.node.get_closest_marker("busy"):
+    if side and not request.node.get_closest_marker("uninterrupted"):
         return Timer(benchmark, short=True, give_way=side.give_way)
     return Timer(benchmark, short=bool(side or pytestconfig.getoption("--short")))
 

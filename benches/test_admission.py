@@ -80,7 +80,7 @@ def test_children_with_labels(make, others, timer, report, folder, children, hol
 
 
 @ON_BOTH
-@pytest.mark.busy
+@pytest.mark.uninterrupted
 @pytest.mark.parametrize("owners", [8, 64])
 def test_busy_owners(make, others, timer, report, folder, owners):
     others(owners=owners).start("while True:\n for owner in owners: owner.release(owner.acquire())")
@@ -88,7 +88,7 @@ def test_busy_owners(make, others, timer, report, folder, owners):
 
 
 @ON_BOTH
-@pytest.mark.busy
+@pytest.mark.uninterrupted
 def test_busy_thread(make, others, timer, report, folder, stack):
     others()
     done = threading.Event()

@@ -4,6 +4,8 @@ gate = Gate("ffmpeg", limit=4)
 gate.run(["ffmpeg", "-version"], wait=True)
 """
 
+# The native module calls these, perhaps when no descriptor is left to import them with.
+from . import _exit, _log  # noqa: F401
 from ._errors import CapReached, Deferred, GateClosed, LedgerError, Refused, UnderPressure
 from ._gate import Gate
 from ._native import VERSION as __version__  # noqa: N811

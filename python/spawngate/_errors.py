@@ -3,7 +3,7 @@ from __future__ import annotations
 import errno
 import sys
 
-from . import _log, _messages, _status
+from . import _log, _native, _status
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ class CapReached(Refused):
 
     def message(self, language: str = "en") -> str:
         """The text in en, es, fr, ja, ko or zh. A locale such as `fr_CA.UTF-8` works; any other gives English."""
-        holder = self.holders[0] if self.holders else None
-        return _messages.cap_reached(language or "en", self._pool, self.limit, holder, orca=self._orca)
+        holder = vars(self.holders[0]) if self.holders else None
+        return _native.full_pool_message(language or "en", self._pool, self.limit, holder, self._orca)
 
 
 class Deferred(Refused):
@@ -68,27 +68,19 @@ class LedgerError(OSError):
         return str(self.filename)
 
 
-def refusal(fields: dict[str, Any], pool: str, orca: bool, label: str | None) -> Refused:
-    """Called by the core. Everything goes in `args` and `__dict__`, which is what pickling keeps."""
-    reason = fields["reason"]
-    error = Deferred() if fields.pop("deferred") else UnderPressure() if reason == "pressure" else CapReached()
-    vars(error).update(fields, holders=_status.frozen("holders", fields["holders"]), label=label)
+def refusal(error: Refused, code: str, fields: dict[str, Any], pool: str, orca: bool) -> Refused:
+    """Called by the native module. Everything goes in `args` and `__dict__`, which is what pickling keeps."""
+    vars(error).update(fields, code=code, holders=_status.frozen("holders", fields["holders"]))
     if isinstance(error, CapReached):
         error._pool, error._orca = pool, orca
-        error.args = (error.message(),)
-    elif isinstance(error, Deferred):
-        error.code = f"terminal_spawn_deferred:{reason}"
-        why = _messages.DEFERRALS["at_cap" if reason == "live_cap" and error.at_cap else reason]
-        error.args = (f"{error.code} ({why})",)
-    else:
-        error.args = (error.code,)
     verb = "deferred" if isinstance(error, Deferred) else "refused"
-    _log.log(_log.INFO, "%s: %s (%s), %d of %d in use, label %r", pool, verb, reason, error.in_use, error.limit, label)
+    use = (error.in_use, error.limit)
+    _log.log(_log.INFO, "%s: %s (%s), %d of %d in use, label %r", pool, verb, error.reason, *use, error.label)
     return error
 
 
 def ledger_error(os_error: int | None, cause: str, path: str) -> LedgerError:
-    """Called by the core."""
+    """Called by the native module."""
     if sys.platform == "win32" and os_error:
         # Windows has numbers of its own, which Python translates. A `winerror` would not survive pickling.
         os_error = OSError(0, cause, None, os_error).errno

@@ -6,7 +6,7 @@ import sys
 from . import _native, _status
 from ._acquiring import Acquiring
 from ._engine import Engine
-from ._native import Budget, Slot
+from ._native import Budget, Request, Slot
 from ._spawning import Spawn
 
 TYPE_CHECKING = False
@@ -77,13 +77,11 @@ class Gate:
         return gate
 
     def _open(self, pool: str, /, *, pressure: Any = ..., name: str | None = None, **options: Any) -> None:
-        if not (pressure is ... or pressure is None or callable(pressure)):
-            raise TypeError(f"pressure must be a callable or None, not {type(pressure).__name__}")
         options["name"] = _program_name() if name is None else name
-        settings = _native.Settings(pool, **options)
+        settings = _native.Settings(pool, pressure=pressure, **options)
         paths = {"directory": settings.directory, "state_dir": settings.state_dir}
         self._options = {**options, **paths, "pressure": pressure}
-        self._engine = Engine(pool, settings, pressure, orca=options.get("orca", False))
+        self._engine = Engine(pool, settings, pressure)
 
     def acquire(
         self,
@@ -105,7 +103,7 @@ class Gate:
         or `restore`) may also wait for the budget, for 12 s by default.
         """
         engine = self._engine
-        return engine.acquire(engine.core.request(intent, restore, client, timeout, wait, weight, label, "timeout"))
+        return engine.acquire(Request(engine.core, intent, restore, client, timeout, wait, weight, label, False))
 
     def acquire_async(
         self,
@@ -119,7 +117,7 @@ class Gate:
         label: str | None = None,
     ) -> Acquiring:
         """`acquire` for asyncio: await it, or enter it with `async with`. Cancelling it leaves nothing held."""
-        request = self._engine.core.request(intent, restore, client, timeout, wait, weight, label, "timeout")
+        request = Request(self._engine.core, intent, restore, client, timeout, wait, weight, label, False)
         return Acquiring(self._engine.acquire_async(request))
 
     def popen(self, args: Command, **options: Any) -> subprocess.Popen[Any]:
@@ -148,12 +146,11 @@ class Gate:
 
     def adopt(self, pid: int) -> Slot:
         """Counts a process that already runs, even over the cap, and only once if it is counted already."""
-        self._engine.keep()
         return self._engine.core.adopt(pid)
 
     def status(self) -> _status.Status:
         """Who holds what in the pool now, who waits, and what is wrong."""
-        status: _status.Status = _status.frozen("status", self._engine.status())
+        status: _status.Status = _status.frozen("status", self._engine.core.status())
         return status
 
     def pause(self) -> None:
@@ -166,17 +163,13 @@ class Gate:
 
     def close(self) -> None:
         """Frees the slots that are tied to no process. Waiters and later calls get `GateClosed`."""
-        self._engine.close()
+        self._engine.core.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-    def __del__(self) -> None:
-        if hasattr(self, "_engine"):
-            self._engine.core.retire()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._from_options, (self._engine.pool, self._options)

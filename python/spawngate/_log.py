@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import _thread
+
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import logging
     from collections.abc import Callable
 
 DEBUG, INFO, WARNING = 10, 20, 30
+# The frames from `alarm` up to the program's own `Gate(...)`.
+_DEPTH_OF_A_NEW_GATE = 5
 
 _logger: logging.Logger | None = None
 _show_warning: Callable[[str], object] | None = None
@@ -32,6 +36,22 @@ def log(level: int, message: str, *arguments: object) -> None:
             logger.log(level, message % arguments)
     except Exception:  # noqa: S110
         pass
+
+
+def alarm(message: str) -> None:
+    """Also as a warning, which Python shows although the program has set up no log."""
+    log(WARNING, "%s", message)
+    try:
+        import warnings
+
+        warnings.warn(f"spawngate: {message}", RuntimeWarning, stacklevel=_DEPTH_OF_A_NEW_GATE)
+    except Exception:  # noqa: S110
+        pass
+
+
+def works_on_any_thread() -> bool:
+    """eventlet replaces the handlers' locks with its own, which can hang if two real threads meet at one."""
+    return not type(_thread.allocate_lock()).__module__.startswith("eventlet")
 
 
 def _set_up() -> logging.Logger:

@@ -3,9 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-import psutil
 import pytest
-from spawngate import Deferred, _readers
+from spawngate import Deferred, _native
 
 
 @pytest.fixture
@@ -63,17 +62,15 @@ class Files:
 
 
 @pytest.fixture
-def machine(tmp_path, monkeypatch):
+def machine(tmp_path):
     """The built-in guard of this process reads these files. At first they hold only this process."""
     if sys.platform != "linux":
         pytest.skip("needs Linux")
     proc = Path(tmp_path, "machine", "proc")
     (proc / str(os.getpid())).mkdir(parents=True)
     (proc / "self").symlink_to(str(os.getpid()))
-    monkeypatch.setattr(_readers, "PROC", str(proc))
-    # Not `PROCFS_PATH`: the keeper reads memory while the test's own thread asks psutil about real processes.
-    open_real, moved = psutil._pslinux.open_binary, {"/proc/meminfo": proc / "meminfo"}
-    monkeypatch.setattr(psutil._pslinux, "open_binary", lambda path: open_real(moved.get(path, path)))
     files = Files(proc.parent)
     files.memory(available=5)
-    return files
+    _native.read_sensors_from(str(proc))
+    yield files
+    _native.read_sensors_from("/proc")

@@ -1,13 +1,12 @@
 """The growth breaker on real process trees, with its samples 0.25 s apart instead of 5 s."""
 
-import os
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from spawngate import Budget, UnderPressure, _readers
+from spawngate import Budget, UnderPressure
 from support.waiting import eventually
 
 TREE = [sys.executable, "-IS", str(Path(__file__).with_name("growing_tree.py"))]
@@ -109,8 +108,3 @@ def test_a_forked_child_watches_its_own_tree(make_peer):
     assert peer.run(code) == [7, False]
 
 
-@pytest.mark.parametrize("read", [_readers.process_table, _readers._from_psutil])
-def test_each_reader_finds_a_real_child(read, sleepers):
-    child = sleepers.start()
-    table = dict(row for part in read() for row in part)
-    assert (table[child.pid], table[os.getpid()]) == (os.getpid(), os.getppid())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import unicodedata
 
-from .._messages import printable
+from .output import printable
 
 WIDTH = 80
 

@@ -24,14 +24,15 @@ def main(options: Namespace) -> int:
     # A machine on which nothing has run yet can be checked too.
     chosen = pools.chosen(options) or [pools.opened(options, ORCA_POOL)]
     findings += [(warning, "correct it or unset it, wherever it is set") for warning in ignored]
-    statuses: list[Status] = [frozen("status", pool.status()) for pool in chosen]
+    diagnoses = [pool.diagnosis() for pool in chosen]
+    statuses: list[Status] = [frozen("status", status) for status, _ in diagnoses]
     base = os.path.dirname(statuses[0].directory)
     if sys.platform == "linux":
         findings += splits.check(base, options.pool, orca=options.orca)
-    for status in statuses:
+    for status, (_, kinds) in zip(statuses, diagnoses, strict=True):
         findings += _check_place(status, base)
-        findings += _check_problems(status, options)
-        findings += _check_caps(status, options)
+        findings += _check_problems(status, kinds, options)
+        findings += _check_caps(status, kinds, options)
         findings += _check_ptys(status, options)
     lines = []
     for trouble, remedy in dict.fromkeys(findings):
@@ -56,28 +57,26 @@ def _check_place(status: Status, base: str) -> Iterator[Finding]:
         )
 
 
-def _check_problems(status: Status, options: Namespace) -> Iterator[Finding]:
+def _check_problems(status: Status, kinds: list[str], options: Namespace) -> Iterator[Finding]:
     limit, resume = (pools.command_line(options, word, status.pool) for word in ("limit", "resume"))
     remedies = {
-        "the ledger cannot be used": "make it a real directory of this user with mode 700, or set SPAWNGATE_DIR to "
+        "ledger": "make it a real directory of this user with mode 700, or set SPAWNGATE_DIR to "
         "one for every program. Until then each gate counts only its own slots",
-        pools.DAMAGED_CAP: f"save it again, or remove it with: {limit} --reset",
-        "cannot read the saved pause": f"replace it with: {resume}",
-        "ignoring": f"remove from {status.directory} what does not belong there",
+        "saved cap": f"save it again, or remove it with: {limit} --reset",
+        "saved pause": f"replace it with: {resume}",
+        "ignored file": f"remove from {status.directory} what does not belong there",
     }
-    for problem in status.problems:
-        if problem.startswith(pools.DISAGREEMENT):
-            continue
-        remedy = next((remedy for start, remedy in remedies.items() if problem.startswith(start)), "see its cause")
-        yield problem if not status.shared else f"{status.pool}: {problem}", remedy
+    for problem, kind in zip(status.problems, kinds, strict=True):
+        if kind != "disagreement":
+            yield problem if not status.shared else f"{status.pool}: {problem}", remedies.get(kind, "see its cause")
 
 
-def _check_caps(status: Status, options: Namespace) -> Iterator[Finding]:
+def _check_caps(status: Status, kinds: list[str], options: Namespace) -> Iterator[Finding]:
     pool = pools.opened(options, status.pool)
     (variable, _), saved = pool.forced_limit(), None if options.orca else pool.saved_limit()
     gates = [owner for owner in status.owners if owner.limit and owner.state != "gone"]
     if saved is None:
-        disagree = any(problem.startswith(pools.DISAGREEMENT) for problem in status.problems)
+        disagree = "disagreement" in kinds
         limit = pools.command_line(options, "limit", status.pool, str(status.limit))
         remedy = f"unset {variable} wherever it is set, and save one cap for all, as in: {limit}"
     else:
@@ -87,7 +86,7 @@ def _check_caps(status: Status, options: Namespace) -> Iterator[Finding]:
     if disagree:
         one_of_each = {owner.limit: f"{owner.name} (pid {owner.pid}) has {owner.limit}" for owner in gates}
         caps = [f"the saved cap is {saved}"] * (saved is not None) + list(one_of_each.values())[:_OWNERS_NAMED]
-        yield f"{status.pool}: {pools.DISAGREEMENT} on the limit: {', '.join(caps)}", remedy
+        yield f"{status.pool}: gates disagree on the limit: {', '.join(caps)}", remedy
 
 
 def _check_ptys(status: Status, options: Namespace) -> Iterator[Finding]:

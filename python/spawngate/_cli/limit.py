@@ -21,12 +21,12 @@ def main(options: Namespace) -> int:
         raise ValueError(f"name the pool before the cap, as in: spawngate limit terminals {options.pool}")
     if is_changing:
         pool.save_limit(options.cap)
-    status = pool.status()
-    for problem in status["problems"]:
+    status, kinds = pool.diagnosis()
+    for problem, kind in zip(status["problems"], kinds, strict=True):
         # Gates that disagree are about to follow the new cap.
-        if not (is_changing and problem.startswith(pools.DISAGREEMENT)):
+        if not (is_changing and kind == "disagreement"):
             output.warn(problem)
-        if problem.startswith(pools.DAMAGED_CAP):
+        if kind == "saved cap":
             output.warn(f"to replace it: {pools.command_line(options, 'limit', options.pool, 'N')}")
     saved = None if options.orca else pool.saved_limit()
     output.say(f"{options.pool}: {status['limit']} ({_source(pool, saved, status)})")

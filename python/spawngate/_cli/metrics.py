@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from .._messages import printable
+from .output import printable
 
 _GAUGES = {
     "limit": "The cap.",

@@ -5,14 +5,17 @@ from __future__ import annotations
 import os
 import sys
 
-from .._messages import printable
-
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import TextIO
 
 _warnings: list[str] = []
 _shows_warnings = True
+
+
+def printable(text: str) -> str:
+    """A user's text, with whatever could move a cursor or break a line spelled out."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
 def write(text: str, encoding: str | None = None) -> None:

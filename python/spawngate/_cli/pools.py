@@ -8,10 +8,6 @@ from argparse import Namespace
 from .._native import Pool, Settings
 from .arguments import ORCA_POOL
 
-# How these problems begin in a status.
-DAMAGED_CAP = "cannot read the saved cap"
-DISAGREEMENT = "gates disagree"
-
 
 def opened(options: Namespace, name: str) -> Pool:
     return Pool(Settings(name, directory=options.directory, orca=options.orca))

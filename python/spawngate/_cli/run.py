@@ -41,9 +41,8 @@ def main(options: Namespace) -> int:
     }
     with Gate._from_options("jobs" if options.pool is None else options.pool, settings) as gate:
         explainer = threading.Timer(_EXPLAIN_AFTER, _explain_wait, [gate, options])
-        with child.signals_held():
-            gate._engine.keep()
-            if output.is_terminal(sys.stderr):
+        if output.is_terminal(sys.stderr):
+            with child.signals_held():
                 explainer.start()
         try:
             slot = _acquire(gate, options, explainer)

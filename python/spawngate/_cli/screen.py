@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from .._messages import duration
+from .._native import duration
 from .._status import BudgetStatus, OwnerStatus, SlotStatus, Status, frozen
 from . import columns, pools
 

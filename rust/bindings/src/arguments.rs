@@ -1,24 +1,24 @@
-//! Checked arguments. Each error names the argument and what it accepts.
+//! Python's values as the runtime's rules take them. A wrong type is a `TypeError`, and a wrong value a `ValueError`.
 
-use std::ops::RangeInclusive;
 use std::path::PathBuf;
-use std::time::Duration;
 
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
-use spawngate_core::settings::{MAX_TEXT, shortened};
+use spawngate::arguments::{Mistake, Rule};
+use spawngate::shortened;
+use spawngate_protocol::MAX_TEXT;
 
 pub type Any<'py> = Bound<'py, PyAny>;
 
-pub fn wrong_type(name: &str, accepts: &str, value: &Any<'_>) -> PyErr {
+pub fn wrong_type(name: &'static str, accepts: &'static str, value: &Any<'_>) -> PyErr {
     let found = value.get_type().name().map(|found| found.to_string()).unwrap_or_default();
-    PyTypeError::new_err(format!("{name} must be {accepts}, not {found}"))
+    PyTypeError::new_err(Mistake { name, accepts, found }.to_string())
 }
 
-fn wrong_value(name: &str, accepts: &str, value: &Any<'_>) -> PyErr {
+fn wrong_value<Raw: ?Sized, T>(rule: &Rule<Raw, T>, value: &Any<'_>) -> PyErr {
     let found = value.repr().map_or("that".into(), |found| shortened(&found.to_string_lossy()));
-    PyValueError::new_err(format!("{name} must be {accepts}, not {found}"))
+    PyValueError::new_err(rule.mistake(found).to_string())
 }
 
 /// `None` for Python's `None`.
@@ -29,65 +29,41 @@ pub fn optional<'py, T>(
     if value.is_none() { Ok(None) } else { check(value).map(Some) }
 }
 
-fn number<'py, T: PartialOrd + for<'a> FromPyObject<'a, 'py, Error = PyErr>>(
-    name: &str,
-    value: &Any<'py>,
-    range: &RangeInclusive<T>,
-    accepts: impl Fn() -> String,
-) -> PyResult<T> {
-    match value.extract::<T>() {
-        Ok(_) if value.is_instance_of::<PyBool>() => Err(wrong_type(name, &accepts(), value)),
-        Ok(number) if range.contains(&number) => Ok(number),
-        Err(error) if !error.is_instance_of::<PyOverflowError>(value.py()) => {
-            Err(wrong_type(name, &accepts(), value))
+pub fn number<'py, Raw, T>(rule: &Rule<Raw, T>, value: &Any<'py>) -> PyResult<T>
+where
+    Raw: for<'a> FromPyObject<'a, 'py, Error = PyErr>,
+{
+    match value.extract::<Raw>() {
+        Ok(raw) if !value.is_instance_of::<PyBool>() => {
+            (rule.parse)(&raw).ok_or_else(|| wrong_value(rule, value))
         }
-        _ => Err(wrong_value(name, &accepts(), value)),
+        Err(error) if error.is_instance_of::<PyOverflowError>(value.py()) => Err(wrong_value(rule, value)),
+        _ => Err(wrong_type(rule.name, rule.accepts, value)),
     }
 }
 
-pub fn whole(name: &str, value: &Any<'_>, range: RangeInclusive<u32>) -> PyResult<u32> {
-    number(name, value, &range, || format!("a whole number from {} to {}", range.start(), range.end()))
+pub fn string<'a, 'py, T>(rule: &Rule<str, T>, value: &'a Any<'py>) -> PyResult<&'a Bound<'py, PyString>> {
+    value.cast::<PyString>().map_err(|_| wrong_type(rule.name, rule.accepts, value))
 }
 
-pub fn real(name: &str, value: &Any<'_>, range: RangeInclusive<f64>) -> PyResult<f64> {
-    number(name, value, &range, || format!("a number from {} to {}", range.start(), range.end()))
+pub fn choice<T>(rule: &Rule<str, T>, value: &Any<'_>) -> PyResult<T> {
+    string(rule, value)?.to_str().ok().and_then(rule.parse).ok_or_else(|| wrong_value(rule, value))
 }
 
-pub fn seconds(name: &str, value: &Any<'_>, least: f64) -> PyResult<Duration> {
-    let seconds =
-        number(name, value, &(least..=f64::INFINITY), || format!("a number of seconds, {least} or more"))?;
-    Ok(Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX))
+pub fn text(rule: &Rule<str, String>, value: &Any<'_>) -> PyResult<String> {
+    let string = string(rule, value)?;
+    let length = string.len()?;
+    // A lone surrogate, as in an undecodable file name, becomes more than one replacement character. So the length
+    // is Python's, and what that makes too long is cut.
+    let cut = || string.to_string_lossy().chars().take(MAX_TEXT).collect::<String>();
+    let text = (length <= MAX_TEXT).then(cut).as_deref().and_then(rule.parse);
+    text.ok_or_else(|| PyValueError::new_err(rule.mistake(format!("one of {length}")).to_string()))
 }
 
-pub fn pid(value: &Any<'_>) -> PyResult<u32> {
-    whole("pid", value, 1..=i32::MAX as u32)
-}
-
-pub fn flag(name: &str, value: &Any<'_>) -> PyResult<bool> {
+pub fn flag(name: &'static str, value: &Any<'_>) -> PyResult<bool> {
     value.cast::<PyBool>().map(|flag| flag.is_true()).map_err(|_| wrong_type(name, "True or False", value))
 }
 
-pub fn text(name: &str, value: &Any<'_>) -> PyResult<String> {
-    let accepts = || format!("a string of at most {MAX_TEXT} characters");
-    let string = value.cast::<PyString>().map_err(|_| wrong_type(name, &accepts(), value))?;
-    let length = string.len()?;
-    if length > MAX_TEXT {
-        return Err(PyValueError::new_err(format!("{name} must be {}, not one of {length}", accepts())));
-    }
-    // A lone surrogate, as in an undecodable file name, becomes more than one replacement character.
-    Ok(string.to_string_lossy().chars().take(MAX_TEXT).collect())
-}
-
-pub fn choice<T>(
-    name: &str,
-    value: &Any<'_>,
-    accepts: &str,
-    parse: impl Fn(&str) -> Option<T>,
-) -> PyResult<T> {
-    let string = value.cast::<PyString>().map_err(|_| wrong_type(name, accepts, value))?;
-    string.to_str().ok().and_then(parse).ok_or_else(|| wrong_value(name, accepts, value))
-}
-
-pub fn path(name: &str, value: &Any<'_>) -> PyResult<PathBuf> {
+pub fn path(name: &'static str, value: &Any<'_>) -> PyResult<PathBuf> {
     value.extract().map_err(|_| wrong_type(name, "a path or None", value))
 }

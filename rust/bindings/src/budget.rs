@@ -1,11 +1,9 @@
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
-use spawngate_core::policy;
-use spawngate_core::settings::MAX_LIMIT;
+use spawngate::arguments::{BURST, LIVE, RATE, STARTING};
+use spawngate_protocol as protocol;
 
-use crate::arguments::{Any, real, whole};
-
-const MAX_BURST: u32 = 1_000_000;
+use crate::arguments::{Any, number};
 
 /// The limits on automatic work, over all gates of a pool.
 ///
@@ -13,7 +11,7 @@ const MAX_BURST: u32 = 1_000_000;
 /// a second, of which `burst` may be saved up.
 #[pyclass(frozen, eq, module = "spawngate")]
 #[derive(PartialEq)]
-pub struct Budget(pub policy::Budget);
+pub struct Budget(pub protocol::Budget);
 
 #[pymethods]
 impl Budget {
@@ -26,13 +24,12 @@ impl Budget {
         rate: Option<Any<'_>>,
         burst: Option<Any<'_>>,
     ) -> PyResult<Self> {
-        let usual = policy::Budget::default();
-        Ok(Self(policy::Budget {
-            live: live.map_or(Ok(usual.live), |live| whole("live", &live, 1..=MAX_LIMIT))?,
-            starting: starting
-                .map_or(Ok(usual.starting), |starting| whole("starting", &starting, 1..=MAX_LIMIT))?,
-            rate: rate.map_or(Ok(usual.rate), |rate| real("rate", &rate, policy::Budget::RATES))?,
-            burst: burst.map_or(Ok(usual.burst), |burst| whole("burst", &burst, 1..=MAX_BURST))?,
+        let usual = protocol::Budget::default();
+        Ok(Self(protocol::Budget {
+            live: live.map_or(Ok(usual.live), |live| number(&LIVE, &live))?,
+            starting: starting.map_or(Ok(usual.starting), |starting| number(&STARTING, &starting))?,
+            rate: rate.map_or(Ok(usual.rate), |rate| number(&RATE, &rate))?,
+            burst: burst.map_or(Ok(usual.burst), |burst| number(&BURST, &burst))?,
         }))
     }
 
@@ -67,7 +64,7 @@ impl Budget {
     }
 
     fn __repr__(&self) -> String {
-        let policy::Budget { live, starting, rate, burst } = self.0;
+        let protocol::Budget { live, starting, rate, burst } = self.0;
         format!("Budget(live={live}, starting={starting}, rate={rate:?}, burst={burst})")
     }
 }

@@ -1,62 +1,31 @@
-//! The one place where what the core reports becomes an exception or a log line. Both are defined in Python.
+//! The one place where the runtime's errors become exceptions. Their classes are defined in Python.
 
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
 use pythonize::pythonize;
-use spawngate_core::gate::{Refused, TieError};
-use spawngate_core::host::Fault;
-use spawngate_core::ledger::entry::MAX_SLOTS;
-use spawngate_core::notes::Notes;
-use spawngate_core::settings::Options;
+use spawngate::{Error, RefusalKind, Refused};
 
-fn made_by<'py>(
-    py: Python<'py>,
-    maker: &str,
-    arguments: impl IntoPyObject<'py, Target = PyTuple, Output = Bound<'py, PyTuple>, Error = PyErr>,
-) -> PyErr {
-    let made = || py.import("spawngate._errors")?.call_method1(maker, arguments.into_pyobject(py)?);
-    made().map_or_else(|error| error, PyErr::from_value)
-}
-
-pub fn closed(py: Python<'_>, pool: &str) -> PyErr {
-    made_by(py, "GateClosed", (format!("this gate on the pool {pool:?} has been closed"),))
-}
-
-pub fn ledger(py: Python<'_>, fault: &Fault) -> PyErr {
-    made_by(py, "ledger_error", (fault.os_error, &fault.cause, fault.path.as_os_str()))
-}
-
-pub fn refusal(py: Python<'_>, refused: &Refused, options: &Options, label: Option<&str>) -> PyErr {
-    match pythonize(py, refused) {
-        Ok(fields) => made_by(py, "refusal", (fields, &options.pool, options.orca, label)),
-        Err(error) => error.into(),
-    }
-}
-
-pub fn too_heavy(weight: u32, limit: u32) -> PyErr {
-    PyValueError::new_err(format!("weight must be a whole number from 1 to the cap of {limit}, not {weight}"))
-}
-
-pub fn tie(py: Python<'_>, error: TieError, pid: u32, pool: &str) -> PyErr {
-    PyValueError::new_err(match error {
-        TieError::Closed => return closed(py, pool),
-        TieError::OwnGroup => format!(
-            "group cannot be followed: pid {pid} is in this program's own process group; \
-             start it with start_new_session=True"
-        ),
-        TieError::AlreadyTied(first) => {
-            format!("pid must be {first}, to which this slot is already tied, not {pid}")
+pub fn raised(py: Python<'_>, error: impl Into<Error>) -> PyErr {
+    let classes = || py.import("spawngate._errors");
+    let made = match error.into() {
+        Error::Refused(refused) => classes().and_then(|classes| refusal(&classes, &refused)),
+        closed @ Error::Closed(_) => {
+            classes().and_then(|it| it.call_method1("GateClosed", (closed.to_string(),)))
         }
-        TieError::TooManySlots => {
-            format!("pid {pid} cannot be adopted: a gate holds at most {MAX_SLOTS} slots")
-        }
-    })
+        Error::Ledger(fault) => classes().and_then(|it| {
+            it.call_method1("ledger_error", (fault.os_error, &fault.cause, fault.path.as_os_str()))
+        }),
+        mistake => return PyValueError::new_err(mistake.to_string()),
+    };
+    made.map_or_else(|error| error, PyErr::from_value)
 }
 
-pub fn log(py: Python<'_>, notes: Notes) -> PyResult<()> {
-    for (level, text) in notes {
-        py.import("spawngate._log")?.call_method1("log", (level as u8, "%s", text))?;
-    }
-    Ok(())
+fn refusal<'py>(classes: &Bound<'py, PyModule>, refused: &Refused) -> PyResult<Bound<'py, PyAny>> {
+    let class = classes.getattr(match refused.kind {
+        RefusalKind::CapReached => "CapReached",
+        RefusalKind::Deferred => "Deferred",
+        RefusalKind::UnderPressure => "UnderPressure",
+    })?;
+    let (error, fields) = (class.call1((refused.to_string(),))?, pythonize(classes.py(), refused)?);
+    classes.call_method1("refusal", (error, refused.code(), fields, &refused.pool, refused.orca))
 }

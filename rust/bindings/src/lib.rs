@@ -1,33 +1,36 @@
-//! `spawngate._native`: conversion between Python and the core, and nothing else.
+//! `spawngate._native`: conversion between Python and the runtime, and nothing else.
 //!
-//! Calls keep the GIL, since each takes microseconds and winning it back from a busy thread takes milliseconds.
-//! No Python object is made or dropped under a gate's mutex, so no finalizer or signal handler can run there.
+//! No Python object is made or dropped under a gate's lock, so no finalizer or signal handler can run there. And
+//! nothing that holds such a lock ever waits for the GIL.
 
 mod arguments;
 mod budget;
+mod call;
 mod errors;
+mod exit;
 mod gate;
-mod guards;
+mod log;
+mod messages;
 mod operator;
 mod request;
+mod sensors;
 mod settings;
 mod slot;
-mod watcher;
+mod waker;
 
 #[pyo3::pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
-    use super::{
-        budget::Budget, gate::Core, operator::Pool, request::Request, settings::Settings, slot::Slot,
-        slot::Tie,
-    };
+    use super::{budget::Budget, gate::Core, operator::Pool, request::Request, settings::Settings};
     #[pymodule_export]
-    use super::{guards::Sensors, guards::list_processes, guards::parents_of};
+    use super::{exit::wind_down, messages::duration, messages::full_pool_message};
     #[pymodule_export]
-    use super::{watcher::Watcher, watcher::block_signals, watcher::epoch};
+    use super::{sensors::read_sensors, sensors::read_sensors_from};
+    #[pymodule_export]
+    use super::{slot::Slot, slot::Tie, waker::Waker};
 
     #[pymodule_export]
-    const MAX_TEXT: usize = spawngate_core::settings::MAX_TEXT;
+    const MAX_TEXT: usize = spawngate_protocol::MAX_TEXT;
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

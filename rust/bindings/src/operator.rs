@@ -1,17 +1,16 @@
 use pyo3::prelude::*;
 use pythonize::pythonize;
-use spawngate_core::operator::{self, Saved};
-use spawngate_core::settings::{self, MAX_LIMIT};
-use spawngate_core::status::scene;
-use spawngate_core::sys::System;
+use spawngate::arguments::LIMIT;
+use spawngate::{Operator, Problem};
+use spawngate_system::System;
 
-use crate::arguments::{Any, optional, whole};
+use crate::arguments::{Any, number, optional};
 use crate::errors;
 use crate::settings::Settings;
 
 /// A pool as the command sees it, without joining it.
 #[pyclass(frozen, module = "spawngate._native")]
-pub struct Pool(settings::Settings);
+pub struct Pool(spawngate::Settings);
 
 #[pymethods]
 impl Pool {
@@ -21,30 +20,41 @@ impl Pool {
     }
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        Ok(pythonize(py, &scene::look_on(&System::current(), &self.0))?)
+        Ok(self.diagnosis(py)?.0)
+    }
+
+    /// The status, and the kind of each of its problems.
+    fn diagnosis<'py>(&self, py: Python<'py>) -> PyResult<(Any<'py>, Vec<&'static str>)> {
+        let status = py.detach(|| self.operator().status());
+        Ok((pythonize(py, &status)?, status.problems.iter().map(Problem::kind).collect()))
     }
 
     /// The names of the pools in use in the same directory, sorted.
-    fn neighbours(&self) -> Vec<String> {
-        operator::neighbours(&System::current(), &self.0).into_iter().collect()
+    fn neighbours(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| self.operator().neighbours().into_iter().collect())
     }
 
     /// The variable that overrides every other cap, and its value if that is valid.
     fn forced_limit(&self) -> (String, Option<u32>) {
-        (settings::limit_variable(&self.0.options), self.0.forced_limit)
+        (self.0.options.limit_variable(), self.0.forced_limit)
     }
 
-    fn saved_limit(&self) -> Option<u32> {
-        Saved::read(&System::current(), &self.0).limit
+    fn saved_limit(&self, py: Python<'_>) -> Option<u32> {
+        py.detach(|| self.operator().saved_limit())
     }
 
-    fn save_limit(&self, limit: &Any<'_>) -> PyResult<()> {
-        let checked = optional(limit, |limit| whole("limit", limit, 1..=MAX_LIMIT))?;
-        let saved = operator::save_limit(&System::current(), &self.0, checked);
-        saved.map_err(|fault| errors::ledger(limit.py(), &fault))
+    fn save_limit(&self, py: Python<'_>, limit: &Any<'_>) -> PyResult<()> {
+        let limit = optional(limit, |limit| number(&LIMIT, limit))?;
+        py.detach(|| self.operator().save_limit(limit)).map_err(|fault| errors::raised(py, fault))
     }
 
     fn set_paused(&self, py: Python<'_>, paused: bool) -> PyResult<()> {
-        operator::set_paused(&System::current(), &self.0, paused).map_err(|fault| errors::ledger(py, &fault))
+        py.detach(|| self.operator().set_paused(paused)).map_err(|fault| errors::raised(py, fault))
+    }
+}
+
+impl Pool {
+    fn operator(&self) -> Operator<'_, System> {
+        Operator { host: System::current(), settings: &self.0 }
     }
 }

@@ -1,79 +1,87 @@
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use spawngate_core::gate::{self, Outcome, Ticket};
-use spawngate_core::policy::Pressure;
-use spawngate_core::sys::epoch;
+use spawngate::arguments::{GATE_TIMEOUT, INTENT, LABEL, TIMEOUT, WEIGHT};
+use spawngate::{Outcome, RequestHandle, SlotHandle};
+use spawngate_protocol::{Pressure, RequestOptions};
 
-use crate::arguments::Any;
-use crate::errors;
-use crate::gate::Shared;
-use crate::slot::{Slot, while_dropping};
+use crate::arguments::{Any, choice, flag, number, optional, text, wrong_type};
+use crate::call::{quickly, while_dropping};
+use crate::gate::Core;
+use crate::slot::Slot;
+use crate::waker::Waker;
 
 #[pyclass(frozen, module = "spawngate._native")]
 pub struct Request {
-    shared: Arc<Shared>,
-    /// Locked only inside the gate's mutex, or alone.
-    request: Mutex<gate::Request>,
-    epoch: u64,
-}
-
-impl Request {
-    pub fn new(shared: Arc<Shared>, request: gate::Request) -> Self {
-        Self { shared, request: Mutex::new(request), epoch: epoch() }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, gate::Request> {
-        self.request.lock().unwrap_or_else(PoisonError::into_inner)
-    }
+    core: Py<Core>,
+    handle: RequestHandle,
 }
 
 #[pymethods]
 impl Request {
-    #[getter]
-    fn ticket(&self) -> Ticket {
-        self.lock().ticket
+    /// A spawning helper has another name for its timeout.
+    #[new]
+    #[expect(clippy::too_many_arguments, reason = "those of Gate.acquire")]
+    fn new(
+        core: Py<Core>,
+        intent: &Any<'_>,
+        restore: &Any<'_>,
+        client: &Any<'_>,
+        timeout: &Any<'_>,
+        wait: &Any<'_>,
+        weight: &Any<'_>,
+        label: &Any<'_>,
+        of_helper: bool,
+    ) -> PyResult<Self> {
+        let hash = |client: &Any<'_>| client.hash().map_err(|_| wrong_type("client", "hashable", client));
+        let options = RequestOptions {
+            intent: optional(intent, |intent| choice(&INTENT, intent))?,
+            restore: flag("restore", restore)?,
+            client: optional(client, hash)?.map(|hash| hash as i64),
+            weight: number(&WEIGHT, weight)?,
+            timeout: optional(timeout, |timeout| {
+                number(if of_helper { &GATE_TIMEOUT } else { &TIMEOUT }, timeout)
+            })?,
+            wait: optional(wait, |wait| flag("wait", wait))?,
+        };
+        Ok(Self { core, handle: RequestHandle::new(options, optional(label, |label| text(&LABEL, label))?) })
     }
 
     /// A slot; or `None` if the pressure is needed; or what to wait for (`None` after a lost race) and for how long.
     #[pyo3(signature = (pressure = None))]
     fn attempt<'py>(&self, py: Python<'py>, pressure: Option<&str>) -> PyResult<Any<'py>> {
-        let pressure = pressure.map(|level| Pressure::from_name(level).unwrap_or_default());
-        let options = &self.shared.settings.options;
-        match self.shared.with(py, |gate| gate.attempt(&mut self.lock(), pressure))? {
-            Outcome::Granted(id) => Slot::new(self.shared.clone(), Some(id)).into_bound_py_any(py),
+        let (gate, pressure) =
+            (&self.core.get().0, pressure.map(|it| Pressure::from_name(it).unwrap_or_default()));
+        match quickly(py, gate, |gate, caller| self.handle.attempt(gate, caller, pressure))? {
+            Outcome::Granted(id) => Slot::new(SlotHandle::new(gate.clone(), Some(id))).into_bound_py_any(py),
             Outcome::NeedsPressure => py.None().into_bound_py_any(py),
             Outcome::Wait(awaiting, span) => {
                 (Some(awaiting.words()), span.as_secs_f64()).into_bound_py_any(py)
             }
             Outcome::Retry(span) => (None::<&str>, span.as_secs_f64()).into_bound_py_any(py),
-            Outcome::Refused(refused) => {
-                let label = self.lock().label.clone();
-                Err(errors::refusal(py, &refused, options, label.as_deref()))
-            }
-            Outcome::TooHeavy(limit) => Err(errors::too_heavy(self.lock().weight(), limit)),
-            Outcome::Closed => Err(errors::closed(py, &options.pool)),
-            Outcome::Failed(fault) => Err(errors::ledger(py, &fault)),
         }
+    }
+
+    /// Has `waker` give `token` when the request should attempt again.
+    fn wake_through(&self, waker: &Waker, token: u64) {
+        self.handle.wake_through(&waker.0, token);
     }
 
     /// Leaves the queue, and frees a slot that never reached the caller.
     fn abort(&self, py: Python<'_>) -> PyResult<()> {
-        if self.epoch != epoch() {
-            return Ok(());
+        let gate = &self.core.get().0;
+        match gate.joined() {
+            Some(_) => quickly(py, gate, |gate, caller| {
+                self.handle.abort(gate, caller);
+                Ok(())
+            }),
+            None => Ok(()),
         }
-        self.shared.with(py, |gate| {
-            let mut request = self.lock();
-            gate.abandon(&mut request);
-            request.granted.map(|id| gate.release(id));
-        })
     }
 }
 
 impl Drop for Request {
     fn drop(&mut self) {
-        if self.lock().is_queued && self.epoch == epoch() {
+        if self.handle.is_queued() {
             while_dropping(|py| self.abort(py));
         }
     }

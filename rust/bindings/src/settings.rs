@@ -1,20 +1,19 @@
 use std::ffi::OsString;
 
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
-use pyo3::types::{PyDict, PyString};
-use spawngate_core::notes::Notes;
-use spawngate_core::settings::{self, MAX_LIMIT, Options};
+use pyo3::types::PyDict;
+use spawngate::arguments::{LIMIT, MODE, NAME, ON_LEDGER_ERROR, POOL, REFRESH, STALE_AFTER};
+use spawngate::{Notes, Options, PressureSource};
+use spawngate_system::System;
 
-use crate::arguments::{Any, choice, optional, path, seconds, text, whole, wrong_type};
+use crate::arguments::{Any, choice, number, optional, path, string, text, wrong_type};
 use crate::budget::Budget;
-use crate::errors;
-
-const SHORTEST_REFRESH: f64 = 0.001;
+use crate::{errors, log};
 
 /// A gate's options, checked and with the environment applied. Making one touches no ledger.
 #[pyclass(frozen, module = "spawngate._native")]
-pub struct Settings(pub settings::Settings);
+pub struct Settings(pub spawngate::Settings);
 
 #[pymethods]
 impl Settings {
@@ -22,15 +21,14 @@ impl Settings {
     #[new]
     #[pyo3(signature = (pool, **given))]
     fn new(pool: &Any<'_>, given: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
-        let name =
-            pool.cast::<PyString>().map_err(|_| wrong_type("pool", "1 to 64 of a-z, 0-9 and '-'", pool))?;
-        let mut options = Options::new(&name.to_string_lossy());
+        let mut options = Options::new(&string(&POOL, pool)?.to_string_lossy());
         for (name, value) in given.into_iter().flatten() {
             set(&mut options, name.extract()?, &value)?;
         }
         let mut notes = Notes::default();
-        let settings = settings::Settings::resolve(options, &mut notes).map_err(PyValueError::new_err)?;
-        errors::log(pool.py(), notes)?;
+        let resolved = spawngate::Settings::resolve(System::current(), options, &mut notes);
+        let settings = resolved.map_err(|error| errors::raised(pool.py(), error))?;
+        log::deliver(pool.py(), notes)?;
         Ok(Self(settings))
     }
 
@@ -53,22 +51,32 @@ impl Settings {
 }
 
 fn set(options: &mut Options, name: &str, value: &Any<'_>) -> PyResult<()> {
-    let raises = |choice: &str| ["local", "raise"].contains(&choice).then_some(choice == "raise");
     match name {
-        "limit" => options.limit = optional(value, |limit| whole(name, limit, 1..=MAX_LIMIT))?,
+        "limit" => options.limit = optional(value, |limit| number(&LIMIT, limit))?,
         "budget" => {
-            options.budget = value.cast::<Budget>().map_err(|_| wrong_type(name, "a Budget", value))?.get().0
+            options.budget =
+                value.cast::<Budget>().map_err(|_| wrong_type("budget", "a Budget", value))?.get().0
         }
-        "mode" => options.observe = choice(name, value, "'enforce' or 'observe'", settings::observes)?,
-        "name" => options.name = text(name, value)?,
-        "directory" => options.directory = optional(value, |directory| path(name, directory))?,
-        "refresh" => options.refresh = seconds(name, value, SHORTEST_REFRESH)?,
-        "stale_after" => options.stale_after = optional(value, |span| seconds(name, span, SHORTEST_REFRESH))?,
-        "on_ledger_error" => options.strict = choice(name, value, "'local' or 'raise'", raises)?,
-        "state_dir" => options.state_dir = optional(value, |directory| path(name, directory))?,
-        "follows" => options.follows = value.extract()?,
+        "mode" => options.mode = choice(&MODE, value)?,
+        "name" => options.name = text(&NAME, value)?,
+        "directory" => options.directory = optional(value, |directory| path("directory", directory))?,
+        "refresh" => options.refresh = number(&REFRESH, value)?,
+        "stale_after" => options.stale_after = optional(value, |span| number(&STALE_AFTER, span))?,
+        "on_ledger_error" => options.on_ledger_error = choice(&ON_LEDGER_ERROR, value)?,
+        "pressure" => options.pressure = pressure_source(value)?,
+        "state_dir" => options.state_dir = optional(value, |directory| path("state_dir", directory))?,
+        "follows" => options.borrows_limit = value.extract()?,
         "orca" => options.orca = value.extract()?,
         _ => return Err(PyTypeError::new_err(format!("there is no option {name:?}"))),
     }
     Ok(())
+}
+
+fn pressure_source(value: &Any<'_>) -> PyResult<PressureSource> {
+    match value {
+        _ if value.is_none() => Ok(PressureSource::None),
+        _ if value.is(value.py().Ellipsis()) => Ok(PressureSource::Sensors),
+        _ if value.is_callable() => Ok(PressureSource::Caller),
+        _ => Err(wrong_type("pressure", "a callable or None", value)),
+    }
 }

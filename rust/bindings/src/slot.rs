@@ -1,39 +1,34 @@
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use pyo3::exceptions::{PyResourceWarning, PyValueError};
 use pyo3::prelude::*;
-use spawngate_core::gate::{self, SlotId};
-use spawngate_core::sys::epoch;
+use spawngate::arguments::{PID, WARM_UP};
+use spawngate::{SlotHandle, SlotId};
 
-use crate::arguments::{self, Any, flag, optional, seconds};
+use crate::arguments::{Any, flag, number, optional};
+use crate::call::{Attached, Gate, quickly, while_dropping};
 use crate::errors;
-use crate::gate::{Gate, Shared};
 
 /// The right to run one process. It is starting, then live, then released.
 ///
 /// As a context manager it is released at the end of the block, unless it was tied to a pid.
 #[pyclass(frozen, weakref, module = "spawngate")]
 pub struct Slot {
-    shared: Arc<Shared>,
-    /// `None` for a process that had ended before it was adopted.
-    id: Option<SlotId>,
-    /// In a forked child the slot is its parent's, and does nothing.
-    epoch: u64,
+    handle: SlotHandle,
     /// Released or tied, so that dropping it has nothing to do.
     settled: AtomicBool,
 }
 
 /// How a spawning helper's slot will follow its process, checked before anything is held.
 #[pyclass(frozen, module = "spawngate._native")]
-pub struct Tie(gate::Tie);
+pub struct Tie(spawngate::Tie);
 
 #[pymethods]
 impl Tie {
     #[new]
     fn new(follow_group: &Any<'_>, warm_up: &Any<'_>, awaited: bool) -> PyResult<Self> {
-        let warm_up = optional(warm_up, |span| seconds("warm_up", span, 0.0))?.unwrap_or_default();
-        Ok(Self(gate::Tie { group: flag("follow_group", follow_group)?, warm_up, awaited }))
+        let warm_up = optional(warm_up, |span| number(&WARM_UP, span))?.unwrap_or_default();
+        Ok(Self(spawngate::Tie { group: flag("follow_group", follow_group)?, warm_up, awaited }))
     }
 
     fn bind(&self, slot: &Slot, py: Python<'_>, pid: u32) -> PyResult<()> {
@@ -42,30 +37,40 @@ impl Tie {
 
     /// For when the caller has seen the process exit. Its group may live on.
     fn settle(&self, slot: &Slot, py: Python<'_>) -> PyResult<()> {
-        slot.with(py, Gate::release_ended).map(drop)
+        slot.with(py, |gate, caller, id| gate.release_ended(caller, id)).map(drop)
     }
 }
 
 impl Slot {
-    pub fn new(shared: Arc<Shared>, id: Option<SlotId>) -> Self {
-        Self { shared, id, epoch: epoch(), settled: false.into() }
+    pub fn new(handle: SlotHandle) -> Self {
+        Self { handle, settled: false.into() }
     }
 
-    fn with<T>(&self, py: Python<'_>, act: impl FnOnce(&mut Gate, SlotId) -> T) -> PyResult<Option<T>> {
-        let id = self.id.filter(|_| self.epoch == epoch());
-        id.map(|id| self.shared.with(py, |gate| act(gate, id))).transpose()
+    fn pool(&self) -> &str {
+        &self.handle.gate().settings().options.pool
     }
 
-    fn tie(&self, py: Python<'_>, pid: u32, tie: gate::Tie) -> PyResult<()> {
-        let tied = self.with(py, |gate, id| gate.tie(id, pid, tie))?.unwrap_or(Ok(()));
-        tied.map_err(|error| errors::tie(py, error, pid, &self.shared.settings.options.pool))?;
+    /// `None` for a slot that is not this process's.
+    fn with<T>(
+        &self,
+        py: Python<'_>,
+        act: impl FnOnce(&Gate, &Attached<'_>, SlotId) -> T,
+    ) -> PyResult<Option<T>> {
+        let call = |id| quickly(py, self.handle.gate(), |gate, caller| Ok(act(gate, caller, id)));
+        self.handle.own_id().map(call).transpose()
+    }
+
+    fn tie(&self, py: Python<'_>, pid: u32, tie: spawngate::Tie) -> PyResult<()> {
+        let tied = self.with(py, |gate, caller, id| gate.tie(caller, id, pid, tie))?.unwrap_or(Ok(()));
+        tied.map_err(|error| errors::raised(py, error))?;
         self.settled.store(true, Ordering::Relaxed);
         Ok(())
     }
 
     /// The answer is whether it was held.
     fn release_untied(&self, py: Python<'_>) -> PyResult<bool> {
-        Ok(!self.settled.swap(true, Ordering::Relaxed) && self.with(py, Gate::release_untied)? == Some(true))
+        Ok(!self.settled.swap(true, Ordering::Relaxed)
+            && self.with(py, |gate, caller, id| gate.release_untied(caller, id))? == Some(true))
     }
 }
 
@@ -77,18 +82,20 @@ impl Slot {
     fn started(&self, py: Python<'_>, pid: Option<Any<'_>>, group: Option<Any<'_>>) -> PyResult<()> {
         let group = group.map_or(Ok(false), |group| flag("group", &group))?;
         match pid {
-            Some(pid) => self.tie(py, arguments::pid(&pid)?, gate::Tie { group, ..gate::Tie::default() }),
+            Some(pid) => {
+                self.tie(py, number(&PID, &pid)?, spawngate::Tie { group, ..spawngate::Tie::default() })
+            }
             None if group => {
                 Err(PyValueError::new_err("group=True needs a pid, whose process group it follows"))
             }
-            None => self.with(py, Gate::started).map(drop),
+            None => self.with(py, |gate, caller, id| gate.started(caller, id)).map(drop),
         }
     }
 
     /// Frees the slot, also one that is tied to a process. It stops nothing, and a second call does nothing.
     fn release(&self, py: Python<'_>) -> PyResult<()> {
         self.settled.store(true, Ordering::Relaxed);
-        self.with(py, Gate::release).map(drop)
+        self.with(py, |gate, caller, id| gate.release(caller, id)).map(drop)
     }
 
     fn __enter__(this: Bound<'_, Self>) -> Bound<'_, Self> {
@@ -100,8 +107,8 @@ impl Slot {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        let pool = &self.shared.settings.options.pool;
-        let Some(slot) = self.with(py, |gate, id| gate.slot(id).cloned())?.flatten() else {
+        let pool = self.pool();
+        let Some(slot) = self.with(py, |gate, caller, id| gate.slot(caller, id))?.flatten() else {
             return Ok(format!("<Slot in '{pool}', not held>"));
         };
         let state = if slot.starting.is_some() { "starting" } else { "live" };
@@ -118,26 +125,10 @@ impl Drop for Slot {
         }
         while_dropping(|py| {
             if self.release_untied(py)? {
-                let text = format!(
-                    "a slot in '{}' was dropped without release()",
-                    self.shared.settings.options.pool
-                );
+                let text = format!("a slot in '{}' was dropped without release()", self.pool());
                 PyErr::warn(py, &py.get_type::<PyResourceWarning>(), &std::ffi::CString::new(text)?, 1)?;
             }
             Ok(())
         });
     }
-}
-
-/// Runs Python code from a destructor, which may be called while an exception is on its way up.
-pub fn while_dropping(act: impl FnOnce(Python<'_>) -> PyResult<()>) {
-    Python::try_attach(|py| {
-        let passing = PyErr::take(py);
-        if let Err(error) = act(py) {
-            error.write_unraisable(py, None);
-        }
-        if let Some(error) = passing {
-            error.restore(py);
-        }
-    });
 }

@@ -1,0 +1,22 @@
+use pyo3::prelude::*;
+use spawngate::{FullPool, Holder};
+
+use crate::arguments::Any;
+
+/// `holder` has the fields of the largest one, if there is any.
+#[pyfunction]
+pub fn full_pool_message(
+    locale: &str,
+    pool: &str,
+    limit: u32,
+    holder: &Any<'_>,
+    orca: bool,
+) -> PyResult<String> {
+    let holder: Option<Holder> = pythonize::depythonize(holder)?;
+    Ok(FullPool { pool, limit, holder: holder.as_ref(), orca }.message(locale))
+}
+
+#[pyfunction]
+pub fn duration(seconds: f64) -> String {
+    spawngate::duration(seconds)
+}

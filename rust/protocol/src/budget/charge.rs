@@ -1,0 +1,44 @@
+//! Whose account a request is charged to.
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Intent {
+    Interactive,
+    UserResume,
+    AutomaticRestore,
+    Automation,
+}
+
+impl Intent {
+    pub fn from_name(name: &str) -> Option<Self> {
+        Some(match name {
+            "interactive" => Self::Interactive,
+            "user-resume" => Self::UserResume,
+            "automatic-restore" => Self::AutomaticRestore,
+            "automation" => Self::Automation,
+            _ => return None,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Charge {
+    User,
+    Automatic,
+    /// Also any charge that a later release adds: it counts against the cap alone.
+    #[default]
+    #[serde(other)]
+    Interactive,
+}
+
+impl Charge {
+    pub(crate) fn of(intent: Option<Intent>, restore: bool, has_allowance: impl FnOnce() -> bool) -> Self {
+        match intent {
+            None | Some(Intent::Interactive) if !restore => Self::Interactive,
+            Some(Intent::UserResume) if has_allowance() => Self::User,
+            _ => Self::Automatic,
+        }
+    }
+}

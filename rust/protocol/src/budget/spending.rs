@@ -1,0 +1,18 @@
+//! The tokens that one gate has taken, as its entry publishes them.
+
+use super::bucket::{Checkpoint, PLAIN_ADMITS};
+
+#[derive(Clone, Debug, Default)]
+pub struct Spending {
+    pub checkpoint: Option<Checkpoint>,
+    /// When it took its last tokens, in Unix milliseconds. Only a plain entry needs them.
+    pub admits: Vec<i64>,
+}
+
+impl Spending {
+    pub fn note(&mut self, checkpoint: Checkpoint, unix_ms: i64) {
+        self.checkpoint = Some(checkpoint);
+        self.admits.drain(..self.admits.len().saturating_sub(PLAIN_ADMITS - 1));
+        self.admits.push(unix_ms);
+    }
+}

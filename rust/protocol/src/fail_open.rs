@@ -1,0 +1,34 @@
+//! What becomes of a request when the ledger is in trouble. No other place decides that.
+
+/// The program's choice between starting too much and starting nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OnLedgerError {
+    Local,
+    Raise,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trouble {
+    /// Another program has one of the files open. That passes within a second, or else becomes `Unusable`.
+    Busy,
+    /// The gate's entry cannot be published, or the others cannot be read.
+    Unusable,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Course {
+    Proceed,
+    Postpone,
+    Fail,
+}
+
+pub fn course(trouble: Option<Trouble>, choice: OnLedgerError) -> Course {
+    match (trouble, choice) {
+        (None, _) => Course::Proceed,
+        (Some(Trouble::Busy), _) => Course::Postpone,
+        (Some(Trouble::Unusable), OnLedgerError::Raise) => Course::Fail,
+        // Failing open. A full disk must not keep a person from opening the terminal that would mend it, so the
+        // request is judged by the gate's own slots and whatever can still be read. Others may not see the slot.
+        (Some(Trouble::Unusable), OnLedgerError::Local) => Course::Proceed,
+    }
+}

@@ -1,0 +1,214 @@
+//! An entry is two lines of JSON: a header with the totals, which is all that a grant reads, and the slots.
+
+use std::fmt;
+
+use serde::de::{Error, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+
+use super::error::FormatError;
+use crate::budget::{Budget, Charge, Checkpoint};
+use crate::process::{Group, Process};
+use crate::time::Instant;
+use crate::usage::Usage;
+
+pub const VERSION: u32 = 1;
+pub const MAX_HEADER: usize = 16 * 1024;
+/// The most characters in a name or a label.
+pub const MAX_TEXT: usize = 256;
+/// Twice the highest cap, since adopting may go over it.
+pub const MAX_SLOTS: usize = 8192;
+/// A gate publishes this many of its waiters, from the front.
+pub const MAX_WAITERS: usize = 64;
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Header {
+    pub version: u32,
+    pub boot: String,
+    pub name: String,
+    pub updated: Instant,
+    /// `None`: never.
+    pub stale_after_ms: Option<u64>,
+    /// `None` in a plain entry, as is `budget`.
+    pub limit: Option<u32>,
+    pub budget: Option<Budget>,
+    pub usage: Usage,
+    /// When the oldest slot was granted.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub oldest: Option<Instant>,
+    /// The part of `usage` that this version reserves, and that the next may take back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claim: Option<Usage>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bucket: Option<Checkpoint>,
+    /// All of the gate's waiters, of whom `waiters` are the first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waiting: u32,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub waiters: Vec<Waiter>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pause: Option<Pause>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub observe: bool,
+    /// `limit` is borrowed from other gates, so nobody borrows it in turn.
+    #[serde(rename = "follows", default, skip_serializing_if = "is_default")]
+    pub borrows_limit: bool,
+    /// The last version: its owner writes no more.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub closed: bool,
+}
+
+/// A waiting request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiter {
+    pub since: Instant,
+    pub charge: Charge,
+    pub weight: u32,
+    /// Whether `budget.live` applies to it.
+    pub deferrable: bool,
+    /// Kept back by something that only its own gate can see, so it holds up nobody.
+    #[serde(rename = "held")]
+    pub blocked_locally: bool,
+}
+
+/// Whether it is automatic, and since when it waits. Lower goes first.
+pub type Rank = (bool, Instant);
+
+impl Waiter {
+    pub(crate) fn rank(&self) -> Rank {
+        (self.charge == Charge::Automatic, self.since)
+    }
+}
+
+/// Why one gate holds back its automatic work.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause {
+    pub reason: String,
+    pub since_unix_ms: i64,
+    /// The pool's last resume that the gate knew of. A later one lifts the pause.
+    pub after_resume: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub since: Instant,
+    pub weight: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charge: Charge,
+    /// It is starting until then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starting: Option<Instant>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub child: Option<Child>,
+    /// Not counted while another slot counts the same process.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: bool,
+}
+
+impl Slot {
+    pub(crate) fn starting(since: Instant, weight: u32, charge: Charge, label: Option<&str>) -> Self {
+        let (starting, label) = (Some(Instant::NEVER), label.map(Into::into));
+        Self { since, weight, charge, starting, label, child: None, adopted: false }
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage::of_slot(self.weight, self.charge, self.starting.is_some())
+    }
+}
+
+/// The process that a slot lasts as long as.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Child {
+    pub pid: u32,
+    pub start: u64,
+    /// The slot lasts as long as this process group instead.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<u32>,
+}
+
+impl Child {
+    pub fn process(&self) -> Process {
+        Process { pid: self.pid, start: self.start }
+    }
+
+    pub fn followed_group(&self) -> Option<Group> {
+        self.group.map(|id| Group { id, first: self.process() })
+    }
+}
+
+/// Stops at the limit: the largest file could list enough slots to take ten times its size in memory.
+struct Slots;
+
+impl<'de> Visitor<'de> for Slots {
+    type Value = Vec<Slot>;
+
+    fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str("a list of slots")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Slot>, A::Error> {
+        let mut slots = Vec::new();
+        while let Some(slot) = list.next_element()? {
+            if slots.len() == MAX_SLOTS {
+                return Err(A::Error::custom(format!("it lists more than {MAX_SLOTS} slots")));
+            }
+            slots.push(slot);
+        }
+        Ok(slots)
+    }
+}
+
+/// A parsed entry, of either kind.
+#[derive(Clone, Debug, Default)]
+pub struct Entry {
+    pub header: Header,
+    /// `None` until something needs them.
+    pub slots: Option<Vec<Slot>>,
+    /// Of a plain entry: its `updatedAt` and its admits, in Unix milliseconds.
+    pub updated_unix_ms: Option<i64>,
+    pub admits: Vec<i64>,
+}
+
+impl Entry {
+    /// None, if they have not been read.
+    pub fn slots(&self) -> &[Slot] {
+        self.slots.as_deref().unwrap_or_default()
+    }
+
+    /// `bytes` is the whole file if `with_slots`, else its beginning.
+    pub fn parse(bytes: &[u8], with_slots: bool) -> Result<Self, FormatError> {
+        let mut values =
+            serde_json::Deserializer::from_slice(&bytes[..bytes.len().min(MAX_HEADER)]).into_iter();
+        let header: Header = values.next().ok_or(FormatError::Empty)??;
+        let mut entry = Self { header, ..Self::default() };
+        if with_slots {
+            let slots =
+                serde_json::Deserializer::from_slice(&bytes[values.byte_offset()..]).deserialize_seq(Slots);
+            entry.slots = Some(slots.map_err(FormatError::Slots)?);
+        }
+        entry.check_limits()?;
+        Ok(entry)
+    }
+
+    fn check_limits(&self) -> Result<(), FormatError> {
+        let slots = self.slots();
+        let mut texts = slots.iter().filter_map(|slot| slot.label.as_ref()).chain([&self.header.name]);
+        if self.header.waiters.len() > MAX_WAITERS {
+            return Err(FormatError::TooManyWaiters(MAX_WAITERS));
+        }
+        if self.header.limit == Some(0)
+            || self.header.budget.is_some_and(|budget| !Budget::RATES.contains(&budget.rate))
+        {
+            return Err(FormatError::OutOfRange);
+        }
+        if texts.any(|text| text.chars().count() > MAX_TEXT) {
+            return Err(FormatError::TextTooLong(MAX_TEXT));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,16 @@
+//! The names and contents of files. What a release has written opens in every later one, so a format only gains
+//! fields, and readers ignore those that they do not know.
+
+mod entry;
+mod error;
+mod name;
+mod plain;
+mod stored;
+
+pub use self::entry::{
+    Child, Entry, Header, MAX_HEADER, MAX_SLOTS, MAX_TEXT, MAX_WAITERS, Pause, Rank, Slot, VERSION, Waiter,
+};
+pub use self::error::FormatError;
+pub use self::name::{DRAFTS, Name, Names, OwnerId, POOL_PAUSE, fingerprint, new_stem, scope};
+pub use self::plain::{encode_plain, parse_plain};
+pub use self::stored::{MAX_STORED, PoolPause, RunMarker, SavedLimit, Unclean, decode_stored, encode_stored};

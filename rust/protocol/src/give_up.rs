@@ -1,0 +1,67 @@
+//! When a request stops trying again. Each retry of an admission is counted here, so every request ends.
+//!
+//! Giving up never skips the check of the cap. It only settles for the answer that the last look gave.
+
+use std::time::Duration;
+
+use crate::budget::PROMPT;
+use crate::verdict::Verdict;
+
+const MAX_COLLISIONS: u32 = 24;
+/// On a machine where every attempt is slow, more retries would only make them slower.
+const MAX_STALLS: u32 = 2;
+const MAX_SECOND_LOOKS: u32 = 3;
+/// The pause after a collision is random, up to a span that starts here and doubles.
+const FIRST_JITTER: Duration = Duration::from_micros(100);
+const LAST_JITTER: Duration = Duration::from_micros(12_800);
+/// Another gate's reservation that is younger than this may yet be taken back.
+pub const CLAIM_SETTLES: Duration = Duration::from_millis(3);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tries {
+    /// Reservations that were taken back although there was room afterwards.
+    collisions: u32,
+    /// Reservations that were taken back because their attempt was slow.
+    stalls: u32,
+    /// Refusals that were put off to see whether another gate's reservation stands.
+    second_looks: u32,
+}
+
+impl Tries {
+    /// A request that has waited meets new rivals.
+    pub fn start_over(&mut self) {
+        (self.collisions, self.second_looks) = (0, 0);
+    }
+
+    /// Whether this attempt must come to an answer.
+    pub(crate) fn is_last(&self) -> bool {
+        self.collisions >= MAX_COLLISIONS
+    }
+
+    /// The verdict after a withdrawal: `afterwards`, unless that asks for one race too many. Then it is the one that
+    /// stood `against` the reservation.
+    pub(crate) fn after_withdrawal(&mut self, afterwards: Verdict, against: Verdict) -> Verdict {
+        self.collisions += u32::from(afterwards.is_go());
+        if afterwards.is_go() && self.collisions > MAX_COLLISIONS { against } else { afterwards }
+    }
+
+    /// A token is dated from the beginning of its attempt, so part of it has come back by the end of a slow one.
+    /// The answer is whether an attempt that `took` so long is made again.
+    pub(crate) fn repeats_after_stall(&mut self, took: Duration) -> bool {
+        let repeats = took > PROMPT && self.stalls < MAX_STALLS && !self.is_last();
+        self.stalls += u32::from(repeats);
+        repeats
+    }
+
+    /// How long to put off a refusal that hangs on another gate's reservation; `None` if it is final.
+    pub(crate) fn second_look(&mut self) -> Option<Duration> {
+        self.second_looks += 1;
+        (self.second_looks <= MAX_SECOND_LOOKS).then_some(CLAIM_SETTLES / MAX_SECOND_LOOKS)
+    }
+
+    /// Racers that withdrew together would collide again if they came back together.
+    pub(crate) fn jitter(&self, random: u32) -> Duration {
+        let span = FIRST_JITTER.saturating_mul(1 << self.collisions.min(16)).min(LAST_JITTER);
+        span.mul_f64(f64::from(random) / f64::from(u32::MAX))
+    }
+}

@@ -1,0 +1,31 @@
+//! Whether the way in which a daemon last ended calls for a pause.
+
+use crate::format::RunMarker;
+
+/// How a run ended whose owner died and left its marker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LastRun {
+    /// Once is no sign that the daemon brought the machine down.
+    CutShortByReboot,
+    Crashed,
+    SecondUncleanEnd,
+}
+
+impl LastRun {
+    /// `boot` is the reader's.
+    pub fn of(marker: &RunMarker, boot: &str) -> Self {
+        match marker {
+            RunMarker { after_unclean: true, .. } => Self::SecondUncleanEnd,
+            _ if marker.boot == boot => Self::Crashed,
+            _ => Self::CutShortByReboot,
+        }
+    }
+
+    pub fn reason_to_pause(self) -> Option<&'static str> {
+        match self {
+            Self::CutShortByReboot => None,
+            Self::Crashed => Some("the last run ended uncleanly after starting automatic work"),
+            Self::SecondUncleanEnd => Some("the last two runs ended uncleanly after starting automatic work"),
+        }
+    }
+}

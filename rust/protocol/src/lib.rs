@@ -1,0 +1,45 @@
+//! The rules by which gates share one cap and one budget, and the formats of their files.
+//!
+//! Nothing here does I/O or reads a clock. The time is an argument, and what must be asked of a ledger or a machine
+//! is asked through the traits [`Pool`] and [`Evidence`].
+//!
+//! Start with `admit.rs`, which says why the cap holds, and `count.rs`, which says what is counted.
+#![forbid(unsafe_code)]
+
+mod admit;
+mod budget;
+mod count;
+mod fail_open;
+mod format;
+mod give_up;
+mod guards;
+mod process;
+mod queue;
+mod request;
+#[cfg(test)]
+mod seeded;
+mod snapshot;
+mod time;
+mod usage;
+mod verdict;
+
+pub use self::admit::{Claim, Decision, Effort, Grant, OwnEntry, Pool, attempt};
+pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, Intent, Spending};
+pub use self::count::{Evidence, Examiner, Member, State, counted, counted_twice};
+pub use self::fail_open::{OnLedgerError, Trouble};
+pub use self::format::{
+    Child, DRAFTS, Entry, FormatError, Header, MAX_HEADER, MAX_SLOTS, MAX_STORED, MAX_TEXT, Name, Names,
+    OwnerId, POOL_PAUSE, Pause, PoolPause, RunMarker, SavedLimit, Slot, Unclean, VERSION, Waiter,
+    decode_stored, encode_plain, encode_stored, fingerprint, new_stem, parse_plain, scope,
+};
+pub use self::give_up::Tries;
+pub use self::guards::{
+    Breaker, LastRun, Monitor, Pressure, ProcessTrees, Reading, SignalChange, Trip, memory_taken, percent,
+};
+pub use self::process::{Group, Identity, Lock, Process, Sighting};
+pub use self::queue::{Fairness, Judgement, Queue, Rival, Ticket, Turns, Waiting};
+pub use self::request::{Ask, Attempt, Request, RequestOptions};
+pub use self::snapshot::{Peer, Snapshot};
+pub use self::time::{Instant, Now};
+pub use self::usage::Usage;
+pub use self::verdict::{Awaiting, Conditions, Mode, Reason, Refusal, Verdict};

@@ -1,0 +1,147 @@
+//! What is set aside for each waiter, from the head of the queue down.
+
+use crate::budget::{Bucket, Budget, Charge, TOKEN};
+use crate::format::Waiter;
+use crate::request::Ask;
+use crate::usage::Usage;
+use crate::verdict::{Conditions, USER_STARTING};
+
+/// The limits by which a waiter's own gate will judge it.
+#[derive(Clone, Copy, Debug)]
+pub struct Terms {
+    pub limit: u32,
+    /// `None` for a gate that only observes.
+    pub budget: Option<Budget>,
+    /// What the pool owes by that budget.
+    pub owed: u64,
+    pub is_own: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Turn {
+    /// It could go now, so its share is set aside.
+    Ready,
+    /// It is too heavy for what is free, which is kept for it.
+    Gathering,
+    /// It could not go, and holds up nobody.
+    Blocked,
+}
+
+pub struct Line {
+    real: Conditions,
+    set_aside: Usage,
+    users: u32,
+}
+
+impl Line {
+    pub fn new(real: Conditions) -> Self {
+        Self { real, set_aside: Usage::default(), users: 0 }
+    }
+
+    pub fn set_aside_for(&mut self, waiter: &Waiter, terms: &Terms) -> Turn {
+        let usage = self.real.usage + self.set_aside;
+        let own_user = terms.is_own && waiter.charge == Charge::User;
+        let kept_back = match terms.budget {
+            None => false,
+            Some(budget) if waiter.charge == Charge::Automatic => {
+                let owed = terms.owed.saturating_add(self.tokens_set_aside());
+                (waiter.deferrable && usage.automatic >= budget.live)
+                    || usage.starting >= budget.starting
+                    || !Bucket::of(&budget).wait(owed).is_zero()
+            }
+            Some(_) => own_user && self.real.user_starting + self.users >= USER_STARTING,
+        };
+        if waiter.blocked_locally || kept_back || usage.in_use >= terms.limit {
+            return Turn::Blocked;
+        }
+        if usage.in_use.saturating_add(waiter.weight) > terms.limit {
+            self.set_aside.in_use = self.set_aside.in_use.saturating_add(waiter.weight);
+            return Turn::Gathering;
+        }
+        self.set_aside = self.set_aside + Usage::of_slot(waiter.weight, waiter.charge, true);
+        self.users += u32::from(own_user);
+        Turn::Ready
+    }
+
+    /// What is left for a request that stands here.
+    pub fn left_for(&self, ask: &Ask) -> Conditions {
+        let jumps = !ask.queues && ask.charge != Charge::Automatic;
+        Conditions {
+            usage: if jumps { self.real.usage } else { self.real.usage + self.set_aside },
+            owed: self.real.owed.saturating_add(self.tokens_set_aside()),
+            user_starting: self.real.user_starting + self.users,
+            ..self.real
+        }
+    }
+
+    fn tokens_set_aside(&self) -> u64 {
+        u64::from(self.set_aside.starting) * TOKEN
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::time::Instant;
+    use crate::verdict::Mode;
+
+    fn line(in_use: u32, automatic: u32) -> Line {
+        Line::new(Conditions {
+            limit: 4,
+            budget: Budget::default(),
+            mode: Mode::Enforce,
+            paused: false,
+            critical: false,
+            user_starting: 0,
+            usage: Usage { in_use, automatic, starting: 0 },
+            owed: 0,
+        })
+    }
+
+    fn goes(line: &Line, queues: bool) -> bool {
+        let ask =
+            Ask { intent: None, charge: Charge::Interactive, weight: 1, queues, remaining: Duration::MAX };
+        line.left_for(&ask).verdict(&ask).is_go()
+    }
+
+    const LIGHT: Waiter = Waiter {
+        since: Instant(0),
+        charge: Charge::Interactive,
+        weight: 1,
+        deferrable: true,
+        blocked_locally: false,
+    };
+    const TERMS: Terms = Terms { limit: 4, budget: None, owed: 0, is_own: false };
+
+    #[test]
+    fn the_last_slot_is_kept_for_the_head_except_from_a_request_that_does_not_queue() {
+        let mut line = line(3, 0);
+        assert_eq!(line.set_aside_for(&LIGHT, &TERMS), Turn::Ready);
+        assert!(!goes(&line, true) && goes(&line, false));
+    }
+
+    #[test]
+    fn a_heavy_waiter_gathers_its_weight() {
+        let mut line = line(2, 0);
+        assert_eq!(line.set_aside_for(&Waiter { weight: 3, ..LIGHT }, &TERMS), Turn::Gathering);
+        assert!(!goes(&line, true));
+    }
+
+    #[test]
+    fn a_waiter_that_could_not_go_holds_up_nobody() {
+        let restore = Waiter { charge: Charge::Automatic, ..LIGHT };
+        let paced = |live, owed| Terms { budget: Some(Budget { live, ..Budget::default() }), owed, ..TERMS };
+        for (waiter, terms) in [
+            (LIGHT, Terms { limit: 3, ..TERMS }),
+            (Waiter { blocked_locally: true, ..LIGHT }, TERMS),
+            (restore, paced(2, 0)),
+            (restore, paced(8, 3 * TOKEN)),
+        ] {
+            let mut line = line(3, 2);
+            assert_eq!(line.set_aside_for(&waiter, &terms), Turn::Blocked);
+            assert!(goes(&line, true));
+        }
+    }
+}

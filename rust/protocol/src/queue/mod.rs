@@ -1,0 +1,11 @@
+//! The queue. Nobody hands out turns: each request works out what those ahead of it would take, and is decided on
+//! what is left.
+
+mod fairness;
+mod line;
+mod own_waiters;
+mod walk;
+
+pub use self::fairness::Fairness;
+pub use self::own_waiters::{Judgement, Queue, Ticket, Turns, Waiting};
+pub use self::walk::Rival;

@@ -1,0 +1,186 @@
+//! A gate's own waiters, and their turns among everyone else's.
+
+use std::collections::BTreeMap;
+use std::task::Waker;
+use std::time::Duration;
+
+use super::fairness::TURN_TIMEOUT;
+use super::walk::{Rival, Walk};
+use crate::budget::Charge;
+use crate::format::{MAX_WAITERS, Rank, Waiter};
+use crate::request::{Attempt, Request};
+use crate::time::Instant;
+use crate::verdict::{Awaiting, Conditions, Verdict};
+
+/// Names a request among a gate's waiters.
+pub type Ticket = u64;
+
+pub struct Waiting {
+    ticket: Ticket,
+    request: Request,
+    waiter: Waiter,
+    waker: Waker,
+    /// When it was woken for its turn, if it has not attempted since.
+    woken: Option<Instant>,
+    /// Whether it was woken to read the pressure, and has not attempted since.
+    reads_pressure: bool,
+}
+
+impl Waiting {
+    pub fn new(
+        ticket: Ticket,
+        request: Request,
+        attempt: &Attempt<'_>,
+        awaiting: Awaiting,
+        waker: Waker,
+    ) -> Self {
+        let waiter = Waiter {
+            since: request.since,
+            charge: attempt.ask.charge,
+            weight: attempt.ask.weight,
+            deferrable: attempt.ask.is_deferrable(),
+            blocked_locally: awaiting.is_local(),
+        };
+        Self { ticket, request, waiter, waker, woken: None, reads_pressure: false }
+    }
+}
+
+pub struct Judgement {
+    pub verdict: Verdict,
+    /// It would be a go if nobody were waiting.
+    pub is_behind: bool,
+}
+
+/// What one walk down the whole queue found.
+#[derive(Default)]
+pub struct Turns {
+    /// Of the own waiters that would no longer be told to wait.
+    pub wake: Vec<Waker>,
+    pub next_token: Option<Duration>,
+    /// Whether an own waiter waits only for those ahead of it.
+    pub is_behind: bool,
+    /// Whether what the entry says of the waiters is out of date.
+    pub changed: bool,
+    /// How many waiters of other gates stand before its first.
+    pub ahead: Option<usize>,
+}
+
+#[derive(Default)]
+pub struct Queue(BTreeMap<(Rank, Ticket), Waiting>);
+
+impl Queue {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn len(&self) -> u32 {
+        self.0.len().try_into().unwrap_or(u32::MAX)
+    }
+
+    pub fn has_automatic(&self) -> bool {
+        self.0.last_key_value().is_some_and(|(_, last)| last.waiter.charge == Charge::Automatic)
+    }
+
+    /// Those to publish. Any that could hold up another gate come before those that could not.
+    pub fn front(&self) -> Vec<Waiter> {
+        let waiters = || self.0.values().map(|waiting| waiting.waiter);
+        let (free, blocked) =
+            (waiters().filter(|it| !it.blocked_locally), waiters().filter(|it| it.blocked_locally));
+        free.chain(blocked).take(MAX_WAITERS).collect()
+    }
+
+    /// Replaces any place that the request has. The answer is whether other gates need to be told.
+    pub fn insert(&mut self, waiting: Waiting) -> bool {
+        let is_news =
+            self.remove(waiting.ticket, &waiting.request).map(|it| it.waiter) != Some(waiting.waiter);
+        self.0.insert((waiting.waiter.rank(), waiting.ticket), waiting);
+        is_news
+    }
+
+    pub fn remove(&mut self, ticket: Ticket, request: &Request) -> Option<Waiting> {
+        let key = |is_automatic| ((is_automatic, request.since), ticket);
+        self.0.remove(&key(false)).or_else(|| self.0.remove(&key(true)))
+    }
+
+    pub fn into_wakers(self) -> impl Iterator<Item = Waker> {
+        self.0.into_values().map(|waiting| waiting.waker)
+    }
+
+    /// An automatic waiter that can read the pressure for all. One that has not answered may be stuck, so each call
+    /// chooses another.
+    pub fn choose_pressure_reader(&mut self) -> Option<Waker> {
+        let automatic = self.0.range_mut(((true, Instant(0)), 0)..).map(|(_, waiting)| waiting);
+        let chosen = automatic.into_iter().find(|waiting| !waiting.reads_pressure)?;
+        chosen.reads_pressure = true;
+        Some(chosen.waker.clone())
+    }
+
+    /// An allowance that is spent or refilled moves a waiter between the two classes. The answer is whether any moved.
+    pub fn recharge(&mut self, charge_of: impl Fn(&Request) -> Charge) -> bool {
+        let moved = self.0.iter().filter(|(_, waiting)| charge_of(&waiting.request) != waiting.waiter.charge);
+        let keys: Vec<_> = moved.map(|(key, _)| *key).collect();
+        for key in &keys {
+            if let Some(mut waiting) = self.0.remove(key) {
+                waiting.waiter.charge = charge_of(&waiting.request);
+                self.insert(waiting);
+            }
+        }
+        !keys.is_empty()
+    }
+
+    /// The verdict on `real`, after those ahead in the queue have had their share.
+    pub fn judge<'a>(
+        &self,
+        attempt: &Attempt<'_>,
+        real: Conditions,
+        rivals: impl FnOnce() -> Vec<Rival<'a>>,
+    ) -> Judgement {
+        let alone = real.verdict(&attempt.ask);
+        // In a full pool nobody ahead could take anything.
+        if real.usage.in_use >= real.limit {
+            return Judgement { verdict: alone, is_behind: false };
+        }
+        let rank = (attempt.ask.charge == Charge::Automatic, attempt.since);
+        let mut walk = Walk::new(real, rivals());
+        for own in self.0.range(..(rank, 0)).map(|(_, waiting)| &waiting.waiter) {
+            walk.advance_to(own.rank());
+            walk.go_past_own(own);
+        }
+        walk.advance_to(rank);
+        let verdict = walk.verdict(&attempt.ask);
+        walk.finish(attempt.now.instant);
+        Judgement { verdict, is_behind: alone.is_go() && !verdict.is_go() }
+    }
+
+    /// Judges all of the gate's waiters in one walk, and adds what it finds to `turns`.
+    pub fn take_turns(&mut self, real: Conditions, rivals: Vec<Rival<'_>>, now: Instant, turns: &mut Turns) {
+        (turns.is_behind, turns.next_token) = (false, None);
+        let mut walk = Walk::new(real, rivals);
+        for own in self.0.values_mut() {
+            let passed = walk.advance_to(own.waiter.rank());
+            turns.ahead.get_or_insert(passed);
+            let ask = own.request.ask(own.waiter.charge, now);
+            let is_blocked = match walk.verdict(&ask) {
+                Verdict::Wait(awaiting) if ask.weight <= real.limit => {
+                    if let Awaiting::Token(wait) = awaiting {
+                        turns.next_token = Some(turns.next_token.map_or(wait, |sooner| sooner.min(wait)));
+                    }
+                    turns.is_behind |= real.verdict(&ask).is_go();
+                    own.woken = None;
+                    awaiting.is_local()
+                }
+                // Its thread or its event loop may be stuck, and must then not hold up the pool.
+                _ => {
+                    turns.wake.extend(own.woken.is_none().then(|| own.waker.clone()));
+                    now.since(*own.woken.get_or_insert(now)) >= TURN_TIMEOUT
+                }
+            };
+            turns.changed |= std::mem::replace(&mut own.waiter.blocked_locally, is_blocked) != is_blocked;
+            walk.go_past_own(&own.waiter);
+        }
+        walk.finish(now);
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,95 @@
+//! A request: what the program asked for, and how it stands at one instant.
+
+use std::time::Duration;
+
+use crate::budget::{Allowances, Charge, Client, Intent};
+use crate::fail_open::OnLedgerError;
+use crate::time::{Instant, Now};
+
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
+
+#[derive(Clone, Copy, Debug)]
+pub struct RequestOptions {
+    pub intent: Option<Intent>,
+    pub restore: bool,
+    pub client: Client,
+    pub weight: u32,
+    pub timeout: Option<Duration>,
+    pub wait: Option<bool>,
+}
+
+impl Default for RequestOptions {
+    fn default() -> Self {
+        Self { intent: None, restore: false, client: None, weight: 1, timeout: None, wait: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub options: RequestOptions,
+    /// When it was made, which gives its place in the queue.
+    pub since: Instant,
+}
+
+impl Request {
+    pub fn deadline(&self) -> Instant {
+        match (self.options.timeout, self.options.wait) {
+            (Some(timeout), _) => self.since + timeout,
+            (None, Some(true)) => Instant::NEVER,
+            (None, _) => self.since + DEFAULT_DEADLINE,
+        }
+    }
+
+    pub fn charge(&self, allowances: &Allowances, now: Instant) -> Charge {
+        Charge::of(self.options.intent, self.options.restore, || allowances.has(self.options.client, now))
+    }
+
+    pub fn ask(&self, charge: Charge, now: Instant) -> Ask {
+        Ask {
+            intent: self.options.intent,
+            charge,
+            weight: self.options.weight,
+            queues: self.options.wait.unwrap_or(self.options.timeout.is_some()),
+            remaining: self.deadline().since(now),
+        }
+    }
+}
+
+/// All that the verdict table needs to know of a request.
+#[derive(Clone, Copy, Debug)]
+pub struct Ask {
+    pub intent: Option<Intent>,
+    pub charge: Charge,
+    pub weight: u32,
+    pub queues: bool,
+    /// Until its deadline; zero once that has come.
+    pub remaining: Duration,
+}
+
+impl Ask {
+    pub(crate) fn is_declared(&self) -> bool {
+        self.intent.is_some()
+    }
+
+    pub(crate) fn is_deferrable(&self) -> bool {
+        self.intent.is_some_and(|intent| intent != Intent::UserResume)
+    }
+
+    pub(crate) fn is_due(&self) -> bool {
+        self.remaining.is_zero()
+    }
+
+    pub(crate) fn may_queue(&self) -> bool {
+        self.queues && !self.is_due()
+    }
+}
+
+/// One try at a slot. All of it is judged at `now`, the instant at which it began.
+#[derive(Clone, Copy, Debug)]
+pub struct Attempt<'a> {
+    pub ask: Ask,
+    pub since: Instant,
+    pub label: Option<&'a str>,
+    pub now: Now,
+    pub on_ledger_error: OnLedgerError,
+}

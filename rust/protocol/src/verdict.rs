@@ -1,0 +1,183 @@
+//! The verdict table, and the cap that is held against it.
+
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::budget::{Bucket, Budget, Charge};
+use crate::request::Ask;
+use crate::usage::Usage;
+
+/// How many user-charged slots may be starting in one gate.
+pub const USER_STARTING: u32 = 3;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    Enforce,
+    /// The table's verdict is only counted. The cap still holds.
+    Observe,
+}
+
+/// The gate and its pool at one instant.
+#[derive(Clone, Copy, Debug)]
+pub struct Conditions {
+    pub limit: u32,
+    pub budget: Budget,
+    pub mode: Mode,
+    pub paused: bool,
+    pub critical: bool,
+    pub user_starting: u32,
+    pub usage: Usage,
+    /// What the pool's bucket owes.
+    pub owed: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(into = "&str")]
+pub enum Reason {
+    HostCap,
+    LiveCap,
+    Paused,
+    Pressure,
+    Deadline,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::HostCap => "host_cap",
+            Self::LiveCap => "live_cap",
+            Self::Paused => "paused",
+            Self::Pressure => "pressure",
+            Self::Deadline => "deadline",
+        }
+    }
+}
+
+impl From<Reason> for &str {
+    fn from(reason: Reason) -> Self {
+        reason.name()
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Refusal {
+    pub reason: Reason,
+    /// A deferral, which only a client that declared its intent can handle.
+    pub deferred: bool,
+    pub at_cap: bool,
+    pub retry_after: Option<Duration>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Awaiting {
+    Cap,
+    Live,
+    Starting,
+    Token(Duration),
+    Pressure,
+    UserStarting,
+}
+
+impl Awaiting {
+    /// Whether only the waiter's own gate can see it.
+    pub(crate) fn is_local(self) -> bool {
+        matches!(self, Self::Pressure | Self::UserStarting)
+    }
+
+    pub fn words(self) -> &'static str {
+        match self {
+            Self::Cap => "a free slot",
+            Self::Live => "automatic work to end",
+            Self::Starting => "automatic work to finish starting",
+            Self::Token(_) => "the rate of automatic starts",
+            Self::Pressure => "the pressure to fall",
+            Self::UserStarting => "resumed sessions to finish starting",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Go { spends_token: bool },
+    Wait(Awaiting),
+    Refuse(Refusal),
+}
+
+impl Verdict {
+    pub fn is_go(self) -> bool {
+        matches!(self, Self::Go { .. })
+    }
+}
+
+impl Conditions {
+    /// The answer to a request: the table, unless the gate only observes, and then the cap.
+    pub fn verdict(&self, ask: &Ask) -> Verdict {
+        decide(ask, self)
+    }
+
+    /// The first row of the table that matches, before the cap and whatever the mode.
+    pub fn table_verdict(&self, ask: &Ask) -> Verdict {
+        table(ask, self)
+    }
+}
+
+fn decide(ask: &Ask, now: &Conditions) -> Verdict {
+    let verdict = if now.mode == Mode::Observe { go(ask, now) } else { table(ask, now) };
+    if matches!(verdict, Verdict::Refuse(_)) || !is_over_cap(ask, now) {
+        return verdict;
+    }
+    if ask.may_queue() {
+        // The wait for a token or for the gate's own state must stay visible: it decides whom a waiter holds up.
+        return if matches!(verdict, Verdict::Wait(_)) { verdict } else { Verdict::Wait(Awaiting::Cap) };
+    }
+    let deferred = ask.is_declared() && ask.charge != Charge::Interactive;
+    let reason = if deferred { Reason::LiveCap } else { Reason::HostCap };
+    Verdict::Refuse(Refusal { reason, deferred, at_cap: true, retry_after: None })
+}
+
+fn table(ask: &Ask, now: &Conditions) -> Verdict {
+    let refuse = |reason, retry_after| {
+        let at_cap = is_over_cap(ask, now);
+        Verdict::Refuse(Refusal { reason, deferred: ask.is_declared(), at_cap, retry_after })
+    };
+    match ask.charge {
+        Charge::Interactive => return go(ask, now),
+        Charge::User if now.user_starting < USER_STARTING || ask.is_due() => return go(ask, now),
+        Charge::User => return Verdict::Wait(Awaiting::UserStarting),
+        Charge::Automatic => {}
+    }
+    if now.critical {
+        let gives_up = ask.is_declared() || ask.is_due();
+        return if gives_up { refuse(Reason::Pressure, None) } else { Verdict::Wait(Awaiting::Pressure) };
+    }
+    if ask.is_deferrable() && now.paused {
+        return refuse(Reason::Paused, None);
+    }
+    if ask.is_deferrable() && now.usage.automatic >= now.budget.live {
+        return if ask.may_queue() { Verdict::Wait(Awaiting::Live) } else { refuse(Reason::LiveCap, None) };
+    }
+    let token_in = Bucket::of(&now.budget).wait(now.owed);
+    let may_start = now.usage.starting < now.budget.starting;
+    if may_start && token_in.is_zero() {
+        return go(ask, now);
+    }
+    if ask.is_due() || (may_start && token_in > ask.remaining) {
+        let retry_after = Some(token_in).filter(|wait| !wait.is_zero());
+        return if ask.is_deferrable() { refuse(Reason::Deadline, retry_after) } else { go(ask, now) };
+    }
+    Verdict::Wait(if may_start { Awaiting::Token(token_in) } else { Awaiting::Starting })
+}
+
+/// An automatic go spends a token if there is one, and leaves no debt if there is none.
+fn go(ask: &Ask, now: &Conditions) -> Verdict {
+    let spends_token = ask.charge == Charge::Automatic && Bucket::of(&now.budget).wait(now.owed).is_zero();
+    Verdict::Go { spends_token }
+}
+
+fn is_over_cap(ask: &Ask, now: &Conditions) -> bool {
+    now.usage.in_use.saturating_add(ask.weight) > now.limit
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,134 @@
+use proptest::prelude::*;
+
+use super::*;
+use crate::budget::{Intent, TOKEN};
+use crate::seeded;
+
+const SECOND: Duration = Duration::from_secs(1);
+const RESTORE: Option<Intent> = Some(Intent::AutomaticRestore);
+const RESUME: Option<Intent> = Some(Intent::UserResume);
+
+fn idle() -> Conditions {
+    Conditions {
+        limit: 10,
+        budget: Budget::default(),
+        mode: Mode::Enforce,
+        paused: false,
+        critical: false,
+        user_starting: 0,
+        usage: Usage::default(),
+        owed: 0,
+    }
+}
+
+fn using(in_use: u32, automatic: u32, starting: u32) -> Conditions {
+    Conditions { usage: Usage { in_use, automatic, starting }, ..idle() }
+}
+
+fn automatic(intent: Option<Intent>, remaining: Duration) -> Ask {
+    Ask { intent, charge: Charge::Automatic, weight: 1, queues: false, remaining }
+}
+
+fn refusal(ask: Ask, now: Conditions) -> (Reason, bool) {
+    match decide(&ask, &now) {
+        Verdict::Refuse(refusal) => (refusal.reason, refusal.deferred),
+        other => panic!("not refused: {other:?}"),
+    }
+}
+
+#[test]
+fn a_user_waits_for_three_starting_until_the_deadline() {
+    let ask = Ask { charge: Charge::User, ..automatic(RESUME, SECOND) };
+    let busy = Conditions { user_starting: 3, critical: true, paused: true, ..idle() };
+    assert_eq!(decide(&ask, &busy), Verdict::Wait(Awaiting::UserStarting));
+    assert_eq!(decide(&ask, &Conditions { user_starting: 2, ..busy }), Verdict::Go { spends_token: false });
+    assert_eq!(decide(&Ask { remaining: Duration::ZERO, ..ask }, &busy), Verdict::Go { spends_token: false });
+}
+
+#[test]
+fn pressure_defers_the_declared_and_holds_the_rest() {
+    let critical = Conditions { critical: true, paused: true, ..idle() };
+    assert_eq!(refusal(automatic(RESUME, SECOND), critical), (Reason::Pressure, true));
+    assert_eq!(decide(&automatic(None, SECOND), &critical), Verdict::Wait(Awaiting::Pressure));
+    assert_eq!(refusal(automatic(None, Duration::ZERO), critical), (Reason::Pressure, false));
+}
+
+#[test]
+fn a_pause_and_the_live_limit_stop_only_the_deferrable() {
+    let paused = Conditions { paused: true, ..using(8, 8, 0) };
+    assert_eq!(refusal(automatic(RESTORE, SECOND), paused), (Reason::Paused, true));
+    assert_eq!(refusal(automatic(RESTORE, SECOND), using(8, 8, 0)), (Reason::LiveCap, true));
+    let queued = Ask { queues: true, ..automatic(RESTORE, SECOND) };
+    assert_eq!(decide(&queued, &using(8, 8, 0)), Verdict::Wait(Awaiting::Live));
+    for intent in [None, RESUME] {
+        assert_eq!(decide(&automatic(intent, SECOND), &paused), Verdict::Go { spends_token: true });
+    }
+}
+
+#[test]
+fn a_token_that_would_come_too_late_is_not_waited_for() {
+    let empty = Conditions { owed: 3 * TOKEN, ..idle() };
+    assert!(matches!(decide(&automatic(RESTORE, 2 * SECOND), &empty), Verdict::Wait(Awaiting::Token(_))));
+    assert_eq!(refusal(automatic(RESTORE, SECOND / 2), empty), (Reason::Deadline, true));
+    assert_eq!(decide(&automatic(None, SECOND / 2), &empty), Verdict::Go { spends_token: false });
+    let also_starting = Conditions { owed: 3 * TOKEN, ..using(3, 3, 3) };
+    assert_eq!(decide(&automatic(RESTORE, SECOND / 2), &also_starting), Verdict::Wait(Awaiting::Starting));
+}
+
+#[test]
+fn nobody_waits_only_to_be_refused_at_the_cap() {
+    assert_eq!(refusal(automatic(RESTORE, SECOND), using(10, 3, 3)), (Reason::LiveCap, true));
+    assert_eq!(refusal(automatic(None, SECOND), using(10, 3, 3)), (Reason::HostCap, false));
+    assert_eq!(refusal(automatic(RESTORE, Duration::ZERO), using(10, 3, 3)), (Reason::Deadline, true));
+}
+
+fn any_ask() -> impl Strategy<Value = Ask> {
+    let intents = vec![None, Some(Intent::Interactive), RESUME, RESTORE, Some(Intent::Automation)];
+    (prop::sample::select(intents), any::<[bool; 3]>(), 1..4u32, 0..4u32).prop_map(
+        |(intent, [restore, has_allowance, queues], weight, halves)| Ask {
+            intent,
+            charge: Charge::of(intent, restore, || has_allowance),
+            weight,
+            queues,
+            remaining: SECOND / 2 * halves,
+        },
+    )
+}
+
+fn any_conditions() -> impl Strategy<Value = Conditions> {
+    let rarely = prop::bool::weighted(0.25);
+    ([rarely; 3], 0..5u32, 0..=3 * TOKEN, (0..12u32, 0..10u32, 0..5u32)).prop_map(
+        |([observes, paused, critical], user_starting, owed, (in_use, automatic, starting))| Conditions {
+            mode: if observes { Mode::Observe } else { Mode::Enforce },
+            paused,
+            critical,
+            user_starting,
+            owed,
+            ..using(in_use, automatic, starting)
+        },
+    )
+}
+
+proptest! {
+    #![proptest_config(seeded::cases(200_000))]
+
+    #[test]
+    fn every_verdict_keeps_the_limits(ask in any_ask(), now in any_conditions()) {
+        let fits = now.usage.in_use + ask.weight <= now.limit;
+        let paced = ask.charge == Charge::Automatic && now.mode == Mode::Enforce;
+        let sound = match decide(&ask, &now) {
+            Verdict::Go { spends_token } => {
+                let has_token = now.owed <= 2 * TOKEN;
+                let in_budget = now.usage.automatic < 8 && now.usage.starting < 3 && has_token && !now.paused;
+                fits && spends_token == (ask.charge == Charge::Automatic && has_token)
+                    && !(paced && now.critical)
+                    && (in_budget || !(paced && ask.is_deferrable()))
+            }
+            Verdict::Wait(_) => !ask.remaining.is_zero() && (fits || ask.queues),
+            Verdict::Refuse(refusal) => {
+                refusal.at_cap != fits && (paced || !fits) && (ask.intent.is_some() || !refusal.deferred)
+            }
+        };
+        prop_assert!(sound);
+    }
+}

@@ -1,0 +1,116 @@
+//! What each argument accepts, for the library and the command alike.
+
+use std::time::Duration;
+
+use spawngate_protocol::{Budget, Intent, MAX_TEXT, Mode, OnLedgerError};
+
+/// `Raw` is the plain value that a caller's own type is first converted to.
+pub struct Rule<Raw: ?Sized, T> {
+    pub name: &'static str,
+    /// It completes "must be".
+    pub accepts: &'static str,
+    pub parse: fn(&Raw) -> Option<T>,
+}
+
+impl<Raw: ?Sized, T> Rule<Raw, T> {
+    pub const fn called(&self, name: &'static str) -> Self {
+        Self { name, accepts: self.accepts, parse: self.parse }
+    }
+
+    /// `found` shows the value as the caller wrote it.
+    pub fn mistake(&self, found: impl Into<String>) -> Mistake {
+        Mistake { name: self.name, accepts: self.accepts, found: found.into() }
+    }
+}
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{name} must be {accepts}, not {found}")]
+pub struct Mistake {
+    pub name: &'static str,
+    pub accepts: &'static str,
+    pub found: String,
+}
+
+macro_rules! whole {
+    ($name:literal, $most:literal) => {
+        Rule {
+            name: $name,
+            accepts: concat!("a whole number from 1 to ", $most),
+            parse: |number| u32::try_from(*number).ok().filter(|number| (1..=$most).contains(number)),
+        }
+    };
+}
+
+macro_rules! seconds {
+    ($name:literal, $least:literal) => {
+        Rule {
+            name: $name,
+            accepts: concat!("a number of seconds, ", $least, " or more"),
+            parse: |seconds| {
+                (*seconds >= f64::from($least))
+                    .then(|| Duration::try_from_secs_f64(*seconds).unwrap_or(Duration::MAX))
+            },
+        }
+    };
+}
+
+pub const LIMIT: Rule<i64, u32> = whole!("limit", 4096);
+pub const WEIGHT: Rule<i64, u32> = LIMIT.called("weight");
+pub const LIVE: Rule<i64, u32> = LIMIT.called("live");
+pub const STARTING: Rule<i64, u32> = LIMIT.called("starting");
+pub const BURST: Rule<i64, u32> = whole!("burst", 1000000);
+pub const PID: Rule<i64, u32> = whole!("pid", 2147483647);
+
+pub const RATE: Rule<f64, f64> = Rule {
+    name: "rate",
+    accepts: "a number from 0.0001 to 10000",
+    parse: |rate| Budget::RATES.contains(rate).then_some(*rate),
+};
+
+pub const TIMEOUT: Rule<f64, Duration> = seconds!("timeout", 0);
+pub const GATE_TIMEOUT: Rule<f64, Duration> = TIMEOUT.called("gate_timeout");
+pub const WARM_UP: Rule<f64, Duration> = TIMEOUT.called("warm_up");
+pub const REFRESH: Rule<f64, Duration> = seconds!("refresh", 0.001);
+pub const STALE_AFTER: Rule<f64, Duration> = REFRESH.called("stale_after");
+
+pub const NAME: Rule<str, String> = Rule {
+    name: "name",
+    accepts: "a string of at most 256 characters",
+    parse: |text| text.chars().nth(MAX_TEXT).is_none().then(|| text.into()),
+};
+pub const LABEL: Rule<str, String> = NAME.called("label");
+
+pub const POOL: Rule<str, String> = Rule {
+    name: "pool",
+    accepts: "1 to 64 of a-z, 0-9 and '-'",
+    parse: |pool| {
+        let is_allowed = |byte: u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-');
+        ((1..=64).contains(&pool.len()) && pool.bytes().all(is_allowed)).then(|| pool.into())
+    },
+};
+
+pub const INTENT: Rule<str, Intent> = Rule {
+    name: "intent",
+    accepts: "'interactive', 'user-resume', 'automatic-restore' or 'automation'",
+    parse: Intent::from_name,
+};
+
+pub const MODE: Rule<str, Mode> = Rule {
+    name: "mode",
+    accepts: "'enforce' or 'observe'",
+    parse: |mode| match mode {
+        "enforce" => Some(Mode::Enforce),
+        "observe" => Some(Mode::Observe),
+        _ => None,
+    },
+};
+
+pub const ON_LEDGER_ERROR: Rule<str, OnLedgerError> = Rule {
+    name: "on_ledger_error",
+    accepts: "'local' or 'raise'",
+    parse: |choice| match choice {
+        "local" => Some(OnLedgerError::Local),
+        "raise" => Some(OnLedgerError::Raise),
+        _ => None,
+    },
+};

@@ -1,0 +1,57 @@
+//! Whether followed process groups still run.
+//!
+//! Finding a member of a group whose leader has ended takes a walk of the process table, which is too slow for a
+//! gate's lock. So a group counts as running until a search, made outside the lock, has found it empty.
+
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use spawngate_protocol::{Group, Instant};
+use spawngate_system::Processes;
+
+/// Forgetting a result only costs another search.
+const KEPT_FOR: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub struct Groups {
+    /// The member that each search found, and when.
+    found: FxHashMap<Group, (Option<u32>, Instant)>,
+    to_search: Vec<Group>,
+}
+
+impl Groups {
+    /// For a group whose first process has ended.
+    pub fn runs(&mut self, host: &impl Processes, group: Group) -> bool {
+        match self.found.get(&group) {
+            Some((None, _)) => false,
+            Some((Some(member), _)) if host.is_member(*member, group) => true,
+            _ if host.has_vanished(group) => false,
+            _ => {
+                if !self.to_search.contains(&group) {
+                    self.to_search.push(group);
+                }
+                true
+            }
+        }
+    }
+
+    pub fn last_member(&self, group: Group) -> Option<u32> {
+        self.found.get(&group)?.0
+    }
+
+    pub fn needs_search(&self) -> bool {
+        !self.to_search.is_empty()
+    }
+
+    pub fn take_searches(&mut self) -> Vec<Group> {
+        std::mem::take(&mut self.to_search)
+    }
+
+    /// The answer is whether that is news.
+    pub fn note(&mut self, group: Group, member: Option<u32>, now: Instant) -> bool {
+        if self.found.len() == self.found.capacity() {
+            self.found.retain(|_, (_, at)| now.since(*at) < KEPT_FOR);
+        }
+        self.found.insert(group, (member, now)).is_none_or(|(before, _)| before != member)
+    }
+}

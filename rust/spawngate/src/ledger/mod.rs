@@ -1,0 +1,15 @@
+//! A pool's directory: this gate's own files in it, and what was last seen of everyone else's.
+
+mod membership;
+mod own_files;
+mod peer_file;
+mod probe;
+mod reader;
+mod removal;
+mod scan;
+
+pub use self::membership::Membership;
+pub use self::peer_file::PeerOf;
+pub use self::probe::Rules;
+pub use self::reader::Reader;
+pub use self::removal::BUSY_PAUSE;

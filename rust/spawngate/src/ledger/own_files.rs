@@ -1,0 +1,111 @@
+//! The files that one gate alone writes.
+
+use std::io::{self, ErrorKind};
+
+use spawngate_protocol::{DRAFTS, Names};
+use spawngate_system::Directory;
+
+use super::removal::{clear, may_pass, remove_files};
+
+/// A gate that closes removes the drafts' folder if it is empty, and a cleaner may remove a draft. For all of these
+/// tries to fail, that must happen each time within microseconds.
+const TRIES: u32 = 16;
+
+pub struct OwnFiles<D: Directory> {
+    pub names: Names,
+    marker: Option<D::Marker>,
+    spare: Option<D::Spare>,
+    has_published: bool,
+}
+
+impl<D: Directory> OwnFiles<D> {
+    pub fn new(names: Names) -> Self {
+        Self { names, marker: None, spare: None, has_published: false }
+    }
+
+    pub fn hold_marker(&mut self, directory: &D) -> io::Result<()> {
+        let Some(name) = &self.names.marker else { return Ok(()) };
+        // A file with the name of the drafts' folder would keep every gate from writing. This leaves a folder alone.
+        let _ = directory.remove(DRAFTS);
+        match directory.hold_marker(name, &mut self.marker) {
+            Err(error) if !may_pass::<D>(&error) && clear(directory, name).is_ok() => {
+                directory.hold_marker(name, &mut self.marker)
+            }
+            held => held,
+        }
+    }
+
+    pub fn publish(&mut self, directory: &D, bytes: &[u8]) -> io::Result<()> {
+        let published = retry_while_missing(|| {
+            let spare = self.spare.take().map_or_else(|| self.new_spare(directory), Ok)?;
+            directory.publish(spare, bytes, &self.names.draft, &self.names.entry)
+        });
+        if published.is_err() || self.names.id.is_plain() {
+            self.remove_draft(directory);
+        }
+        self.has_published |= published.is_ok();
+        published
+    }
+
+    pub fn withdraw(&mut self, directory: &D) -> io::Result<()> {
+        if self.has_published { clear(directory, &self.names.entry) } else { Ok(()) }
+    }
+
+    pub fn prepare(&mut self, directory: &D) -> io::Result<()> {
+        // A plain entry's draft is in the pool itself, where other programs do not expect one to stay.
+        if self.spare.is_none() && !self.names.id.is_plain() {
+            self.spare = Some(self.new_spare(directory)?);
+        }
+        Ok(())
+    }
+
+    pub fn leave(mut self, directory: &D, keep_entry: bool) {
+        self.spare = None;
+        if keep_entry {
+            self.remove_draft(directory);
+            // A namespace ends with its pid 1, so readers outside take the end of that lock for the end of every
+            // child. It must last as long as the process.
+            if self.names.id.pid() == 1 {
+                std::mem::forget(self.marker.take());
+            }
+        } else {
+            // What cannot be removed now, a reader removes once this process has ended.
+            let _ = remove_files(directory, &self.names);
+        }
+        // This fails, as it should, while another gate has a draft there.
+        let _ = directory.remove_folder(DRAFTS);
+    }
+
+    /// Always a new file: readers rely on a published one never changing.
+    fn new_spare(&self, directory: &D) -> io::Result<D::Spare> {
+        // Any other error comes back when the file is created.
+        if let Some(busy) = clear(directory, &self.names.draft).err().filter(may_pass::<D>) {
+            return Err(busy);
+        }
+        retry_while_missing(|| {
+            let created = directory.create(&self.names.draft);
+            if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
+                match directory.create_folder(DRAFTS) {
+                    Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+                    _ => {}
+                }
+            }
+            created
+        })
+    }
+
+    fn remove_draft(&self, directory: &D) {
+        // If it stays, it is in the way of the next one, which is reported.
+        let _ = clear(directory, &self.names.draft);
+    }
+}
+
+fn retry_while_missing<T>(mut act: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    for _ in 1..TRIES {
+        match act() {
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            done => return done,
+        }
+    }
+    act()
+}

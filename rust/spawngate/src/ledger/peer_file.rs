@@ -1,0 +1,116 @@
+//! Reading another owner's entry.
+
+use std::io::{self, ErrorKind};
+
+use spawngate_protocol::{Entry, FormatError, MAX_HEADER, Names, OwnerId, Peer, parse_plain};
+use spawngate_system::{Clock, Directory, Version};
+
+use super::removal::may_pass;
+
+/// On NTFS and APFS an entry that is being replaced has been seen missing, or empty, for a moment. Believing that
+/// would leave its owner's slots uncounted, so it must be seen this often in a row.
+const READS_OF_NOTHING: u32 = 3;
+
+pub type PeerOf<D> = Peer<PeerFile<<D as Directory>::Pin>>;
+
+/// What the latest listing showed of an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Listed {
+    Missed,
+    Unchanged,
+    Changed,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Extent {
+    Header,
+    Whole,
+}
+
+pub struct PeerFile<Pin> {
+    pub(super) names: Names,
+    pub(super) exists: bool,
+    /// Why its entry cannot be read.
+    pub(super) trouble: Option<String>,
+    /// The inode number of the version that was read, and what keeps that number from being reused.
+    pub(super) pinned: Option<(u64, Pin)>,
+    pub(super) listed: Listed,
+    pub(super) has_marker: bool,
+    /// Its slots could not be read. Its header alone may be sound, and must not make it count again at the next scan.
+    has_bad_slots: bool,
+}
+
+pub fn new_peer<Pin>(names: Names) -> Peer<PeerFile<Pin>> {
+    let (id, listed) = (names.id, Listed::Missed);
+    let file = PeerFile {
+        names,
+        exists: false,
+        trouble: None,
+        pinned: None,
+        listed,
+        has_marker: false,
+        has_bad_slots: false,
+    };
+    Peer::new(id, file)
+}
+
+/// Fails only with an error that may pass. What is wrong with the file itself becomes its `trouble`.
+pub fn read_peer<D: Directory>(
+    peer: &mut PeerOf<D>,
+    clock: &impl Clock,
+    directory: &D,
+    extent: Extent,
+    buffer: &mut Vec<u8>,
+) -> io::Result<()> {
+    let (file, max_size) = (&mut peer.file, peer.id.max_entry_size());
+    let is_whole = extent == Extent::Whole || file.has_bad_slots || peer.id.is_plain();
+    file.pinned = None;
+    let read = match read_something(
+        directory,
+        &file.names.entry,
+        if is_whole { max_size } else { MAX_HEADER },
+        buffer,
+    ) {
+        Err(error) if may_pass::<D>(&error) => return Err(error),
+        read => read,
+    };
+    (file.exists, file.has_bad_slots) = (!is_missing(&read), false);
+    let parsed = match (read, peer.id) {
+        (Err(error), _) => Err(error.to_string()),
+        (Ok(version), _) if version.size > max_size as u64 => {
+            Err(FormatError::TooLarge(max_size).to_string())
+        }
+        // A plain entry may be written in place, so one that cannot be read is read again at the next scan.
+        (Ok(version), OwnerId::Plain { pid }) => parse_plain(buffer, pid)
+            .inspect(|_| file.pinned = version.pinned)
+            .map_err(|error| error.to_string()),
+        (Ok(version), OwnerId::Gate { .. }) => {
+            file.pinned = version.pinned.filter(|_| version.size > 0);
+            Entry::parse(buffer, is_whole)
+                .inspect_err(|_| file.has_bad_slots = is_whole)
+                .map_err(|it| it.to_string())
+        }
+    };
+    file.trouble = parsed.as_ref().err().filter(|_| file.exists).cloned();
+    peer.replace_entry(parsed.ok(), || clock.instant());
+    Ok(())
+}
+
+fn read_something<D: Directory>(
+    directory: &D,
+    name: &str,
+    most: usize,
+    into: &mut Vec<u8>,
+) -> io::Result<Version<D::Pin>> {
+    for _ in 1..READS_OF_NOTHING {
+        let read = directory.read(name, most, into);
+        if !is_missing(&read) && !read.as_ref().is_ok_and(|version| version.size == 0) {
+            return read;
+        }
+    }
+    directory.read(name, most, into)
+}
+
+fn is_missing<T>(read: &io::Result<T>) -> bool {
+    read.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound)
+}

@@ -1,0 +1,111 @@
+//! Asking the machine which owners and children have ended. `count.rs` of the protocol says what follows from that.
+
+use std::io;
+use std::time::Duration;
+
+use spawngate_protocol::{Bucket, Evidence, Examiner, Group, Lock, MAX_HEADER, Names, Sighting, State};
+use spawngate_system::{Directory, Host};
+
+use super::peer_file::{Extent, PeerOf, read_peer};
+use super::reader::Reader;
+use super::removal::remove_files;
+use crate::groups::Groups;
+use crate::settings::Options;
+
+/// The reader's own settings, for what an entry does not say.
+#[derive(Clone, Copy)]
+pub struct Rules {
+    bucket: Bucket,
+    stale_after: Option<Duration>,
+}
+
+impl Rules {
+    pub fn of(options: &Options) -> Self {
+        Self { bucket: Bucket::of(&options.budget), stale_after: options.stale_after }
+    }
+}
+
+impl<D: Directory> Reader<D> {
+    /// Examines each `wanted` peer, and removes the files of those that are gone and no longer matter.
+    pub fn probe<H: Host<Directory = D>>(
+        &mut self,
+        host: &H,
+        directory: &D,
+        groups: &mut Groups,
+        rules: Rules,
+        wanted: impl Fn(&PeerOf<D>) -> bool,
+    ) -> io::Result<()> {
+        let examiner = Examiner::new(host.identity(), host.now(), rules.stale_after);
+        let (mut machine, mut examined) = (Machine { host, directory, groups }, Ok(()));
+        for position in (0..self.snapshot.peers.len()).rev() {
+            let peer = &mut self.snapshot.peers[position];
+            if !wanted(peer) {
+                continue;
+            }
+            examined = machine.examine(&examiner, peer, &mut self.buffer);
+            if examined.is_err() {
+                break;
+            }
+            // A file that cannot be read as a plain entry may be something else, which is not ours to remove.
+            let is_foreign = peer.id.is_plain() && peer.file.trouble.is_some();
+            let is_spent = peer.state == State::Gone
+                && !is_foreign
+                && !examiner.still_matters(&peer.entry, rules.bucket);
+            if is_spent && remove_files(directory, &peer.file.names).is_ok() {
+                self.forget(position);
+            }
+        }
+        self.recount();
+        // One large entry must not leave its size behind in every gate.
+        self.buffer.clear();
+        self.buffer.shrink_to(MAX_HEADER);
+        examined
+    }
+}
+
+struct Machine<'a, H: Host> {
+    host: &'a H,
+    directory: &'a H::Directory,
+    groups: &'a mut Groups,
+}
+
+impl<H: Host> Machine<'_, H> {
+    fn examine(
+        &mut self,
+        examiner: &Examiner<'_>,
+        peer: &mut PeerOf<H::Directory>,
+        buffer: &mut Vec<u8>,
+    ) -> io::Result<()> {
+        if peer.state != State::Gone {
+            let life = examiner.life_of(peer.id, &peer.entry, &About(self, &peer.file.names));
+            // A plain entry may have been written in place, which no listing shows.
+            if life == State::Gone || peer.id.is_plain() || (peer.is_readable && peer.entry.slots.is_none()) {
+                read_peer(peer, self.host, self.directory, Extent::Whole, buffer)?;
+            }
+            peer.state = examiner.state_of(life, peer.state, &peer.entry);
+        }
+        examiner.discount(peer.id, peer.state, &mut peer.entry, &mut About(self, &peer.file.names));
+        Ok(())
+    }
+}
+
+/// The machine's answers about one owner.
+struct About<'a, 'machine, H: Host>(&'a mut Machine<'machine, H>, &'a Names);
+
+impl<H: Host> Evidence for About<'_, '_, H> {
+    fn inspect(&self, pid: u32) -> Option<Sighting> {
+        self.0.host.inspect(pid)
+    }
+
+    fn was_reaped(&self, pid: u32) -> bool {
+        self.0.host.was_reaped(pid)
+    }
+
+    fn group_runs(&mut self, group: Group) -> bool {
+        self.0.groups.runs(self.0.host, group)
+    }
+
+    fn marker_lock(&self) -> Lock {
+        self.1.marker.as_ref().map_or(Lock::Unknown, |marker| self.0.directory.marker_lock(marker))
+    }
+}

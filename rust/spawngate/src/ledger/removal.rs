@@ -1,0 +1,30 @@
+//! Removing an owner's files, and the errors that say nothing about a file.
+
+use std::io::{self, ErrorKind};
+use std::time::Duration;
+
+use spawngate_protocol::Names;
+use spawngate_system::Directory;
+
+/// Between tries at a file that another program has open.
+pub const BUSY_PAUSE: Duration = Duration::from_millis(1);
+
+/// The marker goes last: while it is there, whatever a crash leaves behind is found again.
+pub fn remove_files(directory: &impl Directory, names: &Names) -> io::Result<()> {
+    [&names.entry, &names.draft].into_iter().chain(&names.marker).try_for_each(|name| clear(directory, name))
+}
+
+/// Frees a name of whatever has it, unless that is a folder with something in it.
+pub fn clear(directory: &impl Directory, name: &str) -> io::Result<()> {
+    match directory.remove(name) {
+        Err(error) if !matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            directory.remove_folder(name).map_err(|_| error)
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Whether an error says nothing about the file itself, so that the same call may work in a moment.
+pub fn may_pass<D: Directory>(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::WouldBlock || D::is_shortage(error.raw_os_error())
+}

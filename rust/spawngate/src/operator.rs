@@ -1,0 +1,134 @@
+//! A pool as the command sees and sets it, without joining it. All of it is slow.
+
+use std::collections::BTreeSet;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use spawngate_protocol::{Bucket, POOL_PAUSE, SavedLimit, scope};
+use spawngate_system::{Fault, FileKind, Host};
+
+use crate::arguments::POOL;
+use crate::groups::Groups;
+use crate::ledger::{BUSY_PAUSE, Reader, Rules};
+use crate::settings::{DEFAULT_LIMIT, Settings};
+use crate::status::{Status, StatusSource};
+use crate::stored::{self, LIMIT_FILE, Saved, saved_folder};
+
+pub struct Operator<'a, H> {
+    pub host: &'a H,
+    pub settings: &'a Settings,
+}
+
+impl<H: Host> Operator<'_, H> {
+    /// A pool that has no ledger yet is empty.
+    pub fn status(&self) -> Status {
+        let (saved, options) = (self.saved(), &self.settings.options);
+        let (reader, fault) = match self.read_ledger(false) {
+            Ok(reader) => (reader, None),
+            Err(fault) => (Reader::default(), Some(fault).filter(|fault| !fault.is_not_found())),
+        };
+        let snapshot = &reader.snapshot;
+        let with_budget = snapshot.peers.iter().filter(|peer| peer.entry.header.budget.is_some());
+        let likeliest =
+            with_budget.min_by_key(|it| (!it.is_present(), it.entry.header.borrows_limit, it.id.pid()));
+        let (budget, now) =
+            (likeliest.and_then(|it| it.entry.header.budget).unwrap_or(options.budget), self.host.now());
+        let source = StatusSource {
+            pool: &options.pool,
+            location: &self.settings.location,
+            members: snapshot.members().collect(),
+            scope: scope(self.host.identity()),
+            limit: saved.cap(self.settings).or(snapshot.lowest_limit()).unwrap_or(DEFAULT_LIMIT),
+            has_saved_limit: saved.limit.is_some(),
+            budget,
+            owed: snapshot.owed(&Bucket::of(&budget), None, now),
+            pool_pause: saved.pause.max(snapshot.pool_pause),
+            fault: fault.as_ref(),
+            problems: [reader.problems(), saved.problems].concat(),
+            now,
+        };
+        source.describe()
+    }
+
+    /// The pools in the same directory as this one that have a ledger, or something saved that is in force. This one
+    /// is among them if its ledger cannot be used, so that a directory that cannot be listed does not pass for an
+    /// empty one.
+    pub fn neighbours(&self) -> BTreeSet<String> {
+        let location = &self.settings.location;
+        let mut pools: BTreeSet<_> = self.pools_in(&location.base).collect();
+        if let Some(root) = saved_folder(self.host, self.settings).as_deref().and_then(Path::parent) {
+            pools.extend(self.pools_in(root).filter(|pool| {
+                let saved = Saved::read(self.host, Some(root.join(pool)));
+                saved.limit.is_some() || saved.pause.since_unix_ms.is_some() || !saved.problems.is_empty()
+            }));
+        }
+        if self.host.open(location, false).is_err_and(|fault| !fault.is_not_found()) {
+            pools.insert(self.settings.options.pool.clone());
+        }
+        pools
+    }
+
+    pub fn saved_limit(&self) -> Option<u32> {
+        self.saved().limit
+    }
+
+    /// `None` removes the saved cap.
+    pub fn save_limit(&self, limit: Option<u32>) -> Result<(), Fault> {
+        let path = saved_path(saved_folder(self.host, self.settings), LIMIT_FILE)?;
+        match limit {
+            Some(limit) => stored::write(self.host, &path, &SavedLimit { limit }),
+            None => stored::remove(self.host, &path),
+        }
+    }
+
+    /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
+    pub fn set_paused(&self, paused: bool) -> Result<(), Fault> {
+        let (saved, shown) = (self.saved(), self.read_ledger(true).map(|reader| reader.snapshot.pool_pause));
+        let (last, now_ms) = (saved.pause.max(shown.clone().unwrap_or_default()), self.host.unix_ms());
+        let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
+        let write = |path: PathBuf| stored::write(self.host, &path, &next);
+        let in_ledger = shown.and_then(|_| write(self.settings.location.path().join(POOL_PAUSE)));
+        saved_path(saved.folder, POOL_PAUSE).and_then(write).and(in_ledger)
+    }
+
+    fn saved(&self) -> Saved {
+        Saved::read(self.host, saved_folder(self.host, self.settings))
+    }
+
+    fn read_ledger(&self, create: bool) -> Result<Reader<H::Directory>, Fault> {
+        let (host, location, rules) = (self.host, &self.settings.location, Rules::of(&self.settings.options));
+        let (mut directory, mut reader, mut groups) =
+            (host.open(location, create)?, Reader::default(), Groups::default());
+        let mut read = || -> io::Result<()> {
+            reader.scan(host, &mut directory)?;
+            reader.probe(host, &directory, &mut groups, rules, |_| true)?;
+            if !groups.needs_search() {
+                return Ok(());
+            }
+            for group in groups.take_searches() {
+                groups.note(group, host.search_group(group), host.instant());
+            }
+            reader.probe(host, &directory, &mut groups, rules, |_| true)
+        };
+        loop {
+            match read() {
+                Ok(()) => return Ok(reader),
+                Err(error) if error.kind() == ErrorKind::WouldBlock => host.sleep(BUSY_PAUSE),
+                Err(error) => return Err(Fault::io(&error, location.path())),
+            }
+        }
+    }
+
+    fn pools_in(&self, folder: &Path) -> impl Iterator<Item = String> + use<H> {
+        let found = self.host.list_folder(folder).unwrap_or_default().into_iter();
+        found
+            .filter(|(_, kind)| *kind != FileKind::Regular)
+            .filter_map(|(name, _)| (POOL.parse)(name.to_str()?))
+    }
+}
+
+fn saved_path(folder: Option<PathBuf>, name: &str) -> Result<PathBuf, Fault> {
+    let homeless =
+        || Fault::invalid("this user has no home folder to save it in; set SPAWNGATE_SAVED_DIR", name);
+    folder.map(|folder| folder.join(name)).ok_or_else(homeless)
+}

@@ -1,0 +1,289 @@
+//! One attempt at a slot: what must be known first, the protocol's admission, and what follows from its decision.
+
+use std::task::Waker;
+use std::time::Duration;
+
+use spawngate_protocol::{
+    Attempt, Awaiting, Charge, Claim, Conditions, Decision, Effort, Entry, Grant, Instant, Mode, Now,
+    OwnEntry, Pool, Pressure, Refusal, Request, Ticket, Tries, Trouble, Usage, Verdict, Waiting,
+};
+use spawngate_system::{Fault, Host};
+
+use super::effects::Errand;
+use super::own_slots::SlotId;
+use super::state::Owner;
+use crate::error::Error;
+use crate::refusal::{RefusalKind, Refused};
+use crate::settings::PressureSource;
+use crate::status::largest_holders;
+use crate::stored::StateChange;
+
+/// A request, from its first attempt to its last.
+#[derive(Debug)]
+pub struct PendingRequest {
+    ticket: Ticket,
+    request: Request,
+    label: Option<String>,
+    /// Woken when the request should attempt again.
+    waker: Waker,
+    tries: Tries,
+    is_queued: bool,
+    granted: Option<SlotId>,
+}
+
+impl PendingRequest {
+    pub(crate) fn new(ticket: Ticket, request: Request, label: Option<String>, waker: Waker) -> Self {
+        Self { ticket, request, label, waker, tries: Tries::default(), is_queued: false, granted: None }
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.is_queued
+    }
+}
+
+/// After anything but a grant, the caller must attempt again or abort the request.
+#[derive(Debug)]
+pub enum Outcome {
+    Granted(SlotId),
+    /// Attempt again when woken, or after this long.
+    Wait(Awaiting, Duration),
+    /// A race was lost, and there may still be room. Attempt again after this long.
+    Retry(Duration),
+    /// The request is automatic. Attempt again with what the program's callable says of the pressure.
+    NeedsPressure,
+}
+
+pub enum Step {
+    Done(Result<Outcome, Error>),
+    /// Run the errands, and attempt again.
+    NeedsErrands,
+}
+
+/// The errands that one call has had run. None is asked for twice, so a slow one cannot keep a call from its end.
+#[derive(Default)]
+pub struct Prepared {
+    saved: bool,
+    signals: bool,
+    groups: bool,
+}
+
+impl<H: Host> Owner<H> {
+    pub fn attempt(
+        &mut self,
+        pending: &mut PendingRequest,
+        told: Option<Pressure>,
+        prepared: &mut Prepared,
+    ) -> Step {
+        let step = self.try_attempt(pending, told, prepared).map_or(Step::NeedsErrands, Step::Done);
+        if let Step::Done(Ok(Outcome::Granted(_)) | Err(_)) = step {
+            self.leave_queue(pending);
+        }
+        step
+    }
+
+    /// Takes a request out of the queue, and frees a slot that never reached its caller.
+    pub fn abort(&mut self, pending: &mut PendingRequest) {
+        self.leave_queue(pending);
+        pending.granted.map(|id| self.release(id));
+    }
+
+    /// `None` if errands must come first.
+    fn try_attempt(
+        &mut self,
+        pending: &mut PendingRequest,
+        told: Option<Pressure>,
+        prepared: &mut Prepared,
+    ) -> Option<Result<Outcome, Error>> {
+        if let Err(closed) = self.while_open() {
+            return Some(Err(closed));
+        }
+        self.connect();
+        let now = self.host.now();
+        let charge = pending.request.charge(&self.pacing.allowances, now.instant);
+        if let Some(pressure) = told {
+            self.guards.told_at = now.instant;
+            self.set_pressure(pressure);
+        } else if charge == Charge::Automatic && self.settings.options.pressure == PressureSource::Caller {
+            return Some(Ok(Outcome::NeedsPressure));
+        }
+        if self.needs_readings(charge, now.instant, prepared) {
+            return None;
+        }
+        self.follow_operator();
+
+        let PendingRequest { ticket, request, .. } = *pending;
+        let attempt = Attempt {
+            ask: request.ask(charge, now.instant),
+            since: request.since,
+            label: pending.label.as_deref(),
+            now,
+            on_ledger_error: self.settings.options.on_ledger_error,
+        };
+        let mut pool = Admission { owner: self, ticket, request, place: None };
+        let decision = spawngate_protocol::attempt(&mut pool, &attempt, &mut pending.tries);
+        let (weight, limit) = (request.options.weight, self.limit());
+        Some(match decision {
+            Decision::Grant(grant) => {
+                Ok(Outcome::Granted(*pending.granted.insert(self.grant(&request, &attempt, grant))))
+            }
+            Decision::Fail => Err(Error::Ledger(self.membership.fault()?.clone())),
+            Decision::Postpone => return None,
+            _ if weight > limit => Err(Error::TooHeavy { weight, limit }),
+            Decision::Retry(pause) => Ok(Outcome::Retry(pause)),
+            // A group that was counted for want of a search may be what is in the way.
+            _ if self.groups.needs_search() && !std::mem::replace(&mut prepared.groups, true) => return None,
+            Decision::Refuse(refusal) => Err(self.refuse(&attempt, refusal)),
+            Decision::Wait(awaiting) => {
+                self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, pending.waker.clone()));
+                if !std::mem::replace(&mut pending.is_queued, true) {
+                    self.reports.counters.enforced.count(Verdict::Wait(awaiting));
+                }
+                pending.tries.start_over();
+                Ok(Outcome::Wait(awaiting, request.deadline().since(self.host.instant())))
+            }
+        })
+    }
+
+    fn needs_readings(&mut self, charge: Charge, now: Instant, prepared: &mut Prepared) -> bool {
+        let saved = self.saved_is_stale(now) && !std::mem::replace(&mut prepared.saved, true);
+        let signals = charge == Charge::Automatic
+            && self.signals_are_stale(now)
+            && !std::mem::replace(&mut prepared.signals, true);
+        self.effects.errands.extend(saved.then_some(Errand::ReadSaved));
+        self.effects.errands.extend(signals.then_some(Errand::ReadSignals));
+        saved || signals
+    }
+
+    fn grant(&mut self, request: &Request, attempt: &Attempt<'_>, grant: Grant) -> SlotId {
+        let now = attempt.now;
+        self.count_observed(attempt);
+        if let Some(checkpoint) = grant.checkpoint() {
+            self.pacing.spending.note(checkpoint, now.unix_ms);
+        }
+        match attempt.ask.charge {
+            Charge::User => self.pacing.allowances.spend(request.options.client, now.instant),
+            Charge::Automatic => {
+                self.guards.monitor.breaker.note_automatic_start(now.instant);
+                if !self.guards.is_winding_down {
+                    self.store(StateChange::MarkRunning);
+                }
+            }
+            Charge::Interactive => {}
+        }
+        self.reports.counters.granted += 1;
+        self.wake_keeper_for_waiters();
+        self.slots.add_granted(grant)
+    }
+
+    fn refuse(&mut self, attempt: &Attempt<'_>, refusal: Refusal) -> Error {
+        self.count_observed(attempt);
+        self.reports.counters.enforced.count(Verdict::Refuse(refusal));
+        let Conditions { usage, limit, .. } = self.conditions(attempt.ask.charge, attempt.now);
+        let own = Entry { header: self.own_header(), ..Entry::default() };
+        Error::Refused(Box::new(Refused {
+            reason: refusal.reason,
+            at_cap: refusal.at_cap,
+            retry_after: refusal.retry_after.map(|wait| wait.as_secs_f64()),
+            in_use: usage.in_use,
+            limit,
+            holders: largest_holders(self.members(&own), attempt.now.instant),
+            label: attempt.label.map(Into::into),
+            kind: RefusalKind::of(refusal),
+            pool: self.settings.options.pool.clone(),
+            orca: self.settings.options.orca,
+        }))
+    }
+
+    fn enqueue(&mut self, waiting: Waiting) {
+        if self.queue.insert(waiting) {
+            self.publish(None);
+            self.membership.prepare();
+        }
+        self.schedule.forget_delay();
+        self.effects.wakes_keeper = true;
+    }
+
+    fn leave_queue(&mut self, pending: &mut PendingRequest) {
+        if std::mem::take(&mut pending.is_queued)
+            && self.queue.remove(pending.ticket, &pending.request).is_some()
+        {
+            self.announce();
+        }
+    }
+
+    /// Counts and logs what a gate that only observes would have done.
+    fn count_observed(&mut self, attempt: &Attempt<'_>) {
+        if self.settings.options.mode != Mode::Observe {
+            return;
+        }
+        let verdict = self.conditions(attempt.ask.charge, attempt.now).table_verdict(&attempt.ask);
+        self.reports.counters.observed.count(verdict);
+        let would = match verdict {
+            Verdict::Go { .. } => return,
+            Verdict::Wait(awaiting) => format!("made a request wait for {}", awaiting.words()),
+            Verdict::Refuse(Refusal { reason, deferred: true, .. }) => {
+                format!("deferred a request ({})", reason.name())
+            }
+            Verdict::Refuse(Refusal { reason, .. }) => format!("refused a request ({})", reason.name()),
+        };
+        self.effects.notes.info(format!("observe mode: would have {would}"));
+    }
+}
+
+/// The owner, as the protocol sees it during one attempt.
+struct Admission<'a, H: Host> {
+    owner: &'a mut Owner<H>,
+    ticket: Ticket,
+    request: Request,
+    /// The request's place in the queue, which its claim stands in for. So a grant takes one write, not two.
+    place: Option<Waiting>,
+}
+
+impl<H: Host> Pool for Admission<'_, H> {
+    fn publish(&mut self, claim: &Claim) {
+        self.place = self.place.take().or(self.owner.queue.remove(self.ticket, &self.request));
+        self.owner.publish(Some(claim));
+    }
+
+    fn withdraw(&mut self) {
+        self.place.take().map(|place| self.owner.queue.insert(place));
+        self.owner.publish(None);
+    }
+
+    fn list(&mut self) -> OwnEntry {
+        self.owner.scan()
+    }
+
+    fn trouble(&self) -> Option<Trouble> {
+        self.owner.membership.trouble()
+    }
+
+    fn report_vanishing_entry(&mut self) {
+        let cause = "something removes this gate's entry as soon as it is written";
+        self.owner.membership.fail(Fault::invalid(cause, self.owner.settings.location.path()));
+    }
+
+    fn conditions(&self, attempt: &Attempt<'_>) -> Conditions {
+        self.owner.conditions(attempt.ask.charge, attempt.now)
+    }
+
+    fn verdict(&mut self, attempt: &Attempt<'_>, effort: Effort) -> Verdict {
+        self.owner.verdict(attempt, effort)
+    }
+
+    fn unsettled_claims(&self, attempt: &Attempt<'_>) -> Usage {
+        self.owner.membership.reader.snapshot.unsettled_claims(attempt, self.owner.limit())
+    }
+
+    fn last_plain_admit(&self, now: Now) -> Option<i64> {
+        self.owner.membership.reader.snapshot.last_plain_admit(now)
+    }
+
+    fn instant(&self) -> Instant {
+        self.owner.host.instant()
+    }
+
+    fn random(&self) -> u32 {
+        self.owner.host.nonce()
+    }
+}

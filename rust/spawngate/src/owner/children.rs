@@ -1,0 +1,214 @@
+//! A slot's life after its grant: started, tied to a process, released. And the slots of adopted processes.
+
+use std::time::Duration;
+
+use spawngate_protocol::{Charge, Child, Group, Instant, MAX_SLOTS, Slot, scope};
+use spawngate_system::Host;
+
+use super::own_slots::{OwnSlot, SlotId};
+use super::schedule::POLL;
+use super::state::Owner;
+use crate::error::Error;
+
+/// Each watch is a descriptor.
+const CHILD_WATCHES: usize = 32;
+/// Polling goes on for this long after the last child that needs it, so that a run of short ones never has to wake
+/// the keeper.
+const LINGER: Duration = Duration::from_secs(1);
+
+/// How a slot follows a process.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Tie {
+    pub group: bool,
+    pub warm_up: Duration,
+    /// The caller is about to wait for the process, so a short one need never be watched.
+    pub awaited: bool,
+}
+
+impl<H: Host> Owner<H> {
+    /// `None` once it is released.
+    pub fn slot(&self, id: SlotId) -> Option<&Slot> {
+        self.slots.get(id).filter(|_| !self.is_closed())
+    }
+
+    pub fn started(&mut self, id: SlotId) {
+        if self.slot(id).is_some_and(|slot| slot.starting.is_some()) {
+            self.slots.change(id, |slot| slot.starting = None);
+            self.announce();
+        }
+    }
+
+    /// A process that has already ended releases the slot.
+    pub fn tie(&mut self, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
+        match self.slot(id).map(|slot| slot.child) {
+            None => return Ok(()),
+            Some(Some(child)) if child.pid != pid => {
+                return Err(Error::AlreadyTied { first: child.pid, pid });
+            }
+            Some(_) => {}
+        }
+        let seen = self.host.inspect(pid);
+        // A leader that has already ended may have left its group running.
+        let group = tie.group.then(|| self.host.group_of(pid).unwrap_or(pid));
+        if group.is_some() && group == self.host.group_of(self.host.identity().process.pid) {
+            return Err(Error::OwnGroup(pid));
+        }
+        let child = Child { pid, start: seen.map_or(0, |seen| seen.start), group };
+        if seen.is_none() && !self.group_runs(child) {
+            self.release(id);
+            return Ok(());
+        }
+        let warm_until = (!tie.warm_up.is_zero()).then(|| self.host.instant() + tie.warm_up);
+        self.slots.change(id, |slot| (slot.child, slot.starting) = (Some(child), warm_until));
+        self.announce();
+        self.follow(id, seen.is_some() && !tie.awaited);
+        Ok(())
+    }
+
+    /// The answer is whether the slot was still held.
+    pub fn release(&mut self, id: SlotId) -> bool {
+        let was_held = !self.is_closed() && self.slots.remove(id).is_some();
+        if was_held {
+            self.announce();
+        }
+        was_held
+    }
+
+    /// Releases a slot unless a process keeps it.
+    pub fn release_untied(&mut self, id: SlotId) -> bool {
+        self.slot(id).is_some_and(|slot| slot.child.is_none()) && self.release(id)
+    }
+
+    /// Releases a tied slot if its process, or its whole group, has ended.
+    pub fn release_ended(&mut self, id: SlotId) {
+        let Some(child) = self.slot(id).and_then(|slot| slot.child) else { return };
+        if (self.host.was_reaped(child.pid) || self.host.find(child.process()).is_none())
+            && !self.group_runs(child)
+        {
+            self.release(id);
+        }
+    }
+
+    /// Counts a process that already runs. `None` if it has ended.
+    pub fn adopt(&mut self, pid: u32) -> Result<Option<SlotId>, Error> {
+        self.while_open()?;
+        let start = self.host.inspect(pid).map(|seen| seen.start);
+        // The pid of a group's leader still names the group once the leader has ended.
+        let is_it = |slot: &&Slot| {
+            slot.child.is_some_and(|child| {
+                child.pid == pid && start.map_or(child.group.is_some(), |start| child.process().may_be(start))
+            })
+        };
+        if let Some((id, _)) = self.slots.iter().find(|(_, own)| is_it(&own.slot())) {
+            return Ok(Some(id));
+        }
+        if self.slots.len() >= MAX_SLOTS {
+            return Err(Error::TooManySlots(pid));
+        }
+        self.connect();
+        self.rescan();
+        self.probe_holders();
+        let scope = scope(self.host.identity());
+        let peers = self.membership.reader.snapshot.peers.iter().filter(|peer| peer.id.is_in(scope));
+        let counted = peers.flat_map(|peer| peer.entry.slots()).find(is_it).cloned();
+        let uncounted = start.map(|start| Slot {
+            since: self.host.instant(),
+            weight: 1,
+            charge: Charge::Interactive,
+            starting: None,
+            label: None,
+            child: Some(Child { pid, start, group: None }),
+            adopted: true,
+        });
+        let Some(slot) = counted.or(uncounted) else { return Ok(None) };
+        let id = self.slots.add_adopted(slot);
+        self.announce();
+        self.follow(id, start.is_some());
+        Ok(Some(id))
+    }
+
+    pub fn note_group(&mut self, group: Group, member: Option<u32>) {
+        if !self.groups.note(group, member, self.host.instant()) || self.is_closed() {
+            return;
+        }
+        self.wake_keeper_for_waiters();
+        if member.is_some() {
+            return;
+        }
+        let follows_it = |slot: &Slot| slot.child.and_then(|child| child.followed_group()) == Some(group);
+        if self.collect_children(|own| follows_it(own.slot())) {
+            self.announce();
+        } else if self.membership.check_attached() {
+            self.probe(|peer| peer.entry.slots().iter().any(follows_it));
+        }
+    }
+
+    /// Before a refusal or a status: the program may know of an exit that the keeper has not seen yet.
+    pub fn settle_children(&mut self) {
+        if !self.is_closed() && self.collect_children(|_| true) {
+            self.announce();
+        }
+    }
+
+    /// Drops the `wanted` slots whose process has ended, and ends warm-ups. The answer is whether anything changed.
+    pub(super) fn collect_children(&mut self, wanted: impl Fn(&OwnSlot<H::Watch>) -> bool) -> bool {
+        if self.slots.children == 0 {
+            return false;
+        }
+        let (host, now) = (&self.host, self.host.instant());
+        let (mut ended, mut warmed) = (Vec::new(), Vec::new());
+        for (id, own) in self.slots.iter_mut() {
+            let Some(child) = own.slot().child else { continue };
+            warmed.extend(own.slot().starting.filter(|until| *until <= now).map(|_| id));
+            let runs = || host.is_running_child(child.pid) || host.find(child.process()).is_some();
+            if !wanted(own) || (!own.has_outlived_child && runs()) {
+                continue;
+            }
+            (own.has_outlived_child, own.watch) = (true, None);
+            if !child.followed_group().is_some_and(|group| self.groups.runs(host, group)) {
+                ended.push(id);
+            }
+        }
+        for id in &warmed {
+            self.slots.change(*id, |slot| slot.starting = None);
+        }
+        for id in &ended {
+            self.slots.remove(*id);
+        }
+        !(ended.is_empty() && warmed.is_empty())
+    }
+
+    /// Gives a watch to children that have none, as far as there are watches to give.
+    pub(super) fn watch_children(&mut self) {
+        let watched = self.slots.iter().filter(|(_, own)| own.watch.is_some()).count();
+        let unwatched =
+            self.slots.iter_mut().filter(|(_, own)| own.watch.is_none() && !own.has_outlived_child);
+        let tied = unwatched.filter_map(|(_, own)| Some((own.slot().child?, own)));
+        for (child, own) in tied.take(CHILD_WATCHES.saturating_sub(watched)) {
+            // Checked after the watch is made, in case the pid has passed to a stranger.
+            own.watch =
+                self.host.watch_process(child.pid).filter(|_| self.host.find(child.process()).is_some());
+        }
+    }
+
+    fn group_runs(&mut self, child: Child) -> bool {
+        child.followed_group().is_some_and(|group| self.groups.runs(&self.host, group))
+    }
+
+    /// Arranges for the keeper to see the end of a slot's process, and of its warm-up.
+    fn follow(&mut self, id: SlotId, wants_watch: bool) {
+        let now = self.host.instant();
+        let may_watch = wants_watch && self.slots.children as usize <= CHILD_WATCHES;
+        let Some(own) = self.slots.get_mut(id) else { return };
+        own.watch =
+            own.slot().child.filter(|_| may_watch).and_then(|child| self.host.watch_process(child.pid));
+        let mut due = own.slot().starting.unwrap_or(Instant::NEVER);
+        if own.watch.is_none() {
+            self.schedule.poll_until = now + LINGER;
+            due = due.min(now + POLL);
+        }
+        if due < self.schedule.promised {
+            (self.schedule.promised, self.effects.wakes_keeper) = (due, true);
+        }
+    }
+}

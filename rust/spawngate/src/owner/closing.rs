@@ -1,0 +1,96 @@
+//! The end of each call on an owner, and of the owner itself.
+
+use spawngate_protocol::Trouble;
+use spawngate_system::Host;
+
+use super::effects::{Effects, Errand};
+use super::own_slots::OwnSlots;
+use super::state::{Owner, Phase};
+use crate::stored::StateChange;
+
+impl<H: Host> Owner<H> {
+    /// Called each time, just before the lock is let go.
+    pub fn take_effects(&mut self) -> Effects {
+        if self.phase == Phase::Retiring && self.is_idle() {
+            self.close();
+        }
+        self.log_problems();
+        self.effects.errands.extend(self.groups.take_searches().into_iter().map(Errand::SearchGroup));
+        if self.membership.trouble() == Some(Trouble::Busy) {
+            self.effects.errands.push(Errand::Rejoin);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    /// Frees the slots that no process is tied to. The entry stays for as long as the others, or a debt, do.
+    pub fn close(&mut self) {
+        if !self.is_closed() {
+            self.phase = Phase::Closing;
+            self.effects.wakers.extend(std::mem::take(&mut self.queue).into_wakers());
+            self.schedule.stop_watching();
+            self.collect_children(|_| true);
+            self.slots.keep_only_children();
+            self.store(StateChange::MarkClean { is_forked: self.guards.is_forked });
+        }
+        self.leave();
+        self.effects.wakes_keeper = true;
+    }
+
+    /// Closes the gate as soon as it holds nothing.
+    pub fn retire(&mut self) {
+        if self.phase == Phase::Open {
+            self.phase = Phase::Retiring;
+        }
+    }
+
+    /// The program is ending in good order, perhaps with no later chance to close the gate. It may still use it, so
+    /// this takes nothing away: an idle gate removes its files, and joins again at its next call.
+    pub fn wind_down(&mut self) {
+        if self.is_closed() {
+            return;
+        }
+        self.guards.is_winding_down = true;
+        self.store(StateChange::MarkClean { is_forked: self.guards.is_forked });
+        self.settle_children();
+        if self.is_idle() && !self.owes() {
+            self.membership.leave(false);
+        }
+    }
+
+    /// After a file was busy.
+    pub fn rejoin(&mut self) {
+        if self.is_closed() { self.leave() } else { self.announce() }
+    }
+
+    /// The last step of closing. The keeper repeats it for as long as it fails.
+    pub(super) fn leave(&mut self) {
+        if self.has_left() {
+            return;
+        }
+        let outlasts = !self.settings.options.orca && (self.owes() || !self.slots.is_empty());
+        self.published.header.closed = true;
+        self.membership.check_attached();
+        let earlier = self.membership.begin_joining();
+        if outlasts {
+            self.attach_and_publish();
+        } else {
+            self.membership.withdraw(&self.host, &self.settings);
+        }
+        self.membership.finish_joining(earlier);
+        if self.membership.trouble().is_none() {
+            self.membership.leave(outlasts);
+            (self.phase, self.slots) = (Phase::Closed, OwnSlots::default());
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.slots.is_empty() && self.queue.is_empty()
+    }
+
+    fn owes(&self) -> bool {
+        self.pacing
+            .spending
+            .checkpoint
+            .is_some_and(|it| !self.pacing.bucket.is_repaid(it, self.host.instant()))
+    }
+}

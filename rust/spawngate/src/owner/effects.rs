@@ -1,0 +1,38 @@
+//! What an owner cannot do under its lock, and leaves for whoever lets go of it.
+
+use std::task::Waker;
+
+use spawngate_protocol::Group;
+
+use crate::log::Notes;
+use crate::stored::StateChange;
+
+/// Slow work. Its result comes back to the owner through one of the `note_` methods.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Errand {
+    ReadSaved,
+    ReadSignals,
+    CountProcesses,
+    SearchGroup(Group),
+    /// Writes the changes that are waiting for the `state_dir`.
+    StoreState,
+    /// Waits a moment for a busy file, and joins the ledger again.
+    Rejoin,
+}
+
+impl Errand {
+    /// Whether the keeper asks for it again and again until it is done, so that one at a time is enough.
+    pub fn is_repeated(self) -> bool {
+        !matches!(self, Self::CountProcesses | Self::StoreState)
+    }
+}
+
+#[derive(Default)]
+pub struct Effects {
+    pub errands: Vec<Errand>,
+    pub state_changes: Vec<StateChange>,
+    pub notes: Notes,
+    pub wakers: Vec<Waker>,
+    pub wakes_keeper: bool,
+    pub has_new_pause: bool,
+}

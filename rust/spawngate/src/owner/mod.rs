@@ -1,0 +1,36 @@
+//! One owner in a pool: all that is under a gate's lock.
+//!
+//! Every method does a bounded amount of work, on the ledger and on single processes. What is slow, or calls out,
+//! it leaves in its `effects` for whoever lets go of the lock. From the bottom up:
+//!
+//! | File | Job |
+//! |---|---|
+//! | `state` | The parts, and what follows from them |
+//! | `publishing` | The gate's entry, and its reading of the others |
+//! | `children` | Slots after their grant |
+//! | `pausing`, `sensing` | Pauses, saved settings and the guards |
+//! | `judging`, `admission` | Verdicts, and the protocol's admission |
+//! | `reporting`, `closing` | Status and the log, and leaving |
+//! | `tending` | What the keeper does for it |
+
+mod admission;
+mod children;
+mod closing;
+mod effects;
+mod judging;
+mod own_slots;
+mod pausing;
+mod publishing;
+mod reporting;
+mod schedule;
+mod sensing;
+mod state;
+mod tending;
+
+pub use self::admission::{Outcome, PendingRequest, Prepared, Step};
+pub use self::children::Tie;
+pub use self::effects::Errand;
+pub use self::own_slots::SlotId;
+pub use self::schedule::LOOK;
+pub use self::sensing::Signals;
+pub use self::state::Owner;

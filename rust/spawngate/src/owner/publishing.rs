@@ -1,0 +1,108 @@
+//! Writing the gate's entry, and reading the others.
+
+use spawngate_protocol::{Claim, OwnEntry, Slot, Usage, counted_twice, encode_plain, scope};
+use spawngate_system::{Fault, Host};
+
+use super::state::{Owner, Published};
+use crate::ledger::{PeerOf, Rules};
+
+impl<H: Host> Owner<H> {
+    /// Makes sure that the gate is in the ledger at its path, or has trouble that says why not. The answer is
+    /// whether it had to join, and so has just tried to publish.
+    pub fn connect(&mut self) -> bool {
+        if self.membership.check_attached() && self.membership.trouble().is_none() {
+            return false;
+        }
+        let earlier = self.membership.begin_joining();
+        self.attach_and_publish();
+        self.scan();
+        self.probe(|_| true);
+        self.membership.finish_joining(earlier);
+        true
+    }
+
+    pub(super) fn attach_and_publish(&mut self) {
+        if self.membership.attach(&self.host, &mut self.settings) {
+            self.published.header.boot.clone_from(&self.host.identity().boot);
+            self.schedule.directory_watch = None;
+        }
+        // An entry without a marker could be missed by a listing.
+        if self.membership.trouble().is_none() {
+            self.publish(None);
+        }
+    }
+
+    /// Publishes a change to the gate's own slots, waiters or pause.
+    pub fn announce(&mut self) {
+        self.published.counted_twice = Usage::default();
+        if !self.connect() {
+            self.publish(None);
+        }
+        self.membership.prepare();
+        self.wake_keeper_for_waiters();
+    }
+
+    pub(super) fn publish(&mut self, claim: Option<&Claim>) {
+        match self.encode(claim) {
+            Ok(()) => self.membership.publish(&self.published.bytes),
+            Err(error) => self.membership.fail(Fault::invalid(error, self.settings.location.path())),
+        }
+    }
+
+    pub(super) fn scan(&mut self) -> OwnEntry {
+        self.published.counted_twice = Usage::default();
+        self.membership.scan(&self.host)
+    }
+
+    /// A scan outside an admission, which puts back an entry that was removed.
+    pub(super) fn rescan(&mut self) {
+        if self.scan() == OwnEntry::Missing && self.membership.trouble().is_none() {
+            self.publish(None);
+        }
+    }
+
+    pub(super) fn probe(&mut self, wanted: impl Fn(&PeerOf<H::Directory>) -> bool) {
+        self.membership.probe(&self.host, &mut self.groups, Rules::of(&self.settings.options), wanted);
+        self.published.counted_twice = self.count_twice();
+    }
+
+    /// Finds out whether what stands in a request's way is real.
+    pub(super) fn probe_holders(&mut self) {
+        let borrowed = self.borrows_limit().then(|| self.limit());
+        self.probe(|peer| peer.takes_something() || (borrowed.is_some() && peer.own_limit() == borrowed));
+    }
+
+    /// Only a probe reads the slots of other owners, so this follows one.
+    fn count_twice(&self) -> Usage {
+        let mut slots = self.membership.reader.snapshot.peers.iter().flat_map(|peer| peer.entry.slots());
+        if self.slots.adopted == 0 && !slots.any(|slot| slot.adopted) {
+            return Usage::default();
+        }
+        let own = self.own_entry();
+        let members = self.members(&own);
+        let twice = counted_twice(&members, scope(self.host.identity())).into_iter();
+        twice.map(|(member, slot)| members[member].entry.slots()[slot].usage()).sum()
+    }
+
+    fn encode(&mut self, claim: Option<&Claim>) -> serde_json::Result<()> {
+        let (now, limit, borrows_limit) = (self.host.now(), self.limit(), self.borrows_limit());
+        let (claimed, token) = (claim.map(Claim::slot), claim.and_then(Claim::checkpoint));
+        let (Published { header, bytes, .. }, spending) = (&mut self.published, &self.pacing.spending);
+        (header.updated, header.limit, header.borrows_limit) = (now.instant, Some(limit), borrows_limit);
+        header.claim = claimed.map(Slot::usage);
+        header.usage = self.slots.usage + header.claim.unwrap_or_default();
+        header.oldest = self.slots.oldest().or(claimed.map(|slot| slot.since));
+        header.bucket = token.or(spending.checkpoint);
+        (header.waiting, header.waiters) = (self.queue.len(), self.queue.front());
+        header.pause.clone_from(&self.guards.pause);
+
+        bytes.clear();
+        if self.settings.options.orca {
+            let admits = spending.admits.iter().copied().chain(token.map(|_| now.unix_ms)).collect();
+            return encode_plain(bytes, header, self.host.identity().process.pid, now.unix_ms, admits);
+        }
+        serde_json::to_writer(&mut *bytes, header)?;
+        bytes.push(b'\n');
+        self.slots.write(claimed, bytes)
+    }
+}

@@ -1,0 +1,96 @@
+//! What an owner says about its pool and its troubles, in a status and in the log.
+
+use spawngate_protocol::{OnLedgerError, scope};
+use spawngate_system::{Directory, Fault, Host};
+
+use super::state::Owner;
+use crate::problem::Problem;
+use crate::status::{Status, StatusSource};
+
+impl<H: Host> Owner<H> {
+    /// `None` once it is closed. The saved settings should have been read just before.
+    pub fn status(&mut self) -> Option<Status> {
+        self.while_open().ok()?;
+        self.review();
+        self.publish_new_limit();
+        let (own, now, options) = (self.own_entry(), self.host.now(), &self.settings.options);
+        let source = StatusSource {
+            pool: &options.pool,
+            location: &self.settings.location,
+            members: self.members(&own),
+            scope: scope(self.host.identity()),
+            limit: self.limit(),
+            has_saved_limit: self.saved.values.limit.is_some(),
+            budget: options.budget,
+            owed: self.owed(now),
+            pool_pause: self.pool_pause(),
+            fault: self.membership.fault(),
+            problems: self.problems(),
+            now,
+        };
+        Some(self.with_own_state(source.describe()))
+    }
+
+    pub fn with_own_state(&self, status: Status) -> Status {
+        let counters = Some(self.reports.counters.clone());
+        Status { paused: Some(self.is_paused()), pressure: Some(self.guards.pressure), counters, ..status }
+    }
+
+    pub fn fault(&self) -> Option<&Fault> {
+        self.membership.fault()
+    }
+
+    pub fn note_state_dir(&mut self, problem: Option<Problem>) {
+        (self.reports.state_dir, self.reports.has_news) = (problem, true);
+    }
+
+    pub fn note_keeper(&mut self, problem: Option<Problem>) {
+        (self.reports.keeper, self.reports.has_news) = (problem, true);
+    }
+
+    /// Sends each problem to the log once, and again only if it went away in between.
+    pub(super) fn log_problems(&mut self) {
+        self.log_fault();
+        if std::mem::take(&mut self.membership.reader.has_news) | std::mem::take(&mut self.reports.has_news) {
+            let problems = self.problems();
+            for problem in problems.iter().filter(|problem| !self.reports.logged_problems.contains(problem)) {
+                self.effects.notes.warn(problem);
+            }
+            self.reports.logged_problems = problems;
+        }
+    }
+
+    fn log_fault(&mut self) {
+        let fault = self.membership.fault();
+        match (std::mem::replace(&mut self.reports.logged_fault, fault.is_some()), fault) {
+            (false, Some(fault)) => {
+                let meanwhile = match self.settings.options.on_ledger_error {
+                    OnLedgerError::Raise => "requests fail",
+                    OnLedgerError::Local if self.membership.is_blind() => "only this gate's slots count",
+                    OnLedgerError::Local => "other gates cannot count this gate's new slots",
+                };
+                let is_short = H::Directory::is_shortage(fault.os_error);
+                let cure = if is_short {
+                    "; raise the limit on open files, or share one Gate for each pool"
+                } else {
+                    ""
+                };
+                let problem = Problem::LedgerUnusable(fault.clone());
+                self.effects.notes.warn(format!("{problem}; {meanwhile} until it can{cure}"));
+                // It tries the ledger again from now on.
+                self.effects.wakes_keeper = true;
+            }
+            (true, None) if !self.is_closed() => {
+                let path = self.settings.location.path();
+                self.effects.notes.info(format!("the ledger can be used again: {}", path.display()));
+            }
+            _ => {}
+        }
+    }
+
+    fn problems(&self) -> Vec<Problem> {
+        let outside =
+            self.saved.values.problems.iter().chain(&self.reports.state_dir).chain(&self.reports.keeper);
+        self.membership.reader.problems().into_iter().chain(outside.cloned()).collect()
+    }
+}

@@ -1,0 +1,235 @@
+//! The parts of an owner, and what follows from them without asking the machine.
+
+use spawngate_protocol::{
+    Allowances, Bucket, Charge, Conditions, Entry, Header, Instant, Member, Mode, Monitor, Now, OwnerId,
+    Pause, PoolPause, Pressure, Queue, Spending, State, Usage, VERSION, counted, scope,
+};
+use spawngate_system::{Host, Location};
+
+use super::effects::{Effects, Errand};
+use super::own_slots::OwnSlots;
+use super::schedule::Schedule;
+use crate::error::Error;
+use crate::groups::Groups;
+use crate::ledger::Membership;
+use crate::problem::Problem;
+use crate::settings::{DEFAULT_LIMIT, Settings};
+use crate::status::Counters;
+use crate::stored::{Saved, StateChange};
+
+pub struct Owner<H: Host> {
+    pub(super) host: H,
+    pub(super) settings: Settings,
+    pub(super) phase: Phase,
+    pub(super) slots: OwnSlots<H::Watch>,
+    pub(super) queue: Queue,
+    pub(super) pacing: Pacing,
+    pub(super) membership: Membership<H>,
+    pub(super) published: Published,
+    pub(super) groups: Groups,
+    pub(super) saved: SavedReading,
+    pub(super) guards: Guards,
+    pub(super) reports: Reports,
+    pub(super) schedule: Schedule<H::Watch>,
+    pub(super) effects: Effects,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Open,
+    /// The program has dropped the gate, which closes once it holds nothing.
+    Retiring,
+    /// Closed, but its last entry could not be written yet.
+    Closing,
+    Closed,
+}
+
+pub struct Pacing {
+    pub bucket: Bucket,
+    pub allowances: Allowances,
+    pub spending: Spending,
+}
+
+pub struct Published {
+    /// As it was last written.
+    pub header: Header,
+    /// Kept for its capacity.
+    pub bytes: Vec<u8>,
+    /// What adopted slots count a second time. It holds only until an entry changes.
+    pub counted_twice: Usage,
+}
+
+/// The saved settings' folder is looked up again when either of these changes: a gate that had no descriptors may
+/// have misread the machine and the user's home.
+#[derive(Clone, PartialEq)]
+pub struct SavedKey {
+    pub(super) location: Location,
+    pub(super) recoveries: u32,
+}
+
+#[derive(Default)]
+pub struct SavedReading {
+    pub values: Saved,
+    pub key: Option<SavedKey>,
+    pub read_at: Instant,
+    /// Until then a request need not read them itself.
+    pub fresh_until: Instant,
+}
+
+#[derive(Default)]
+pub struct Guards {
+    pub pause: Option<Pause>,
+    pub pressure: Pressure,
+    /// When a caller last brought a reading from the program's own callable.
+    pub told_at: Instant,
+    pub monitor: Monitor,
+    pub is_counting_processes: bool,
+    /// While the breaker is tripped: the pool's last resume before it was.
+    pub tripped_after: Option<u64>,
+    pub is_forked: bool,
+    /// The program is ending in good order, so nothing that it starts now counts toward a crash.
+    pub is_winding_down: bool,
+}
+
+#[derive(Default)]
+pub struct Reports {
+    pub counters: Counters,
+    pub state_dir: Option<Problem>,
+    pub keeper: Option<Problem>,
+    /// Whether a problem outside the ledger may have changed.
+    pub has_news: bool,
+    /// What the log already has.
+    pub logged_problems: Vec<Problem>,
+    pub logged_fault: bool,
+    pub logged_sensors: Vec<&'static str>,
+}
+
+impl<H: Host> Owner<H> {
+    /// It touches nothing until it connects.
+    pub fn new(host: H, settings: Settings, is_forked: bool) -> Self {
+        let options = &settings.options;
+        let header = Header {
+            version: VERSION,
+            name: options.name.clone(),
+            stale_after_ms: options
+                .stale_after
+                .map(|span| u64::try_from(span.as_millis()).unwrap_or(u64::MAX)),
+            budget: Some(options.budget),
+            observe: options.mode == Mode::Observe,
+            ..Header::default()
+        };
+        let (allowances, spending) = Default::default();
+        Self {
+            phase: Phase::Open,
+            slots: OwnSlots::default(),
+            queue: Queue::default(),
+            pacing: Pacing { bucket: Bucket::of(&options.budget), allowances, spending },
+            membership: Membership::default(),
+            published: Published { header, bytes: Vec::new(), counted_twice: Usage::default() },
+            groups: Groups::default(),
+            saved: SavedReading::default(),
+            guards: Guards { is_forked, ..Guards::default() },
+            reports: Reports::default(),
+            schedule: Schedule::new(host.instant(), options.refresh),
+            effects: Effects::default(),
+            host,
+            settings,
+        }
+    }
+
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    pub fn is_closed(&self) -> bool {
+        matches!(self.phase, Phase::Closing | Phase::Closed)
+    }
+
+    /// Whether it needs no more tending.
+    pub fn has_left(&self) -> bool {
+        self.phase == Phase::Closed
+    }
+
+    pub fn own_pause(&self) -> &Option<Pause> {
+        &self.guards.pause
+    }
+
+    pub fn limit(&self) -> u32 {
+        let borrowed = || self.borrows_limit().then(|| self.membership.reader.snapshot.lowest_limit())?;
+        self.saved.values.cap(&self.settings).or_else(borrowed).unwrap_or(DEFAULT_LIMIT)
+    }
+
+    pub fn pool_pause(&self) -> PoolPause {
+        self.saved.values.pause.max(self.membership.reader.snapshot.pool_pause)
+    }
+
+    pub(super) fn while_open(&self) -> Result<(), Error> {
+        if self.is_closed() { Err(Error::Closed(self.settings.options.pool.clone())) } else { Ok(()) }
+    }
+
+    pub(super) fn borrows_limit(&self) -> bool {
+        self.settings.options.borrows_limit && self.saved.values.cap(&self.settings).is_none()
+    }
+
+    pub(super) fn is_paused(&self) -> bool {
+        self.guards.pause.is_some() || self.pool_pause().since_unix_ms.is_some()
+    }
+
+    pub(super) fn owed(&self, now: Now) -> u64 {
+        self.membership.reader.snapshot.owed(&self.pacing.bucket, self.pacing.spending.checkpoint, now)
+    }
+
+    /// The gate and the pool as last seen, without any claim of its own.
+    pub(super) fn conditions(&self, charge: Charge, now: Now) -> Conditions {
+        let (options, others) = (&self.settings.options, self.membership.reader.snapshot.usage());
+        Conditions {
+            limit: self.limit(),
+            budget: options.budget,
+            mode: options.mode,
+            paused: self.is_paused(),
+            critical: self.guards.pressure == Pressure::Critical,
+            user_starting: self.slots.user_starting,
+            usage: counted(self.slots.usage, others, self.published.counted_twice),
+            owed: if charge == Charge::Automatic { self.owed(now) } else { 0 },
+        }
+    }
+
+    /// As it is now, which the ledger may not have. The slots are left out.
+    pub(super) fn own_header(&self) -> Header {
+        Header {
+            usage: self.slots.usage,
+            oldest: self.slots.oldest(),
+            waiting: self.queue.len(),
+            waiters: self.queue.front(),
+            pause: self.guards.pause.clone(),
+            limit: Some(self.limit()),
+            ..self.published.header.clone()
+        }
+    }
+
+    pub(super) fn own_entry(&self) -> Entry {
+        let slots = self.slots.iter().map(|(_, own)| own.slot().clone()).collect();
+        Entry { header: self.own_header(), slots: Some(slots), ..Entry::default() }
+    }
+
+    /// This owner first, and then the others.
+    pub(super) fn members<'a>(&'a self, entry: &'a Entry) -> Vec<Member<'a>> {
+        let identity = self.host.identity();
+        let id = OwnerId::Gate { process: identity.process, scope: scope(identity) };
+        let own = Member { id, state: State::Running, entry };
+        [own].into_iter().chain(self.membership.reader.snapshot.members()).collect()
+    }
+
+    /// Whatever may free a waiter calls this.
+    pub(super) fn wake_keeper_for_waiters(&mut self) {
+        self.effects.wakes_keeper |= !self.queue.is_empty();
+    }
+
+    /// Does nothing for a gate that has no `state_dir`.
+    pub(super) fn store(&mut self, change: StateChange) {
+        if self.settings.options.state_dir.is_some() {
+            self.effects.state_changes.push(change);
+            self.effects.errands.push(Errand::StoreState);
+        }
+    }
+}

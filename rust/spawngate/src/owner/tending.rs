@@ -1,0 +1,176 @@
+//! What the keeper does for a gate: refresh its entry, see its children end, and wake its waiters.
+
+use std::time::Duration;
+
+use spawngate_protocol::{Instant, Now, State, scope};
+use spawngate_system::{Events, Host};
+
+use super::schedule::{LOOK, POLL};
+use super::state::Owner;
+
+/// A keeper that is this late was stopped or stuck, and other gates may have begun to skip its waiters.
+const LATE: Duration = Duration::from_millis(250);
+/// Each watch is a descriptor.
+const HOLDER_WATCHES: usize = 16;
+/// About this many gates review a pool in each period of refresh, however many it has.
+const REVIEWERS: usize = 16;
+
+pub struct Tended {
+    /// When the keeper must come back, if nothing wakes it.
+    pub due: Instant,
+    /// For how long it may sleep on after an event; `None` if the gate has no waiters.
+    pub debounce: Option<Duration>,
+}
+
+impl<H: Host> Owner<H> {
+    /// `None` once the gate needs no more tending.
+    pub fn tend(&mut self, events: Events) -> Option<Tended> {
+        let now = self.host.now();
+        if self.is_closed() {
+            self.leave();
+            return (!self.has_left()).then_some(Tended { due: now.instant + LOOK, debounce: None });
+        }
+        if events.watches_lost {
+            self.schedule.stop_watching();
+            self.slots.iter_mut().for_each(|(_, own)| own.watch = None);
+        }
+        let has_changed = self.tend_children(events, now.instant) | self.refresh_if_due(now.instant);
+        if self.schedule.take_reading(now.instant) {
+            self.read_saved_in_background(now.instant);
+        }
+        if self.queue.is_empty() {
+            self.schedule.stop_watching();
+            self.retry_lost_ledger(now.instant);
+        } else {
+            if events.exit || events.change {
+                self.schedule.look_soon(now.instant);
+            }
+            if has_changed || self.schedule.look == Instant::NEVER || now.instant >= self.schedule.look {
+                self.look(now);
+            }
+        }
+        let sample = self.sample_processes(now.instant).unwrap_or(Instant::NEVER);
+        self.schedule.promised = self.next_duty(now.instant).min(sample);
+        let debounce = (!self.queue.is_empty()).then(|| self.schedule.debounce());
+        Some(Tended { due: self.schedule.promised, debounce })
+    }
+
+    fn tend_children(&mut self, events: Events, now: Instant) -> bool {
+        let polls = now >= self.schedule.poll;
+        if polls {
+            self.schedule.poll = now + POLL;
+            self.watch_children();
+        }
+        let has_changed = self.collect_children(|own| events.exit || (polls && own.watch.is_none()));
+        if has_changed {
+            self.announce();
+        }
+        has_changed
+    }
+
+    fn refresh_if_due(&mut self, now: Instant) -> bool {
+        if now < self.schedule.refresh {
+            return false;
+        }
+        self.schedule.refresh = now + self.settings.options.refresh;
+        // If every gate read every other at each refresh, a thousand idle ones would keep a core busy.
+        let peers = self.membership.reader.snapshot.peers.len();
+        if peers <= REVIEWERS || self.host.nonce() as usize % peers < REVIEWERS {
+            self.review();
+        } else {
+            self.connect();
+            self.settle_children();
+            self.membership.reader.unpin();
+        }
+        self.membership.hold_marker();
+        self.announce();
+        true
+    }
+
+    /// For a gate that has no waiters, whose looks would do the same.
+    fn retry_lost_ledger(&mut self, now: Instant) {
+        let is_due = now >= self.schedule.look;
+        if is_due && self.membership.fault().is_some() {
+            self.connect();
+        }
+        if self.membership.fault().is_none() {
+            self.schedule.look = Instant::NEVER;
+        } else if is_due || self.schedule.look == Instant::NEVER {
+            self.schedule.look = now + LOOK;
+        }
+    }
+
+    fn look(&mut self, now: Now) {
+        let is_late = now.instant.since(self.schedule.look) > LATE;
+        self.connect();
+        // The watch comes before the scan, so that no change falls between them. A gate that cannot write removes
+        // its draft at each try, which would wake it again without end.
+        if self.membership.fault().is_some() {
+            self.schedule.directory_watch = None;
+        } else if let (None, Some(directory)) = (&self.schedule.directory_watch, self.membership.directory())
+        {
+            self.schedule.directory_watch = self.host.watch_directory(directory);
+        }
+        self.rescan();
+        self.follow_operator();
+        self.probe_holders();
+        self.refresh_pressure_for_waiters(now.instant);
+        let mut turns = self.take_turns(now);
+        self.effects.wakers.append(&mut turns.wake);
+        if turns.changed || is_late {
+            self.publish(None);
+        }
+        self.watch_holders();
+        self.schedule.plan_delay(turns.ahead.unwrap_or(0), self.host.instant().since(now.instant));
+        let next_look = now.instant + turns.next_token.unwrap_or(LOOK).min(LOOK);
+        self.schedule.look = self.unannounced_warm_ups(now.instant).fold(next_look, Instant::min);
+    }
+
+    /// When these end, their owners are in no state to say so.
+    fn unannounced_warm_ups(&self, now: Instant) -> impl Iterator<Item = Instant> {
+        let absent = self.membership.reader.snapshot.peers.iter().filter(|peer| peer.state != State::Running);
+        absent
+            .flat_map(|peer| peer.entry.slots())
+            .filter_map(|slot| slot.starting)
+            .filter(move |until| *until > now)
+    }
+
+    /// A holder that dies writes nothing, and nobody writes when the child of a dead or stopped one ends.
+    fn watch_holders(&mut self) {
+        let (scope, own_pid) = (scope(self.host.identity()), self.host.identity().process.pid);
+        let mut pids = Vec::new();
+        for peer in &self.membership.reader.snapshot.peers {
+            if !peer.id.is_in(scope) || peer.entry.header.usage.in_use == 0 {
+                continue;
+            }
+            if matches!(peer.state, State::Running | State::Stopped) {
+                pids.push(peer.id.pid());
+            }
+            if peer.state != State::Running {
+                let children = peer.entry.slots().iter().filter_map(|slot| slot.child);
+                pids.extend(children.map(|it| {
+                    it.followed_group().and_then(|it| self.groups.last_member(it)).unwrap_or(it.pid)
+                }));
+            }
+        }
+        pids.retain(|pid| *pid != own_pid);
+        pids.truncate(HOLDER_WATCHES);
+        let watches = &mut self.schedule.holder_watches;
+        watches.retain(|pid, _| pids.contains(pid));
+        for pid in pids {
+            if !watches.contains_key(&pid) {
+                watches.extend(self.host.watch_process(pid).map(|watch| (pid, watch)));
+            }
+        }
+    }
+
+    fn next_duty(&self, now: Instant) -> Instant {
+        let schedule = &self.schedule;
+        let children = || self.slots.iter().map(|(_, own)| own).filter(|own| own.slot().child.is_some());
+        let polls = now < schedule.poll_until || children().any(|own| own.watch.is_none());
+        let warm_ups = children().filter_map(|own| own.slot().starting);
+        // A gate that looks every half second needs no wake-up of its own to read what is saved.
+        let look_or_read = if schedule.look == Instant::NEVER { schedule.read_saved } else { schedule.look };
+        warm_ups.chain(polls.then_some(schedule.poll)).fold(schedule.refresh.min(look_or_read), Instant::min)
+    }
+}

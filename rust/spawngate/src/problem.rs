@@ -1,0 +1,46 @@
+use std::path::PathBuf;
+
+use serde::{Serialize, Serializer};
+use spawngate_system::Fault;
+
+/// Something that is wrong and that stops no call. Status lists it for as long as it lasts.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Problem {
+    #[error("the ledger cannot be used: {0}")]
+    LedgerUnusable(Fault),
+    #[error("ignoring {name:?} in the ledger: {why}")]
+    IgnoredFile { name: String, why: String },
+    #[error("ignoring {0} more files in the ledger")]
+    MoreIgnoredFiles(usize),
+    #[error("cannot read the saved cap: {0}")]
+    SavedCap(Fault),
+    #[error("cannot read the saved pause: {0}")]
+    SavedPause(Fault),
+    #[error("state_dir cannot be used, so a crash or a pause may be forgotten: {}: {cause}", folder.display())]
+    StateDir { folder: PathBuf, cause: String },
+    #[error("gates disagree on the limit: from {lowest} to {highest}")]
+    LimitsDisagree { lowest: u32, highest: u32 },
+    #[error("cannot start the thread that refreshes the ledger and watches children: {0}")]
+    NoKeeper(String),
+}
+
+impl Problem {
+    /// For the command, which has a remedy for each kind.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::LedgerUnusable(_) => "ledger",
+            Self::IgnoredFile { .. } | Self::MoreIgnoredFiles(_) => "ignored file",
+            Self::SavedCap(_) => "saved cap",
+            Self::SavedPause(_) => "saved pause",
+            Self::StateDir { .. } => "state_dir",
+            Self::LimitsDisagree { .. } => "disagreement",
+            Self::NoKeeper(_) => "keeper",
+        }
+    }
+}
+
+impl Serialize for Problem {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
+}

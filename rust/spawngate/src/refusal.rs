@@ -1,0 +1,79 @@
+//! A request that was not granted, as its caller learns of it.
+
+use std::fmt;
+
+use serde::Serialize;
+use spawngate_protocol::{Reason, Refusal};
+
+use crate::messages::FullPool;
+use crate::status::Holder;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalKind {
+    CapReached,
+    Deferred,
+    UnderPressure,
+}
+
+/// The fields that are serialized are those of the exception.
+#[derive(Clone, Debug, Serialize)]
+pub struct Refused {
+    pub reason: Reason,
+    pub at_cap: bool,
+    /// In seconds.
+    pub retry_after: Option<f64>,
+    pub in_use: u32,
+    pub limit: u32,
+    pub holders: Vec<Holder>,
+    pub label: Option<String>,
+    #[serde(skip)]
+    pub kind: RefusalKind,
+    #[serde(skip)]
+    pub pool: String,
+    #[serde(skip)]
+    pub orca: bool,
+}
+
+impl RefusalKind {
+    pub(crate) fn of(refusal: Refusal) -> Self {
+        match refusal {
+            Refusal { deferred: true, .. } => Self::Deferred,
+            Refusal { reason: Reason::Pressure, .. } => Self::UnderPressure,
+            _ => Self::CapReached,
+        }
+    }
+}
+
+impl Refused {
+    /// What a daemon relays to its client. These are Orca's codes.
+    pub fn code(&self) -> String {
+        match self.kind {
+            RefusalKind::CapReached => "terminal_host_cap".into(),
+            RefusalKind::Deferred => format!("terminal_spawn_deferred:{}", self.reason.name()),
+            RefusalKind::UnderPressure => "terminal_spawn_refused: host under pressure".into(),
+        }
+    }
+
+    fn why_deferred(&self) -> &'static str {
+        match self.reason {
+            Reason::LiveCap if !self.at_cap => "as much automatic work is running as the budget allows",
+            Reason::LiveCap | Reason::HostCap => "the host is running as many as allowed",
+            Reason::Paused => "automatic work is paused",
+            Reason::Pressure => "the host is under pressure",
+            Reason::Deadline => "its turn did not come in time",
+        }
+    }
+}
+
+impl fmt::Display for Refused {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { pool, limit, orca, .. } = self;
+        match self.kind {
+            RefusalKind::CapReached => out.write_str(
+                &FullPool { pool, limit: *limit, holder: self.holders.first(), orca: *orca }.message("en"),
+            ),
+            RefusalKind::Deferred => write!(out, "{} ({})", self.code(), self.why_deferred()),
+            RefusalKind::UnderPressure => out.write_str(&self.code()),
+        }
+    }
+}

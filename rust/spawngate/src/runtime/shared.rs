@@ -1,0 +1,234 @@
+//! An owner behind its lock, and the errands that it leaves to be run outside.
+//!
+//! Whoever's call gave rise to an errand runs it before the call returns. The keeper hands its own to another
+//! thread. So a slow disk or home folder holds up only the calls that need it.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
+use std::task::Waker;
+use std::thread;
+
+use spawngate_protocol::Pause;
+use spawngate_system::{Host, Inheritable, lock};
+
+use super::caller::Caller;
+use crate::ledger::BUSY_PAUSE;
+use crate::log::{Courier, Notes, Outbox};
+use crate::owner::{Errand, Owner, Signals};
+use crate::settings::Settings;
+use crate::stored::{StateChange, StateDir, saved_folder};
+
+/// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
+const YIELDS: u32 = 64;
+
+pub struct SharedOwner<H: Host> {
+    pub host: H,
+    pub outbox: Arc<Outbox>,
+    /// A copy of the owner's.
+    pub pause: Inheritable<Option<Pause>>,
+    /// Whether a running keeper tends it.
+    pub is_kept: AtomicBool,
+    is_closed: AtomicBool,
+    owner: Mutex<Owner<H>>,
+    /// Locked before the owner, and for as long as a write takes.
+    state_dir: Option<Mutex<StateDir<H>>>,
+    /// Added to under the owner's lock, so they reach the disk in the order in which they were decided.
+    state_changes: Mutex<VecDeque<StateChange>>,
+    /// The keeper's errands that have not ended.
+    under_way: Mutex<Vec<Errand>>,
+    courier: Courier,
+}
+
+/// What came of a call under the lock.
+pub struct Done<T> {
+    pub answer: T,
+    pub errands: Vec<Errand>,
+    has_notes: bool,
+}
+
+impl<H: Host> SharedOwner<H> {
+    pub fn new(host: H, settings: Settings, is_forked: bool, courier: Courier) -> Self {
+        let options = &settings.options;
+        let state_dir =
+            options.state_dir.as_ref().map(|it| StateDir::new(host.clone(), it, &options.pool).into());
+        Self {
+            owner: Owner::new(host.clone(), settings, is_forked).into(),
+            host,
+            outbox: Arc::default(),
+            pause: Inheritable::default(),
+            is_kept: false.into(),
+            is_closed: false.into(),
+            state_dir,
+            state_changes: Mutex::default(),
+            under_way: Mutex::default(),
+            courier,
+        }
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed.load(Ordering::Relaxed)
+    }
+
+    /// Acts on the owner and runs its errands. The caller is let off its own lock only if either takes long.
+    pub fn with<T: Send>(&self, caller: &impl Caller, act: impl FnOnce(&mut Owner<H>) -> T + Send) -> T {
+        let Some(owner) = self.lock_if_quick() else { return caller.slowly(|| self.blocking(act)) };
+        let Done { answer, errands, .. } = self.finish(owner, act);
+        if !errands.is_empty() {
+            caller.slowly(|| self.run(errands));
+        }
+        answer
+    }
+
+    pub fn blocking<T>(&self, act: impl FnOnce(&mut Owner<H>) -> T) -> T {
+        let Done { answer, errands, .. } = self.locked(act);
+        self.run(errands);
+        answer
+    }
+
+    /// For what must not rest on a group that was only presumed to run, or on a ledger that was busy.
+    pub fn twice_if_unsure<T>(&self, act: impl Fn(&mut Owner<H>) -> T) -> T {
+        let Done { answer, errands, .. } = self.locked(&act);
+        if errands.is_empty() {
+            return answer;
+        }
+        self.run(errands);
+        self.blocking(act)
+    }
+
+    /// For the keeper. Its errands go to [`SharedOwner::run_in_background`], less those that are under way already.
+    pub fn in_background<T>(&self, act: impl FnOnce(&mut Owner<H>) -> T) -> Done<T> {
+        let mut done = self.locked(act);
+        self.send_courier(done.has_notes);
+        let mut under_way = lock(&self.under_way);
+        done.errands.retain(|errand| !(errand.is_repeated() && under_way.contains(errand)));
+        under_way.extend(&done.errands);
+        done
+    }
+
+    pub fn run_in_background(&self, errand: Errand) {
+        self.send_courier(self.run(vec![errand]));
+        lock(&self.under_way).retain(|other| *other != errand);
+    }
+
+    /// The answer is whether they left anything for the log.
+    pub fn run(&self, errands: Vec<Errand>) -> bool {
+        let (mut errands, mut has_notes) = (VecDeque::from(errands), false);
+        while let Some(errand) = errands.pop_front() {
+            for done in self.run_one(errand) {
+                has_notes |= done.has_notes;
+                let new: Vec<_> = done.errands.into_iter().filter(|it| !errands.contains(it)).collect();
+                errands.extend(new);
+            }
+        }
+        has_notes
+    }
+
+    /// The pause that an earlier run left, or that the way it ended calls for.
+    pub fn recover_pause(&self) -> Option<Pause> {
+        let resumed = self.state_dir.as_ref().map(|_| self.blocking(|owner| owner.pool_pause().resumed))?;
+        let mut notes = Notes::default();
+        let (pause, done) = self.with_state_dir(|state_dir| state_dir.recover(resumed, &mut notes))?;
+        self.outbox.add(notes);
+        self.run(done.errands);
+        pause
+    }
+
+    fn run_one(&self, errand: Errand) -> Vec<Done<()>> {
+        match errand {
+            Errand::ReadSaved => vec![self.read_saved()],
+            Errand::ReadSignals => vec![self.read_signals()],
+            Errand::CountProcesses => {
+                let (signals, table) = (self.read_signals(), self.host.process_table());
+                let Done { answer: trip, errands, has_notes } =
+                    self.locked(|owner| owner.note_processes(table));
+                let tripped = trip.map(|trip| [self.read_saved(), self.locked(|owner| owner.trip(&trip))]);
+                [signals, Done { answer: (), errands, has_notes }]
+                    .into_iter()
+                    .chain(tripped.into_iter().flatten())
+                    .collect()
+            }
+            Errand::SearchGroup(group) => {
+                let member = self.host.search_group(group);
+                vec![self.locked(|owner| owner.note_group(group, member))]
+            }
+            Errand::StoreState => {
+                let next = || lock(&self.state_changes).pop_front();
+                let stored =
+                    self.with_state_dir(|it| std::iter::from_fn(next).for_each(|change| it.apply(change)));
+                stored.map(|((), done)| done).into_iter().collect()
+            }
+            Errand::Rejoin => {
+                self.host.sleep(BUSY_PAUSE);
+                vec![self.locked(Owner::rejoin)]
+            }
+        }
+    }
+
+    fn read_saved(&self) -> Done<()> {
+        let (key, mut saved, moved) = lock(&self.owner).last_saved();
+        let began = self.host.instant();
+        if let Some(settings) = moved {
+            saved.folder = saved_folder(&self.host, &settings);
+        }
+        let saved = saved.reread(&self.host);
+        self.locked(|owner| owner.note_saved(key, saved, began))
+    }
+
+    fn read_signals(&self) -> Done<()> {
+        let signals = Signals { memory: self.host.memory(), kernel: self.host.kernel_signals() };
+        self.locked(|owner| owner.note_signals(signals))
+    }
+
+    fn with_state_dir<T>(&self, act: impl FnOnce(&mut StateDir<H>) -> T) -> Option<(T, Done<()>)> {
+        let mut state_dir = lock(self.state_dir.as_ref()?);
+        let answer = act(&mut state_dir);
+        Some((answer, self.locked(|owner| owner.note_state_dir(state_dir.problem()))))
+    }
+
+    fn send_courier(&self, has_notes: bool) {
+        if has_notes && self.outbox.engage_courier() {
+            (self.courier)(self.outbox.clone());
+        }
+    }
+
+    fn lock_if_quick(&self) -> Option<MutexGuard<'_, Owner<H>>> {
+        for _ in 0..YIELDS {
+            match self.owner.try_lock() {
+                Ok(owner) => return Some(owner),
+                Err(TryLockError::Poisoned(poisoned)) => return Some(poisoned.into_inner()),
+                Err(TryLockError::WouldBlock) => thread::yield_now(),
+            }
+        }
+        None
+    }
+
+    fn locked<T>(&self, act: impl FnOnce(&mut Owner<H>) -> T) -> Done<T> {
+        self.finish(lock(&self.owner), act)
+    }
+
+    fn finish<T>(
+        &self,
+        mut owner: MutexGuard<'_, Owner<H>>,
+        act: impl FnOnce(&mut Owner<H>) -> T,
+    ) -> Done<T> {
+        let answer = act(&mut owner);
+        let effects = owner.take_effects();
+        let has_notes = !effects.notes.0.is_empty();
+        self.outbox.add(effects.notes);
+        self.is_closed.store(owner.is_closed(), Ordering::Relaxed);
+        if effects.has_new_pause {
+            self.pause.set(owner.own_pause());
+        }
+        if !effects.state_changes.is_empty() {
+            lock(&self.state_changes).extend(effects.state_changes);
+        }
+        // Whoever is woken wants the lock first thing.
+        drop(owner);
+        effects.wakers.into_iter().for_each(Waker::wake);
+        if effects.wakes_keeper {
+            self.host.wake_keeper();
+        }
+        Done { answer, errands: effects.errands, has_notes }
+    }
+}

@@ -1,0 +1,159 @@
+//! A gate's settings: what the program asked for, checked, and overridden by the environment.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use spawngate_protocol::{Budget, Mode, OnLedgerError};
+use spawngate_system::{Host, Location};
+
+use crate::arguments::{LIMIT, MODE, POOL};
+use crate::error::Error;
+use crate::log::Notes;
+use crate::messages::shortened;
+
+pub const DEFAULT_LIMIT: u32 = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PressureSource {
+    None,
+    /// The machine's signals and the growth breaker.
+    Sensors,
+    /// The program's own callable, which only a requesting thread may call.
+    Caller,
+}
+
+/// What the program asked for.
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub pool: String,
+    pub limit: Option<u32>,
+    /// With no cap set, keep to the lowest that the pool's live gates publish.
+    pub borrows_limit: bool,
+    pub budget: Budget,
+    pub mode: Mode,
+    pub name: String,
+    pub directory: Option<PathBuf>,
+    pub refresh: Duration,
+    pub stale_after: Option<Duration>,
+    pub on_ledger_error: OnLedgerError,
+    pub pressure: PressureSource,
+    pub state_dir: Option<PathBuf>,
+    /// Join Orca's own pool, and write a plain entry.
+    pub orca: bool,
+}
+
+impl Options {
+    pub fn new(pool: &str) -> Self {
+        Self {
+            pool: pool.into(),
+            limit: None,
+            borrows_limit: false,
+            budget: Budget::default(),
+            mode: Mode::Enforce,
+            name: String::new(),
+            directory: None,
+            refresh: Duration::from_secs(60),
+            stale_after: Some(Duration::from_secs(300)),
+            on_ledger_error: OnLedgerError::Local,
+            pressure: PressureSource::Sensors,
+            state_dir: None,
+            orca: false,
+        }
+    }
+
+    /// The variable that overrides every other cap.
+    pub fn limit_variable(&self) -> String {
+        if self.orca {
+            return "ORCA_DAEMON_MAX_HOST_TERMINALS".into();
+        }
+        format!("SPAWNGATE_MAX_{}", self.pool.to_ascii_uppercase().replace('-', "_"))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// As asked for, but with the environment's mode and absolute paths.
+    pub options: Options,
+    pub location: Location,
+    /// The cap from the environment, which wins over every other.
+    pub forced_limit: Option<u32>,
+    /// Where the environment says that an operator's caps and pauses are saved.
+    pub saved_root: Option<PathBuf>,
+}
+
+impl Settings {
+    /// It reads the environment, and no file.
+    pub fn resolve(host: &impl Host, mut options: Options, notes: &mut Notes) -> Result<Self, Error> {
+        if (POOL.parse)(&options.pool).is_none() {
+            return Err(POOL.mistake(format!("{:?}", shortened(&options.pool))).into());
+        }
+        if options.stale_after.is_some_and(|stale_after| stale_after <= options.refresh) {
+            return Err(Error::StaleBeforeRefresh(options.refresh.as_secs_f64()));
+        }
+        let mut variables = Variables { host, notes };
+        let mode = variables
+            .read("SPAWNGATE_MODE", "enforce or observe", |it| (MODE.parse)(&it.to_ascii_lowercase()));
+        options.mode = mode.unwrap_or(options.mode);
+        options.directory = options.directory.map(|path| absolute(host, "directory", &path)).transpose()?;
+        options.state_dir = options.state_dir.map(|path| absolute(host, "state_dir", &path)).transpose()?;
+        let forced_limit = variables
+            .read(&options.limit_variable(), LIMIT.accepts, |text| (LIMIT.parse)(&text.parse().ok()?));
+        let from_environment = || if options.orca { None } else { variables.path("SPAWNGATE_DIR") };
+        let location = match options.directory.clone().or_else(from_environment) {
+            Some(base) => Location { base, chosen: true, folder: options.pool.clone() },
+            None => default_location(host, &options),
+        };
+        Ok(Self { options, location, forced_limit, saved_root: variables.path("SPAWNGATE_SAVED_DIR") })
+    }
+
+    /// A daemon that has dropped its privileges belongs in the default directory of the user that it is now.
+    pub(crate) fn follow_user(&mut self, host: &impl Host) {
+        if !self.location.chosen {
+            self.location = default_location(host, &self.options);
+        }
+    }
+}
+
+fn default_location(host: &impl Host, options: &Options) -> Location {
+    if options.orca {
+        return host.orca_location();
+    }
+    Location { base: host.default_base(), chosen: false, folder: options.pool.clone() }
+}
+
+struct Variables<'a, H> {
+    host: &'a H,
+    notes: &'a mut Notes,
+}
+
+impl<H: Host> Variables<'_, H> {
+    /// A variable that is unset or blank is absent. One that is not valid is ignored with a warning.
+    fn read<T>(&mut self, name: &str, accepts: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let raw = self.host.variable(name)?;
+        if raw.to_str().is_some_and(|text| text.trim().is_empty()) {
+            return None;
+        }
+        let value = raw.to_str().and_then(|text| parse(text.trim()));
+        if value.is_none() {
+            let found = shortened(&raw.to_string_lossy());
+            self.notes.warn(format!("ignoring {name}={found:?}: it must be {accepts}"));
+        }
+        value
+    }
+
+    fn path(&mut self, name: &'static str) -> Option<PathBuf> {
+        let host = self.host;
+        // Unit files and .env files keep quotes that a shell would drop, which would make the path a relative one.
+        self.read(name, "a directory's path, without quotes", |text| {
+            absolute(host, name, Path::new(text)).ok().filter(|_| !text.starts_with(['"', '\'']))
+        })
+    }
+}
+
+/// Fixed now, so that a daemon that changes its working directory stays in its pool.
+fn absolute(host: &impl Host, name: &'static str, path: &Path) -> Result<PathBuf, Error> {
+    if path.as_os_str().as_encoded_bytes().contains(&0) {
+        return Err(Error::NulInPath(name));
+    }
+    host.absolute(path).map_err(|error| Error::NoPath { name, cause: error.to_string() })
+}

@@ -1,0 +1,154 @@
+//! Making a status out of the entries.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use spawngate_protocol::{Bucket, Budget, Instant, Member, Now, PoolPause, State, Usage, counted_twice};
+use spawngate_system::{Fault, Location};
+
+use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, Status, WaiterStatus};
+use crate::problem::Problem;
+
+const HOLDERS_NAMED: usize = 3;
+
+pub fn largest_holders(mut members: Vec<Member<'_>>, now: Instant) -> Vec<Holder> {
+    members.retain(|member| member.entry.header.usage.in_use > 0);
+    members.sort_by_key(|member| (Reverse(member.entry.header.usage.in_use), member.id.pid()));
+    let holder = |Member { id, state, entry }| Holder {
+        name: entry.header.name.clone(),
+        pid: id.pid(),
+        state,
+        in_use: entry.header.usage.in_use,
+        oldest_age: entry.header.oldest.map(|since| now.since(since).as_secs_f64()),
+    };
+    members.into_iter().take(HOLDERS_NAMED).map(holder).collect()
+}
+
+/// Everything that a status is made from.
+pub struct StatusSource<'a> {
+    pub pool: &'a str,
+    pub location: &'a Location,
+    pub members: Vec<Member<'a>>,
+    pub scope: u32,
+    pub limit: u32,
+    pub has_saved_limit: bool,
+    pub budget: Budget,
+    pub owed: u64,
+    pub pool_pause: PoolPause,
+    pub fault: Option<&'a Fault>,
+    pub problems: Vec<Problem>,
+    pub now: Now,
+}
+
+impl StatusSource<'_> {
+    pub fn describe(mut self) -> Status {
+        let doubles: BTreeSet<_> = counted_twice(&self.members, self.scope).into_iter().collect();
+        let (mut owners, mut usage) = (Vec::new(), Usage::default());
+        for (position, member) in self.members.iter().enumerate() {
+            let (owner, counted) = self.describe_owner(member, |slot| doubles.contains(&(position, slot)));
+            usage = usage + counted;
+            owners.extend(Some(owner).filter(|owner| owner.state != State::Gone || owner.in_use > 0));
+        }
+        owners.sort_by_key(|owner| (Reverse(owner.in_use), owner.pid));
+        let mut problems: Vec<_> = self.fault.cloned().map(Problem::LedgerUnusable).into_iter().collect();
+        problems.append(&mut self.problems);
+        problems.extend(self.disagreement());
+        Status {
+            pool: self.pool.into(),
+            directory: self.location.path().to_string_lossy().into_owned(),
+            limit: self.limit,
+            in_use: usage.in_use,
+            waiting: owners.iter().fold(0, |sum, owner| owner.waiting.saturating_add(sum)),
+            shared: self.fault.is_none(),
+            problems,
+            owners,
+            budget: BudgetStatus {
+                limits: self.budget,
+                live_in_use: usage.automatic,
+                starting_in_use: usage.starting,
+                tokens: Bucket::of(&self.budget).tokens(self.owed),
+            },
+            pauses: self.pauses(),
+            paused: None,
+            pressure: None,
+            counters: None,
+        }
+    }
+
+    fn describe_owner(&self, member: &Member<'_>, is_double: impl Fn(usize) -> bool) -> (OwnerStatus, Usage) {
+        let header = &member.entry.header;
+        let age = |since: Instant| self.now.instant.since(since).as_secs_f64();
+        let (mut usage, mut slots) = (header.usage, Vec::new());
+        for (position, slot) in member.entry.slots().iter().enumerate() {
+            if is_double(position) {
+                usage = usage - slot.usage();
+                continue;
+            }
+            slots.push(SlotStatus {
+                label: slot.label.clone(),
+                weight: slot.weight,
+                charge: slot.charge,
+                starting: slot.starting.is_some(),
+                pid: slot.child.map(|child| child.pid),
+                orphan: member.state == State::Gone,
+                age: age(slot.since),
+            });
+        }
+        let waiters = header.waiters.iter();
+        let owner = OwnerStatus {
+            name: header.name.clone(),
+            pid: member.id.pid(),
+            state: member.state,
+            in_use: usage.in_use,
+            waiting: header.waiting,
+            limit: header.limit,
+            mode: header.limit.map(|_| if header.observe { "observe" } else { "enforce" }),
+            slots,
+            waiters: waiters
+                .map(|waiter| WaiterStatus {
+                    weight: waiter.weight,
+                    charge: waiter.charge,
+                    age: age(waiter.since),
+                })
+                .collect(),
+        };
+        (owner, usage)
+    }
+
+    fn running(&self) -> impl Iterator<Item = &Member<'_>> {
+        self.members.iter().filter(|member| member.state != State::Gone)
+    }
+
+    fn pauses(&self) -> Vec<PauseStatus> {
+        let age = |since_ms: i64| self.now.unix_ms.saturating_sub(since_ms).max(0) as f64 / 1000.0;
+        let of_pool = self.pool_pause.since_unix_ms.map(|since| PauseStatus {
+            reason: "an operator paused the pool".into(),
+            age: age(since),
+            name: None,
+            pid: None,
+        });
+        let of_gates = self.running().filter_map(|member| {
+            let header = &member.entry.header;
+            let pause =
+                header.pause.as_ref().filter(|pause| pause.after_resume >= self.pool_pause.resumed)?;
+            Some(PauseStatus {
+                reason: pause.reason.clone(),
+                age: age(pause.since_unix_ms),
+                name: Some(header.name.clone()),
+                pid: Some(member.id.pid()),
+            })
+        });
+        of_pool.into_iter().chain(of_gates).collect()
+    }
+
+    fn disagreement(&self) -> Option<Problem> {
+        let headers =
+            self.running().map(|member| &member.entry.header).filter(|header| !header.borrows_limit);
+        // A gate that has never been asked has no thread. It takes up a saved cap at its first request.
+        let headers =
+            headers.filter(|header| !self.has_saved_limit || header.usage.in_use > 0 || header.waiting > 0);
+        let limits: BTreeSet<_> = headers.filter_map(|header| header.limit).collect();
+        let (lowest, highest) = (*limits.first()?, *limits.last()?);
+        (lowest != highest).then_some(Problem::LimitsDisagree { lowest, highest })
+    }
+}

@@ -1,0 +1,78 @@
+//! One stored file, which is replaced in one step.
+
+use std::ffi::OsStr;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use spawngate_protocol::{MAX_STORED, OwnerId, decode_stored, encode_stored, new_stem, scope};
+use spawngate_system::{Fault, FileKind, Host};
+
+/// The ending of a file that is still being written. The rest of its name is its writer's.
+const DRAFT: &str = ".spawngate.tmp";
+/// The writer of a draft this old is gone, even if its pid means nothing here.
+const DRAFTED_WITHIN: Duration = Duration::from_secs(60);
+
+/// `None` if there is no such file.
+pub fn read<T: DeserializeOwned>(host: &impl Host, path: &Path) -> Result<Option<T>, Fault> {
+    match host.read_file(path, MAX_STORED) {
+        Ok(bytes) => decode_stored(&bytes).map(Some).map_err(|error| Fault::invalid(error, path)),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
+        Err(error) => Err(Fault::io(&error, path)),
+    }
+}
+
+pub fn write(host: &impl Host, path: &Path, content: &impl Serialize) -> Result<(), Fault> {
+    host.write_file(path, &new_draft(host, path), &encode(path, content)?)
+}
+
+pub fn write_locked<H: Host>(host: &H, path: &Path, content: &impl Serialize) -> Result<H::Locked, Fault> {
+    host.write_locked_file(path, &new_draft(host, path), &encode(path, content)?)
+}
+
+pub fn remove(host: &impl Host, path: &Path) -> Result<(), Fault> {
+    match host.remove_file(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(Fault::io(&error, path)),
+        _ => Ok(()),
+    }
+}
+
+/// The regular files in `folder` whose names `parse` accepts. A folder that is missing has none.
+pub fn list<T>(
+    host: &impl Host,
+    folder: &Path,
+    parse: impl Fn(&OsStr) -> Option<T>,
+) -> Result<Vec<(PathBuf, T)>, Fault> {
+    let listing = match host.list_folder(folder) {
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(Fault::io(&error, folder)),
+        listing => listing.unwrap_or_default(),
+    };
+    let files = listing.into_iter().filter(|(_, kind)| *kind == FileKind::Regular);
+    Ok(files.filter_map(|(name, _)| parse(&name).map(|parsed| (folder.join(name), parsed))).collect())
+}
+
+/// Removes what writers that were killed have left. A draft that stays is harmless, so this cannot fail.
+pub fn sweep_drafts(host: &impl Host, folder: &Path) {
+    let writer = |name: &OsStr| OwnerId::of_gate(name.to_str()?.strip_suffix(DRAFT)?);
+    for (path, id) in list(host, folder, writer).unwrap_or_default() {
+        let is_left = match id {
+            OwnerId::Gate { process, .. } if id.is_in(scope(host.identity())) => host.find(process).is_none(),
+            _ => host.file_age(&path).is_some_and(|age| age > DRAFTED_WITHIN),
+        };
+        if is_left {
+            let _ = host.remove_file(&path);
+        }
+    }
+}
+
+fn new_draft(host: &impl Host, path: &Path) -> PathBuf {
+    let folder = path.parent().unwrap_or(path);
+    sweep_drafts(host, folder);
+    folder.join(new_stem(host.identity(), host.nonce()) + DRAFT)
+}
+
+fn encode(path: &Path, content: &impl Serialize) -> Result<Vec<u8>, Fault> {
+    encode_stored(content).map_err(|error| Fault::invalid(error, path))
+}

@@ -1,0 +1,112 @@
+//! The runtime that ships, in one simulated process: a gate, its keeper and its requests' wakers.
+
+use std::ops::Deref;
+use std::sync::{Arc, Mutex};
+use std::task::Wake;
+use std::time::Duration;
+
+use spawngate::{Blocking, Error, Gate, Keeper, Notes, Options, Origin, Outcome, PendingRequest, Settings};
+use spawngate_protocol::RequestOptions;
+use spawngate_system::{Clock, Events, lock};
+
+use crate::host::Simulated;
+
+pub const CHANGE: Events = Events { change: true, exit: false, watches_lost: false };
+
+pub struct Daemon {
+    gate: Gate<Simulated>,
+    woken: Arc<Mutex<Vec<u64>>>,
+    tickets: Mutex<u64>,
+}
+
+pub struct Request {
+    pub ticket: u64,
+    pub pending: PendingRequest,
+}
+
+#[derive(Default)]
+pub struct Tended {
+    /// The tickets of the requests that have been woken since the last turn.
+    pub wake: Vec<u64>,
+    /// `None` if no keeper runs.
+    pub again_in: Option<Duration>,
+    pub debounce: Duration,
+}
+
+struct Note(u64, Arc<Mutex<Vec<u64>>>);
+
+impl Wake for Note {
+    fn wake(self: Arc<Self>) {
+        lock(&self.1).push(self.0);
+    }
+}
+
+pub fn settings(host: &Simulated, options: Options) -> Settings {
+    Settings::resolve(host, options, &mut Notes::default()).expect("valid options")
+}
+
+impl Daemon {
+    pub fn join(host: &Simulated, options: Options) -> Self {
+        let joined = Gate::join(&Keeper::new(host.clone()), &settings(host, options), Origin::New, |_| ());
+        Self {
+            gate: joined.expect("the only gate of its process"),
+            woken: Arc::default(),
+            tickets: Mutex::default(),
+        }
+    }
+
+    pub fn request(&self, options: RequestOptions, label: Option<String>) -> Request {
+        let ticket = *lock(&self.tickets) + 1;
+        *lock(&self.tickets) = ticket;
+        let request = spawngate_protocol::Request { options, since: self.host().instant() };
+        let waker = Arc::new(Note(ticket, self.woken.clone())).into();
+        Request { ticket, pending: self.gate.request(request, label, waker) }
+    }
+
+    pub fn attempt(&self, request: &mut Request) -> Result<Outcome, Error> {
+        self.gate.attempt(&Blocking, &mut request.pending, None)
+    }
+
+    /// Attempts again at once after each lost race.
+    pub fn settle(&self, request: &mut Request) -> Result<Outcome, Error> {
+        let mut outcomes = (0..64).map(|_| self.attempt(request));
+        outcomes.find(|outcome| !matches!(outcome, Ok(Outcome::Retry(_)))).expect("an end to the retries")
+    }
+
+    pub fn abort(&self, request: &mut Request) {
+        self.gate.abort(&Blocking, &mut request.pending);
+    }
+
+    /// One turn of the keeper, without the jobs that it starts.
+    pub fn turn(&self, events: Events) -> Tended {
+        let sleep = self.host().turn_keeper(events);
+        let (again_in, debounce) =
+            (sleep.map(|it| it.longest), sleep.map(|it| it.debounce).unwrap_or_default());
+        Tended { wake: std::mem::take(&mut lock(&self.woken)), again_in, debounce }
+    }
+
+    pub fn run_jobs(&self) {
+        self.host().take_jobs().into_iter().for_each(|job| job());
+    }
+
+    pub fn tend(&self, events: Events) -> Tended {
+        let tended = self.turn(events);
+        self.run_jobs();
+        tended
+    }
+}
+
+impl Deref for Daemon {
+    type Target = Gate<Simulated>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.gate
+    }
+}
+
+impl Drop for Daemon {
+    /// A job holds its gate, whose host holds the job.
+    fn drop(&mut self) {
+        self.host().take_jobs();
+    }
+}

@@ -1,0 +1,240 @@
+//! What is explored, and the evidence that the explorer can fail.
+
+use spawngate_protocol::Budget;
+
+use super::script::Act::{self, *};
+use super::script::{Case, UNBOUNDED};
+use super::{Explored, explore};
+use crate::host::Flaw;
+use crate::witness::{Rule, Terms, Violation};
+
+type Script = &'static [Act];
+
+const ASKS: Script = &[Join, Race, Ask(1)];
+const RESTORES: Script = &[Join, Race, Restore];
+const LIVES: Script = &[Join, Ask(1), Close];
+const ROOMY: Budget = Budget { live: 8, starting: 8, rate: 1.0, burst: 8 };
+
+/// With one crash and any number of torn listings.
+fn case(name: &'static str, limit: u32, grants: u32, scripts: &[Script]) -> Case {
+    Case {
+        name,
+        terms: Terms { budget: ROOMY, ..Terms::cap(limit) },
+        scripts: scripts.into(),
+        apart: false,
+        plain: false,
+        grants,
+        crashes: 1,
+        torn: UNBOUNDED,
+        exits: 0,
+        ticks: &[],
+        attempts: 1,
+        flaw: None,
+    }
+}
+
+fn paced(name: &'static str, budget: Budget, scripts: &[Script]) -> Case {
+    Case { terms: Terms { budget, ..Terms::cap(8) }, ..case(name, 8, 1, scripts) }
+}
+
+fn bounded(crashes: u8, torn: u8, case: Case) -> Case {
+    Case { crashes, torn, ..case }
+}
+
+fn last_slot(owners: usize) -> Case {
+    case("the last slot", 1, 1, &vec![ASKS; owners])
+}
+
+fn two_slots() -> Case {
+    case("the last two slots", 2, 2, &[ASKS; 3])
+}
+
+fn last_start(owners: usize) -> Case {
+    paced("the last start", Budget { starting: 1, ..ROOMY }, &vec![RESTORES; owners])
+}
+
+fn last_live(owners: usize) -> Case {
+    paced(
+        "the last live restore",
+        Budget { live: 1, ..ROOMY },
+        &vec![&[Join, Race, Restore, Started] as Script; owners],
+    )
+}
+
+fn last_token(owners: usize) -> Case {
+    paced("the last token", Budget { burst: 1, ..ROOMY }, &vec![RESTORES; owners])
+}
+
+fn two_tokens(owners: usize) -> Case {
+    // One grant may be all: a winner's debt can include the token of a racer that then withdrew.
+    paced("the last two tokens", Budget { burst: 2, ..ROOMY }, &vec![RESTORES; owners])
+}
+
+fn newcomer() -> Case {
+    case("a newcomer beside a holder that rewrites", 1, 1, &[&[Join, Race, Ask(1), Started], &[Join, Ask(1)]])
+}
+
+/// The first gate has never seen the second, so only a listing can tell it of that entry.
+fn lost_marker() -> Case {
+    case("a gate puts back its marker", 1, 1, &[ASKS, &[Join, LoseMarker, Race, Ask(1), Started]])
+}
+
+fn handover() -> Case {
+    case("a release and two requests", 1, 2, &[&[Join, Ask(1), Race, Release, Ask(1)], ASKS])
+}
+
+fn tying() -> Case {
+    let scripts: [Script; 2] = [&[Join, Ask(1), Race, Tie], &[Join, Race, Ask(1), Ask(1)]];
+    Case { exits: 1, ..case("a holder ties a child", 1, 1, &scripts) }
+}
+
+fn closing() -> Case {
+    let scripts: [Script; 2] = [&[Join, Ask(1), Race, Tie, Close], &[Join, Ask(1), Status, Close]];
+    Case { exits: 1, ..case("a gate closes and its child runs on", 1, 1, &scripts) }
+}
+
+fn lives() -> Case {
+    case("two whole lives", 1, 1, &[LIVES; 2])
+}
+
+fn reaping() -> Case {
+    Case {
+        exits: 1,
+        ..case("two readers and a dying holder", 1, 1, &[&[Join, Ask(1), Race, Tie, Die], ASKS, ASKS])
+    }
+}
+
+fn dead_holder() -> Case {
+    case("two reap a dead holder", 1, 2, &[ASKS, ASKS, &[Join, Ask(1), Die, Race]])
+}
+
+fn adoption() -> Case {
+    let scripts: [Script; 3] = [
+        &[Join, Ask(1), Tie, Race, Die],
+        &[Join, Race, Adopt(0), Close],
+        &[Join, Race, Status, Ask(1), Ask(1)],
+    ];
+    Case { exits: 1, ..case("an orphan is adopted", 2, 2, &scripts) }
+}
+
+fn debt(ticks: &'static [u64], first: Script) -> Case {
+    let scripts = [first, &[Join, Race, Restore, Restore]];
+    Case { ticks, ..paced("a debt outlasts its gate", Budget { burst: 1, ..ROOMY }, &scripts) }
+}
+
+fn quick() -> Vec<Case> {
+    vec![
+        Case { attempts: 2, ..last_slot(2) },
+        Case { apart: true, ..last_slot(2) },
+        case("unequal weights", 2, 1, &[&[Join, Race, Ask(2)], ASKS]),
+        last_start(2),
+        last_live(2),
+        last_token(2),
+        Case { attempts: 2, ..two_tokens(2) },
+        newcomer(),
+        lost_marker(),
+        handover(),
+        tying(),
+        bounded(1, 0, closing()),
+        bounded(1, 0, lives()),
+        bounded(1, 0, Case { plain: true, ..lives() }),
+        bounded(0, 0, debt(&[1100], &[Join, Race, Restore, Close])),
+        bounded(0, 0, debt(&[995, 10, 990], &[Join, Restore, Close, Race])),
+        bounded(1, 0, last_slot(3)),
+        bounded(1, 0, two_slots()),
+        bounded(0, 0, last_start(3)),
+        bounded(0, 0, last_live(3)),
+        bounded(0, 0, last_token(3)),
+        dead_holder(),
+        bounded(0, 0, reaping()),
+        bounded(0, 0, adoption()),
+    ]
+}
+
+fn deep() -> Vec<Case> {
+    vec![
+        bounded(2, UNBOUNDED, Case { attempts: 3, ..last_slot(2) }),
+        bounded(2, UNBOUNDED, Case { apart: true, ..lives() }),
+        bounded(2, UNBOUNDED, lives()),
+        closing(),
+        Case { apart: true, exits: 0, ..closing() },
+        debt(&[1100], &[Join, Race, Restore, Close]),
+        bounded(3, 0, last_slot(3)),
+        bounded(1, 2, last_slot(3)),
+        two_slots(),
+        bounded(1, 1, last_start(3)),
+        bounded(1, 0, last_live(3)),
+        bounded(1, 1, last_token(3)),
+        bounded(0, 0, two_tokens(3)),
+        Case { apart: true, ..dead_holder() },
+        reaping(),
+        adoption(),
+    ]
+}
+
+fn keeps_every_rule(cases: impl IntoIterator<Item = Case>) {
+    for case in cases {
+        match explore(&case) {
+            Ok(Explored { states, schedules }) => {
+                println!("{states:>9} states {schedules:>8.1e} schedules: {case}")
+            }
+            Err(Violation { rule, story }) => panic!("{case}\n{story}\n{rule:?} is broken"),
+        }
+    }
+}
+
+#[test]
+fn every_schedule_of_two_owners_keeps_every_rule() {
+    keeps_every_rule(quick().into_iter().filter(|case| case.scripts.len() == 2));
+}
+
+#[test]
+fn every_schedule_of_three_owners_keeps_every_rule() {
+    keeps_every_rule(quick().into_iter().filter(|case| case.scripts.len() == 3));
+}
+
+#[test]
+#[ignore = "make proof"]
+fn proof() {
+    keeps_every_rule(quick().into_iter().chain(deep()));
+}
+
+fn broken(rule: Rule, flaw: Option<Flaw>, case: Case) -> Option<Rule> {
+    Some(explore(&Case { flaw, terms: Terms { only: Some(rule), ..case.terms }, ..case }).err()?.rule)
+}
+
+/// Without the flaw, each of these cases is among those that keep every rule.
+fn breaks(rule: Rule, flaw: Option<Flaw>, case: Case) {
+    assert_eq!(broken(rule, flaw, case), Some(rule), "{flaw:?}");
+}
+
+#[test]
+fn reading_before_writing_breaks_every_limit() {
+    let flaw = Some(Flaw::ReadBeforeWrite);
+    breaks(Rule::Cap, flaw, last_slot(2));
+    breaks(Rule::Starting, flaw, last_start(2));
+    breaks(Rule::Live, flaw, last_live(2));
+    breaks(Rule::Rate, flaw, last_token(2));
+}
+
+#[test]
+fn without_markers_a_torn_listing_breaks_the_cap() {
+    breaks(Rule::Cap, Some(Flaw::NoMarker), newcomer());
+    assert_eq!(broken(Rule::Cap, Some(Flaw::NoMarker), Case { torn: 0, ..newcomer() }), None);
+    // Plain entries have none, which is why they are not safe on btrfs.
+    breaks(Rule::Cap, None, Case { plain: true, ..newcomer() });
+}
+
+#[test]
+fn without_pins_a_reused_inode_breaks_the_cap() {
+    breaks(Rule::Cap, Some(Flaw::NoPin), last_slot(2));
+}
+
+#[test]
+fn every_other_rule_can_fail() {
+    breaks(Rule::NoLiveOwnerIsReaped, Some(Flaw::FalseDeaths), last_slot(2));
+    breaks(Rule::NoOrphanIsForgotten, Some(Flaw::Unseen("child")), tying());
+    breaks(Rule::StatusIsExact, Some(Flaw::Unseen("adopted")), adoption());
+    breaks(Rule::FreeSlotIsTaken, Some(Flaw::NoDeaths), dead_holder());
+    breaks(Rule::NothingIsLeft, Some(Flaw::NoRemoval), lives());
+}

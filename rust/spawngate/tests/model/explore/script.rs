@@ -1,0 +1,183 @@
+//! A case: a few programs, and the bounds within which every schedule of them is tried.
+
+use std::fmt;
+use std::time::Duration;
+
+use spawngate::{Blocking, Error, Options, Outcome, SlotId, Tie};
+use spawngate_protocol::{Intent, OnLedgerError, RequestOptions};
+use spawngate_system::Clock;
+
+use crate::daemon::Daemon;
+use crate::host::{Flaw, Simulated};
+use crate::machine::Who;
+use crate::witness::{Event, Load, Terms};
+
+pub const UNBOUNDED: u8 = u8::MAX;
+
+/// Acts on a slot concern the one that was granted last, and are skipped if the request was refused.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Act {
+    Join,
+    /// An interactive request of this weight, which does not wait.
+    Ask(u32),
+    /// A deferrable one.
+    Restore,
+    Started,
+    /// To the child of this owner, of which each has one.
+    Tie,
+    /// The child of that owner.
+    Adopt(Who),
+    Release,
+    Status,
+    /// A cleaner removes the gate's marker.
+    LoseMarker,
+    Close,
+    /// The process is killed here in every schedule.
+    Die,
+    /// What comes before this runs first, one owner after another. Without it, that is nothing.
+    Race,
+}
+
+#[derive(Clone)]
+pub struct Case {
+    pub name: &'static str,
+    pub terms: Terms,
+    pub scripts: Vec<&'static [Act]>,
+    /// Whether each owner has a pid namespace of its own.
+    pub apart: bool,
+    /// Whether the gates write plain entries.
+    pub plain: bool,
+    /// The fewest grants that any schedule may end with, less one for each crash.
+    pub grants: u32,
+    /// How many owners may be killed, each before any step or after its last.
+    pub crashes: u8,
+    /// How many listings may differ from the directory as it is at their end.
+    pub torn: u8,
+    /// How many children may end, each at any step.
+    pub exits: u8,
+    /// The clock stands still, but may jump by these milliseconds in turn, each at any step.
+    pub ticks: &'static [u64],
+    /// How many attempts of one request race. An owner that needs more goes on when the others have finished.
+    pub attempts: u8,
+    pub flaw: Option<Flaw>,
+}
+
+/// Where a script waits for the explorer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Cue {
+    Race,
+    Die,
+    Alone,
+    End,
+}
+
+impl Case {
+    pub fn child_of(&self, owner: Who) -> Who {
+        self.scripts.len() + owner
+    }
+
+    /// `pids` are those of all processes.
+    pub fn perform(&self, host: &Simulated, pids: &[u32], cue: impl Fn(Cue)) {
+        let script = self.scripts[host.who];
+        if !script.contains(&Act::Race) {
+            cue(Cue::Race);
+        }
+        let (mut gate, mut held) = (None, None);
+        for (position, act) in script.iter().enumerate() {
+            match (*act, &gate, held) {
+                (Act::Race, ..) => cue(Cue::Race),
+                (Act::Die, ..) => cue(Cue::Die),
+                (Act::Join, ..) => {
+                    let options = Options {
+                        orca: self.plain,
+                        on_ledger_error: OnLedgerError::Raise,
+                        ..self.terms.options()
+                    };
+                    gate = Some(Daemon::join(host, options));
+                }
+                (_, None, _) => panic!("{act:?} comes before Join"),
+                (Act::Ask(weight), Some(gate), _) => {
+                    held = self.ask(gate, position as u64, weight, false, &cue)
+                }
+                (Act::Restore, Some(gate), _) => held = self.ask(gate, position as u64, 1, true, &cue),
+                (Act::Adopt(owner), Some(gate), _) => {
+                    _ = gate.adopt(pids[self.child_of(owner)]).expect("open")
+                }
+                (Act::LoseMarker, ..) => host.remove_own_marker(),
+                (Act::Status, Some(gate), _) => _ = gate.status(),
+                (Act::Close, Some(gate), _) => {
+                    host.tell(Event::Closing);
+                    gate.close();
+                }
+                (Act::Started | Act::Tie | Act::Release, _, None) => {}
+                (Act::Started, Some(gate), Some((slot, id))) => {
+                    host.tell(Event::Started { slot, at: Default::default() });
+                    gate.started(&Blocking, id);
+                }
+                (Act::Tie, Some(gate), Some((slot, id))) => {
+                    let child = self.child_of(host.who);
+                    host.tell(Event::Started { slot, at: Default::default() });
+                    host.tell(Event::Tying { slot, child });
+                    gate.tie(&Blocking, id, pids[child], Tie::default()).expect("an untied slot");
+                    host.tell(Event::Tied { slot });
+                }
+                (Act::Release, Some(gate), Some((slot, id))) => {
+                    host.tell(Event::Released { slot });
+                    gate.release(&Blocking, id);
+                }
+            }
+        }
+        cue(Cue::End);
+    }
+
+    fn ask(
+        &self,
+        gate: &Daemon,
+        slot: u64,
+        weight: u32,
+        automatic: bool,
+        cue: impl Fn(Cue),
+    ) -> Option<(u64, SlotId)> {
+        let intent = automatic.then_some(Intent::AutomaticRestore);
+        let mut request = gate.request(
+            RequestOptions { intent, weight, timeout: Some(Duration::ZERO), ..RequestOptions::default() },
+            None,
+        );
+        for attempt in 0..UNBOUNDED {
+            if attempt == self.attempts {
+                cue(Cue::Alone);
+            }
+            let asked = gate.host().instant();
+            match gate.attempt(&mut request) {
+                Ok(Outcome::Granted(id)) => {
+                    gate.host().tell(Event::Granted { slot, load: Load::of_start(weight, automatic), asked });
+                    return Some((slot, id));
+                }
+                Err(Error::Refused(_)) => return None,
+                Ok(Outcome::Retry(_)) => {}
+                other => panic!("{other:?} for a request that does not wait"),
+            }
+        }
+        panic!("a request is retried for ever");
+    }
+}
+
+impl fmt::Display for Case {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, scripts, crashes, torn, exits, ticks, attempts, .. } = self;
+        let torn = if *torn == UNBOUNDED { "any".into() } else { torn.to_string() };
+        write!(
+            out,
+            "{name} (owners {}, crashes {crashes}, torn listings {torn}, attempts {attempts}",
+            scripts.len()
+        )?;
+        let extras = [
+            (*exits > 0, format!("exits {exits}")),
+            (!ticks.is_empty(), format!("clock jumps {}", ticks.len())),
+            (self.apart, "a namespace each".into()),
+            (self.plain, "plain entries".into()),
+        ];
+        extras.iter().filter(|(applies, _)| *applies).try_for_each(|(_, extra)| write!(out, ", {extra}"))?;
+        out.write_str(")")
+    }
+}

@@ -1,0 +1,143 @@
+//! An open ledger on the simulated machine.
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, Mutex};
+
+use spawngate_protocol::Lock;
+use spawngate_system::{Directory, Version, lock};
+
+use super::port::{Flaw, Port, SHORTAGE, error_of};
+use crate::machine::{Listed, Op, Reply, Text};
+
+const MARKER: &str = ".mark";
+
+type Pin = Arc<()>;
+
+pub struct Folder {
+    port: Arc<dyn Port>,
+    flaw: Option<Flaw>,
+    /// The inode number last read under each name, and its pin. Every later file under that name has the same
+    /// number unless the pin is still held, which is the worst that a file system could do.
+    numbers: RefCell<BTreeMap<Vec<u8>, (u64, Pin)>>,
+    early: Cell<Option<Vec<Listed>>>,
+    marker: Arc<Mutex<String>>,
+}
+
+pub struct Marker(Arc<dyn Port>, Text);
+
+impl Drop for Marker {
+    fn drop(&mut self) {
+        if !std::thread::panicking() {
+            self.0.call(Op::UnlockMarker(self.1.clone()));
+        }
+    }
+}
+
+impl Folder {
+    pub fn new(port: Arc<dyn Port>, flaw: Option<Flaw>, marker: Arc<Mutex<String>>) -> Self {
+        Self { port, flaw, numbers: RefCell::default(), early: Cell::default(), marker }
+    }
+
+    fn call(&self, op: Op) -> io::Result<Reply> {
+        match self.port.call(op) {
+            Reply::Failed(kind) => Err(error_of(kind)),
+            reply => Ok(reply),
+        }
+    }
+
+    fn listing(&self) -> io::Result<Vec<Listed>> {
+        self.call(Op::BeginListing)?;
+        let Reply::Listing(mut listed) = self.port.call(Op::EndListing) else { unreachable!() };
+        if self.flaw == Some(Flaw::NoMarker) {
+            let own = lock(&self.marker);
+            listed.retain(|(name, _)| {
+                !name.bytes().ends_with(MARKER.as_bytes()) || name.bytes() == own.as_bytes()
+            });
+        }
+        Ok(listed)
+    }
+}
+
+impl Directory for Folder {
+    type Spare = ();
+    type Pin = Pin;
+    type Marker = Marker;
+
+    fn is_current(&self) -> bool {
+        true
+    }
+
+    fn list(&mut self, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
+        for (name, is_last_read) in self.early.take().map_or_else(|| self.listing(), Ok)? {
+            let number = self.numbers.get_mut().get(name.bytes()).map_or(0, |(number, pin)| {
+                let is_pinned = Arc::strong_count(pin) > 1 && self.flaw != Some(Flaw::NoPin);
+                number + u64::from(is_pinned && !is_last_read)
+            });
+            if !visit(name.bytes(), number) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Pin>> {
+        let Reply::Content(mut content) = self.call(Op::Read(Text::of(name)))? else { unreachable!() };
+        if let Some(Flaw::Unseen(field)) = self.flaw {
+            content = Text::of(String::from_utf8_lossy(content.bytes()).replace(field, "unknown"));
+        }
+        into.clear();
+        into.extend(content.bytes().iter().take(most));
+        let mut numbers = self.numbers.borrow_mut();
+        let (number, pin) = numbers.entry(name.into()).or_default();
+        (*number, *pin) = (*number + u64::from(Arc::strong_count(pin) > 1), Arc::default());
+        Ok(Version { size: content.bytes().len() as u64, pinned: Some((*number, pin.clone())) })
+    }
+
+    fn is_shortage(os_error: Option<i32>) -> bool {
+        os_error == Some(SHORTAGE)
+    }
+
+    fn create(&self, name: &str) -> io::Result<()> {
+        self.call(Op::Create(Text::of(name))).map(drop)
+    }
+
+    fn publish(&self, (): (), bytes: &[u8], from: &str, to: &str) -> io::Result<()> {
+        if self.flaw == Some(Flaw::ReadBeforeWrite) {
+            self.early.set(Some(self.listing()?));
+        }
+        self.call(Op::Publish { from: Text::of(from), to: Text::of(to), content: Text::of(bytes) }).map(drop)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        if self.flaw == Some(Flaw::NoRemoval) && name.ends_with(MARKER) {
+            return Ok(());
+        }
+        self.call(Op::Remove(Text::of(name))).map(drop)
+    }
+
+    fn create_folder(&self, name: &str) -> io::Result<()> {
+        self.call(Op::CreateFolder(Text::of(name))).map(drop)
+    }
+
+    fn remove_folder(&self, name: &str) -> io::Result<()> {
+        self.remove(name)
+    }
+
+    fn hold_marker(&self, name: &str, held: &mut Option<Marker>) -> io::Result<()> {
+        *lock(&self.marker) = name.into();
+        // It may be there already, and one that was removed since is still locked through its descriptor.
+        match self.call(Op::CreateMarker(Text::of(name))) {
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
+            _ => {}
+        }
+        self.port.call(Op::LockMarker(Text::of(name)));
+        held.get_or_insert_with(|| Marker(self.port.clone(), Text::of(name)));
+        Ok(())
+    }
+
+    fn marker_lock(&self, name: &str) -> Lock {
+        self.port.call(Op::AskLock(Text::of(name))).lock()
+    }
+}

@@ -1,0 +1,263 @@
+//! One process on the simulated machine. Its threads run only when the test says so.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use spawngate_protocol::{Group, Identity, Instant, Lock, Now, Reading, Sighting};
+use spawngate_system::{
+    Clock, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes, Sensors,
+    Sleep, Storage, Threads, Turn, lock,
+};
+
+use super::folder::Folder;
+use super::port::{Call, Flaw, Port};
+use super::storage::Disk;
+use crate::machine::{Life, Machine, Op, Process, Reply, Text, Who};
+use crate::witness::Event;
+
+#[derive(Clone)]
+pub struct Simulated {
+    pub who: Who,
+    pub disk: Arc<Disk>,
+    port: Arc<dyn Port>,
+    identity: Arc<Identity>,
+    flaw: Option<Flaw>,
+    own: Arc<Own>,
+}
+
+#[derive(Default)]
+struct Own {
+    nonce: Mutex<u32>,
+    marker: Arc<Mutex<String>>,
+    keeper: Mutex<Option<Turn>>,
+    jobs: Mutex<Vec<Job>>,
+}
+
+impl Simulated {
+    pub fn new(port: Arc<dyn Port>, machine: &Machine, who: Who, flaw: Option<Flaw>) -> Self {
+        let Process { pid, namespace, .. } = machine.processes[who];
+        let process = spawngate_protocol::Process { pid, start: start_of(who) };
+        let identity = Identity { process, boot: format!("boot-{}", machine.boot), namespace }.into();
+        let own = Own { nonce: Mutex::new(who as u32), ..Own::default() }.into();
+        Self { who, disk: Arc::default(), port, identity, flaw, own }
+    }
+
+    pub fn tell(&self, event: Event) {
+        self.port.call(Op::Tell(event));
+    }
+
+    /// As a cleaner would.
+    pub fn remove_own_marker(&self) {
+        let name = Text::of(&*lock(&self.own.marker));
+        self.port.call(Op::Remove(name));
+    }
+
+    /// `None` if no keeper runs, or it has just ended.
+    pub fn turn_keeper(&self, events: Events) -> Option<Sleep> {
+        let mut turn = lock(&self.own.keeper).take()?;
+        let sleep = turn(events)?;
+        *lock(&self.own.keeper) = Some(turn);
+        Some(sleep)
+    }
+
+    pub fn has_jobs(&self) -> bool {
+        !lock(&self.own.jobs).is_empty()
+    }
+
+    pub fn take_jobs(&self) -> Vec<Job> {
+        std::mem::take(&mut lock(&self.own.jobs))
+    }
+
+    fn process(&self, op: Op) -> Option<Process> {
+        let Reply::Process(found) = self.port.call(op) else { return None };
+        found.filter(|found| self.flaw != Some(Flaw::FalseDeaths) || found.who == self.who)
+    }
+}
+
+fn start_of(who: Who) -> u64 {
+    who as u64 + 1
+}
+
+impl Host for Simulated {}
+
+impl Clock for Simulated {
+    fn now(&self) -> Now {
+        let Reply::Clock(instant, unix_ms) = self.port.call(Op::Clock) else { unreachable!() };
+        Now { instant, unix_ms }
+    }
+
+    fn instant(&self) -> Instant {
+        self.now().instant
+    }
+
+    fn unix_ms(&self) -> i64 {
+        self.now().unix_ms
+    }
+
+    fn nonce(&self) -> u32 {
+        let mut nonce = lock(&self.own.nonce);
+        *nonce = fastrand::Rng::with_seed((*nonce).into()).u32(..);
+        *nonce
+    }
+
+    fn sleep(&self, _: Duration) {
+        let _ = self.port.allow(Call::Sleep);
+    }
+}
+
+impl Processes for Simulated {
+    fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
+    fn inspect(&self, pid: u32) -> Option<Sighting> {
+        let found =
+            self.process(Op::Inspect(pid)).filter(|it| it.is_alive() || self.flaw == Some(Flaw::NoDeaths))?;
+        Some(Sighting { start: start_of(found.who), stopped: found.life == Life::Stopped })
+    }
+
+    fn was_reaped(&self, pid: u32) -> bool {
+        self.process(Op::Inspect(pid)).is_none()
+    }
+
+    fn is_running_child(&self, pid: u32) -> bool {
+        self.process(Op::Inspect(pid)).is_some_and(|found| found.is_alive() && found.parent == Some(self.who))
+    }
+
+    fn group_of(&self, pid: u32) -> Option<u32> {
+        Some(self.process(Op::Inspect(pid))?.group)
+    }
+
+    fn is_member(&self, pid: u32, group: Group) -> bool {
+        self.process(Op::Inspect(pid)).is_some_and(|it| it.is_alive() && it.group == group.id)
+            && !self.has_vanished(group)
+    }
+
+    fn has_vanished(&self, group: Group) -> bool {
+        self.inspect(group.id).is_some_and(|leader| leader.start > group.first.start)
+    }
+
+    fn search_group(&self, group: Group) -> Option<u32> {
+        if self.port.allow(Call::SearchGroup).is_err() {
+            return Some(group.id);
+        }
+        Some(self.process(Op::GroupMember(group.id))?.pid)
+    }
+}
+
+impl Environment for Simulated {
+    fn variable(&self, _: &str) -> Option<OsString> {
+        None
+    }
+
+    fn absolute(&self, path: &Path) -> io::Result<PathBuf> {
+        Ok(path.into())
+    }
+}
+
+impl Sensors for Simulated {
+    fn memory(&self) -> io::Result<Memory> {
+        self.port.allow(Call::Sensor).map(|()| Memory { available: 1, total: 2 })
+    }
+
+    fn kernel_signals(&self) -> io::Result<Reading> {
+        self.port.allow(Call::Sensor).map(|()| Reading::default())
+    }
+
+    fn process_table(&self) -> io::Result<Vec<(u32, u32)>> {
+        self.port.allow(Call::Sensor).map(|()| Vec::new())
+    }
+}
+
+impl Ledgers for Simulated {
+    type Directory = Folder;
+
+    fn default_base(&self) -> PathBuf {
+        "simulated".into()
+    }
+
+    fn orca_location(&self) -> Location {
+        Location { base: self.default_base(), chosen: false, folder: "terminals".into() }
+    }
+
+    fn open(&self, location: &Location, _create: bool) -> Result<Folder, Fault> {
+        self.port.allow(Call::OpenLedger).map_err(|error| Fault::io(&error, location.path()))?;
+        Ok(Folder::new(self.port.clone(), self.flaw, self.own.marker.clone()))
+    }
+}
+
+impl Threads for Simulated {
+    type Watch = Arc<()>;
+
+    fn start_keeper(&self, turn: Turn) -> io::Result<()> {
+        self.port.allow(Call::StartThread).map(|()| *lock(&self.own.keeper) = Some(turn))
+    }
+
+    fn wake_keeper(&self) {
+        self.port.wake_keeper();
+    }
+
+    fn watch_process(&self, pid: u32) -> Option<Arc<()>> {
+        self.port.watch(Some(pid))
+    }
+
+    fn watch_directory(&self, _: &Folder) -> Option<Arc<()>> {
+        self.port.watch(None)
+    }
+
+    fn spawn(&self, job: Job) -> io::Result<()> {
+        self.port.allow(Call::StartThread).map(|()| lock(&self.own.jobs).push(job))
+    }
+
+    fn join_threads(&self, _: &dyn Fn() -> bool) {}
+}
+
+impl Storage for Simulated {
+    type Locked = Arc<()>;
+
+    fn saved_root(&self) -> Option<PathBuf> {
+        self.port.allow(Call::Storage).ok().and_then(|()| self.disk.home.clone())
+    }
+
+    fn machine_id(&self) -> String {
+        "machine".into()
+    }
+
+    fn resolve(&self, path: &Path) -> PathBuf {
+        path.into()
+    }
+
+    fn read_file(&self, path: &Path, _most: usize) -> io::Result<Vec<u8>> {
+        self.port.allow(Call::Storage).and_then(|()| self.disk.read(path))
+    }
+
+    fn list_folder(&self, path: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
+        self.port.allow(Call::Storage).map(|()| self.disk.list(path))
+    }
+
+    fn file_age(&self, path: &Path) -> Option<Duration> {
+        self.disk.read(path).ok().map(|_| Duration::ZERO)
+    }
+
+    fn file_lock(&self, path: &Path) -> Lock {
+        self.disk.lock_of(path)
+    }
+
+    fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), Fault> {
+        self.write_locked_file(path, draft, bytes).map(drop)
+    }
+
+    fn write_locked_file(&self, path: &Path, _draft: &Path, bytes: &[u8]) -> Result<Arc<()>, Fault> {
+        self.port
+            .allow(Call::Storage)
+            .map(|()| self.disk.write(path, bytes))
+            .map_err(|it| Fault::io(&it, path))
+    }
+
+    fn remove_file(&self, path: &Path) -> io::Result<()> {
+        self.port.allow(Call::Storage).and_then(|()| self.disk.remove(path))
+    }
+}

@@ -1,0 +1,163 @@
+//! A machine as a value: it can be copied and hashed, and changes by one atomic step at a time.
+
+mod files;
+mod processes;
+mod text;
+
+use std::io::ErrorKind;
+use std::time::Duration;
+
+use spawngate_protocol::Instant;
+use spawngate_protocol::Lock;
+
+pub use self::files::{File, Files, Kind, Listed, folder_of};
+pub use self::processes::{Life, Process, Processes, Who};
+pub use self::text::{Text, digest};
+use crate::witness::{Event, Terms, Witness};
+
+pub const HOUR: Duration = Duration::from_secs(3600);
+pub const BOOTED_FOR: Instant = Instant(1_000_000_000_000);
+
+/// One step of one process.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Op {
+    Clock,
+    Inspect(u32),
+    GroupMember(u32),
+    BeginListing,
+    EndListing,
+    Read(Text),
+    Create(Text),
+    CreateFolder(Text),
+    Publish {
+        from: Text,
+        to: Text,
+        content: Text,
+    },
+    Remove(Text),
+    CreateMarker(Text),
+    LockMarker(Text),
+    UnlockMarker(Text),
+    AskLock(Text),
+    /// What the program around the gate does or learns.
+    Tell(Event),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reply {
+    Done,
+    Failed(ErrorKind),
+    Clock(Instant, i64),
+    Process(Option<Process>),
+    Listing(Vec<Listed>),
+    Content(Text),
+    Lock { held: bool, abandoned: bool },
+}
+
+impl Reply {
+    pub fn lock(&self) -> Lock {
+        match self {
+            Self::Lock { held: true, .. } => Lock::Held,
+            Self::Lock { abandoned: true, .. } => Lock::Abandoned,
+            _ => Lock::Unknown,
+        }
+    }
+}
+
+#[derive(Clone, Hash)]
+pub struct Machine {
+    pub now: Instant,
+    /// The wall clock when `now` was 0.
+    pub booted_unix_ms: i64,
+    pub boot: u32,
+    pub files: Files,
+    pub processes: Processes,
+    pub witness: Witness,
+}
+
+impl Machine {
+    pub fn new(terms: Terms) -> Self {
+        Self {
+            now: BOOTED_FOR,
+            booted_unix_ms: 1_790_000_000_000,
+            boot: 1,
+            files: Files::default(),
+            processes: Processes::default(),
+            witness: Witness::new(terms),
+        }
+    }
+
+    pub fn unix_ms(&self) -> i64 {
+        self.booted_unix_ms + (self.now.0 / 1_000_000) as i64
+    }
+
+    pub fn end(&mut self, who: Who, life: Life) {
+        let process = &mut self.processes[who];
+        if process.is_alive() {
+            process.ended = self.now;
+            self.files.forget(process.reader);
+        }
+        process.life = life;
+    }
+
+    pub fn end_all(&mut self) {
+        for who in 0..self.processes.iter().count() {
+            self.end(who, Life::Reaped);
+        }
+    }
+
+    /// A file that some other program wrote.
+    pub fn plant(&mut self, name: impl AsRef<[u8]>, kind: Kind, content: impl AsRef<[u8]>) {
+        self.files.put(File::new(Text::of(name), kind, Some(Text::of(content)), None));
+    }
+
+    pub fn names(&self) -> Vec<Text> {
+        self.files.iter().map(|file| file.name.clone()).collect()
+    }
+
+    /// `way` picks one of the outcomes of a listing.
+    pub fn apply(&mut self, who: Who, op: &Op, way: u64) -> Reply {
+        self.try_apply(who, op, way).unwrap_or_else(Reply::Failed)
+    }
+
+    fn try_apply(&mut self, who: Who, op: &Op, way: u64) -> Result<Reply, ErrorKind> {
+        let Process { namespace, reader, .. } = self.processes[who];
+        let empty = |name: &Text, kind| File::new(name.clone(), kind, None, Some(who));
+        match op {
+            Op::Clock => return Ok(Reply::Clock(self.now, self.unix_ms())),
+            Op::Inspect(pid) => return Ok(Reply::Process(self.processes.find(namespace, *pid).copied())),
+            Op::GroupMember(of) => return Ok(Reply::Process(self.processes.member(namespace, *of).copied())),
+            Op::BeginListing => self.files.begin_listing(reader),
+            Op::EndListing => return Ok(Reply::Listing(self.files.end_listing(reader, way))),
+            Op::Read(name) => return self.files.read(reader, name).map(Reply::Content),
+            Op::Create(name) => self.files.create(empty(name, Kind::Regular))?,
+            Op::CreateFolder(name) => self.files.create(File::new(name.clone(), Kind::Folder, None, None))?,
+            Op::Publish { from, to, content } => {
+                self.files.get(from)?;
+                // An exchange leaves the old version under the draft's name.
+                if self.files.get(to).is_err() {
+                    self.files.remove(from)?;
+                }
+                self.files.put(File::new(to.clone(), Kind::Regular, Some(content.clone()), Some(who)));
+            }
+            Op::Remove(name) => {
+                if let Some(author) = self.files.get(name)?.author {
+                    self.witness.see_removal(who, author, name, &self.processes);
+                }
+                self.files.remove(name)?;
+            }
+            Op::CreateMarker(name) => self.files.create(empty(name, Kind::NewMarker(self.now)))?,
+            Op::LockMarker(name) => self.files.get(name)?.kind = Kind::LockedMarker,
+            Op::UnlockMarker(name) => self.files.get(name)?.kind = Kind::UnlockedMarker,
+            Op::AskLock(name) => {
+                let File { kind, author, .. } = *self.files.get(name)?;
+                let held =
+                    kind == Kind::LockedMarker && author.is_some_and(|it| self.processes[it].is_alive());
+                let is_new = matches!(kind, Kind::NewMarker(made) if self.now.since(made) <= HOUR);
+                return Ok(Reply::Lock { held, abandoned: !held && !is_new });
+            }
+            Op::Tell(event) => self.witness.hear(who, *event, &self.processes, self.now),
+        }
+        Ok(Reply::Done)
+    }
+}

@@ -1,0 +1,186 @@
+//! Seeded runs of more owners than can be explored, with waiters, children, restarts and the passing of time.
+
+mod fate;
+mod program;
+mod waiters;
+mod world;
+
+use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::thread;
+use std::time::Duration;
+
+use fastrand::Rng;
+use spawngate_protocol::Budget;
+use spawngate_protocol::Instant;
+
+use self::fate::Fate;
+use self::program::Program;
+use self::world::{Actor, Killed, Stage, World};
+use crate::host::Flaw;
+use crate::machine::BOOTED_FOR;
+use crate::solo::audit;
+use crate::witness::{Rule, Terms, Violation};
+
+const QUICK: u64 = 100;
+/// An owner that ends is replaced for this long, and lives at most this long.
+const LASTS: Duration = Duration::from_secs(6);
+/// Longer than any stop and than any child's life, so no run depends on ignoring an entry.
+const STALE_AFTER: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Plan {
+    seed: u64,
+    terms: Terms,
+    owners: usize,
+    namespaces: u64,
+    /// Of 256 steps, how many let others run first.
+    preemption: u8,
+    kills: bool,
+    stops: bool,
+    /// Only in one namespace, since a plain entry's pid is taken at its word.
+    plain: bool,
+    flaw: Option<Flaw>,
+    /// A flaw too: no watch ever rings.
+    is_deaf: bool,
+}
+
+impl Plan {
+    fn of(seed: u64) -> Self {
+        let mut random = Rng::with_seed(!seed);
+        let (live, starting, burst) = (random.u32(1..6), random.u32(1..4), random.u32(1..4));
+        let budget = Budget { live, starting, burst, rate: 0.5 + 8.0 * random.f64() };
+        let namespaces = if random.u8(..4) == 0 { 3 } else { 1 };
+        Self {
+            seed,
+            terms: Terms { budget, ..Terms::cap(random.u32(1..9)) },
+            owners: random.usize(4..=12),
+            namespaces,
+            preemption: 8 << random.u8(..4),
+            kills: random.bool(),
+            stops: random.u8(..3) == 0,
+            plain: namespaces == 1 && random.u8(..3) == 0,
+            flaw: None,
+            is_deaf: false,
+        }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+struct Totals {
+    steps: u64,
+    processes: usize,
+    grants: u32,
+    grants_after_waiting: u64,
+}
+
+fn simulate(plan: Plan, totals: &mut Totals) -> Result<(), Violation> {
+    let stage = Arc::new(Stage::new(World::new(plan)));
+    thread::scope(|scope| {
+        for seat in 0..plan.owners {
+            let stage = &stage;
+            scope.spawn(move || fill_seat(stage, seat));
+        }
+    });
+    let mut world = stage.world();
+    totals.steps += world.steps;
+    totals.processes += world.machine.processes.iter().count();
+    totals.grants += world.machine.witness.grants;
+    totals.grants_after_waiting += world.waiters.served;
+    world.machine.witness.violation.take().map_or(Ok(()), Err)?;
+    audit(&world.machine, plan.flaw)
+}
+
+fn fill_seat(stage: &Arc<Stage>, seat: usize) {
+    while stage.await_turn(seat) {
+        let mut world = stage.world();
+        let now = world.machine.now;
+        if now > BOOTED_FOR + LASTS {
+            break;
+        }
+        let namespace = seat as u64 % world.plan.namespaces;
+        let who = world.machine.processes.start_owner(namespace, now);
+        (world.seats[seat].who, world.seats[seat].is_idle) = (Some(who), false);
+        drop(world);
+        let ended =
+            catch_unwind(AssertUnwindSafe(|| Program::run(Actor { stage: stage.clone(), seat, who })));
+        let mut world = stage.world();
+        let has_panicked = ended.is_err_and(|cause| !cause.is::<Killed>());
+        world.machine.witness.require(Rule::GateWorks, !has_panicked, |_| "a panic, shown above".into());
+        world.befall(Fate::Exit(who));
+        world.seats[seat].is_idle = false;
+        let restart = world.machine.now + world.micros(300_000);
+        drop(world);
+        stage.give_way(seat, restart);
+    }
+    stage.give_way(seat, Instant::NEVER);
+}
+
+fn keeps_every_rule(seeds: Range<u64>) {
+    let mut totals = Totals::default();
+    for plan in seeds.clone().map(Plan::of) {
+        if let Err(Violation { rule, story }) = simulate(plan, &mut totals) {
+            panic!("{rule:?} is broken: {story}\n{plan:?}");
+        }
+    }
+    println!("simulated seeds {seeds:?}, one schedule each: {totals:?}");
+    assert!(totals.grants_after_waiting > seeds.end - seeds.start, "too few waited to say anything");
+}
+
+/// Each rule must be seen to fail within the seeds of the quick run.
+fn breaks(rule: Rule, spoil: impl Fn(Plan) -> Plan) {
+    let plans =
+        (0..QUICK).map(Plan::of).map(|plan| Plan { terms: Terms { only: Some(rule), ..plan.terms }, ..plan });
+    let broken = plans.map(spoil).find_map(|plan| simulate(plan, &mut Totals::default()).err());
+    assert_eq!(broken.map(|violation| violation.rule), Some(rule));
+}
+
+#[test]
+fn many_owners_keep_every_rule() {
+    keeps_every_rule(0..QUICK);
+}
+
+#[test]
+#[ignore = "make proof"]
+fn proof() {
+    keeps_every_rule(QUICK..2000);
+}
+
+/// In this run, all that keeps a waiter back is the warm-up of an orphan.
+#[test]
+fn the_end_of_an_orphans_warm_up_wakes_a_waiter() {
+    keeps_every_rule(1371..1372);
+}
+
+/// In this run, a stopped holder's children end in another namespace than the head of the queue.
+#[test]
+fn a_waiter_that_cannot_see_its_turn_is_passed() {
+    keeps_every_rule(768..769);
+}
+
+#[test]
+fn a_seed_always_gives_the_same_run() {
+    let [mut first, mut second] = [Totals::default(), Totals::default()];
+    simulate(Plan::of(1), &mut first).unwrap();
+    simulate(Plan::of(1), &mut second).unwrap();
+    assert_eq!(first, second);
+}
+
+#[test]
+fn a_broken_protocol_is_noticed() {
+    for (flaw, rule) in [
+        (Flaw::ReadBeforeWrite, Rule::Cap),
+        (Flaw::NoPin, Rule::Cap),
+        (Flaw::Unseen("bucket"), Rule::Rate),
+        (Flaw::Unseen("waiters"), Rule::OldestFirst),
+        (Flaw::Unseen("child"), Rule::NoOrphanIsForgotten),
+    ] {
+        breaks(rule, |plan| Plan { flaw: Some(flaw), ..plan });
+    }
+}
+
+#[test]
+fn without_watches_a_waiter_is_seen_to_sleep_by_a_free_slot() {
+    breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { is_deaf: true, ..plan });
+}

@@ -1,0 +1,118 @@
+//! Gates whose calls run one at a time, each to its end.
+
+use std::io;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use spawngate::Options;
+use spawngate_system::lock;
+
+use crate::daemon::Daemon;
+use crate::host::{Call, Disk, Flaw, Port, Simulated, error_of};
+use crate::machine::{HOUR, Machine, Op, Reply, Who};
+use crate::witness::{Rule, Violation};
+
+/// A gate that takes more steps than this in its life is taken to hang.
+const MOST_STEPS: u32 = 1_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Use<'a> {
+    Op(&'a Op),
+    Call(Call),
+}
+
+/// Runs before a use of the machine, and may make it fail. It does not see the uses that it causes itself.
+type Interceptor = Box<dyn FnMut(Who, Use<'_>) -> Option<io::ErrorKind> + Send>;
+
+#[derive(Clone)]
+pub struct Solo {
+    machine: Arc<Mutex<Machine>>,
+    interceptor: Arc<Mutex<Option<Interceptor>>>,
+    pub disk: Arc<Disk>,
+    pub listing_takes: Arc<Mutex<Duration>>,
+}
+
+struct Direct(Solo, Who, AtomicU32);
+
+impl Direct {
+    fn intercept(&self, what: Use<'_>) -> Option<io::ErrorKind> {
+        assert!(self.2.fetch_add(1, Ordering::Relaxed) < MOST_STEPS, "the gate hangs, at {what:?}");
+        self.0.interceptor.try_lock().ok()?.as_mut()?(self.1, what)
+    }
+}
+
+impl Port for Direct {
+    fn call(&self, op: Op) -> Reply {
+        if let Some(kind) = self.intercept(Use::Op(&op)) {
+            return Reply::Failed(kind);
+        }
+        let machine = &mut *self.0.machine();
+        if op == Op::EndListing {
+            machine.now = machine.now + *lock(&self.0.listing_takes);
+        }
+        machine.apply(self.1, &op, 0)
+    }
+
+    fn allow(&self, call: Call) -> io::Result<()> {
+        self.intercept(Use::Call(call)).map(error_of).map_or(Ok(()), Err)
+    }
+}
+
+impl Solo {
+    pub fn new(machine: Machine) -> Self {
+        let (interceptor, listing_takes) = Default::default();
+        Self { machine: Arc::new(machine.into()), interceptor, disk: Disk::with_home().into(), listing_takes }
+    }
+
+    pub fn machine(&self) -> MutexGuard<'_, Machine> {
+        self.machine.try_lock().expect("one user at a time")
+    }
+
+    pub fn intercept(&self, with: impl FnMut(Who, Use<'_>) -> Option<io::ErrorKind> + Send + 'static) {
+        *lock(&self.interceptor) = Some(Box::new(with));
+    }
+
+    pub fn stop_intercepting(&self) {
+        let stopped = lock(&self.interceptor).take();
+        drop(stopped);
+    }
+
+    pub fn process(&self, namespace: u64, flaw: Option<Flaw>) -> Simulated {
+        let machine = &mut *self.machine();
+        let who = machine.processes.start_owner(namespace, machine.now);
+        let mut host = Simulated::new(Arc::new(Direct(self.clone(), who, 0.into())), machine, who, flaw);
+        host.disk = self.disk.clone();
+        host
+    }
+
+    pub fn join(&self, options: Options) -> Daemon {
+        Daemon::join(&self.process(0, None), options)
+    }
+}
+
+/// For a machine on which no call is under way: a newcomer must count what is held, no more and no less, and once
+/// every process has ended and two hours have passed, one more must leave the directory empty.
+pub fn audit(machine: &Machine, flaw: Option<Flaw>) -> Result<(), Violation> {
+    let (solo, options) = (Solo::new(machine.clone()), machine.witness.terms.options());
+    let Machine { witness, processes, now, .. } = machine;
+    let in_use = Daemon::join(&solo.process(0, flaw), options.clone()).status().in_use;
+    let least = witness.load(*now, |hold| hold.is_certain(processes)).weight;
+    // Children in another namespace cannot be seen to end.
+    let is_unseen = |owner: Who| processes[owner].namespace != 0;
+    let most = witness
+        .load(*now, |it| it.is_possible(processes) || (it.child.is_some() && is_unseen(it.owner)))
+        .weight;
+    let story = |_: &_| format!("status says {in_use}, where {least} to {most} are held");
+    solo.machine().witness.require(Rule::StatusIsExact, (least..=most).contains(&in_use), story);
+
+    solo.machine().end_all();
+    // Before the pids are free again, since nothing tells a plain entry's writer from a stranger with its pid.
+    let last = solo.process(0, flaw);
+    solo.machine().now = *now + 2 * HOUR;
+    Daemon::join(&last, options).close();
+    let machine = &mut *solo.machine();
+    let left = machine.names();
+    machine.witness.require(Rule::NothingIsLeft, left.is_empty(), |_| format!("{left:?} are left"));
+    machine.witness.violation.take().map_or(Ok(()), Err)
+}

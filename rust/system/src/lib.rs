@@ -1,0 +1,43 @@
+//! The machine. [`Host`] is the one seam through which a gate reaches it, and [`System`] is the real one.
+//!
+//! Each platform's module is chosen at compile time as `os`, and `family` is what Linux and macOS share.
+#![allow(unsafe_code)]
+
+mod doorbell;
+#[cfg(not(target_os = "linux"))]
+mod elsewhere;
+mod files;
+mod fork;
+#[cfg(target_os = "linux")]
+mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+mod seam;
+mod system;
+#[cfg(test)]
+mod tests;
+mod threads;
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+pub use self::doorbell::Doorbell;
+pub use self::fork::{Epoch, Inheritable, PerProcess};
+#[cfg(target_os = "linux")]
+use self::linux as os;
+#[cfg(target_os = "macos")]
+use self::macos as os;
+pub use self::seam::{
+    Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes,
+    Sensors, Sleep, Storage, Threads, Turn, Version,
+};
+pub use self::system::System;
+pub use self::threads::{lock, spawn_quietly};
+#[cfg(unix)]
+use self::unix as family;
+#[cfg(windows)]
+use self::{windows as family, windows as os};
+
+#[cfg(not(any(target_os = "linux", target_os = "macos", windows)))]
+compile_error!("spawngate runs on Linux, macOS and Windows");

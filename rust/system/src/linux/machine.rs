@@ -1,0 +1,152 @@
+//! Who this process is, what time it is, and which other processes run.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::time::{ClockId, clock_gettime};
+use spawngate_protocol::{Identity, Instant, Process, Sighting, fingerprint};
+
+use super::pid::open_pidfd;
+use crate::seam::Directory;
+use crate::unix::{self, Folder, ProcessTable};
+
+pub struct Machine {
+    pub identity: Identity,
+    /// How far this process's time namespace is ahead of the machine, in nanoseconds.
+    clock_offset: i64,
+    /// False after an `unshare` that mounted no new /proc: its numbers are then another namespace's.
+    proc_is_ours: bool,
+}
+
+impl Machine {
+    pub fn guess() -> Self {
+        let process = Process { pid: std::process::id(), start: 0 };
+        Self {
+            identity: Identity { process, boot: String::new(), namespace: 0 },
+            clock_offset: 0,
+            proc_is_ours: true,
+        }
+    }
+
+    /// Fails only for want of descriptors or memory. What this machine does not say stays unknown.
+    pub fn learn() -> io::Result<Self> {
+        let read = |path| match fs::read(path) {
+            Err(error) if Folder::is_shortage(error.raw_os_error()) => Err(error),
+            other => Ok(String::from_utf8_lossy(&other.unwrap_or_default()).into_owned()),
+        };
+        let pid = std::process::id();
+        let start = Stat::parse(read("/proc/self/stat")?.as_bytes()).map_or(0, |stat| stat.start);
+        let offsets = read("/proc/self/timens_offsets")?;
+        // Without /proc, nothing says whose pids are ours. A namespace of its own has every owner judged by its lock.
+        let pid_namespace = fs::metadata("/proc/self/ns/pid")
+            .map_or_else(|_| format!("{pid} {:?}", SystemTime::now()), |found| found.ino().to_string());
+        // Start times are shown shifted by the reader's time namespace, so they compare only within one.
+        let namespace =
+            fingerprint(format!("{pid_namespace} {}", offset_of("boottime", &offsets)).as_bytes());
+        let boot = read("/proc/sys/kernel/random/boot_id")?.trim().into();
+        Ok(Self {
+            identity: Identity { process: Process { pid, start }, boot, namespace },
+            clock_offset: offset_of("monotonic", &offsets),
+            proc_is_ours: fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == &*pid.to_string()),
+        })
+    }
+
+    pub fn instant(&self) -> Instant {
+        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from).unwrap_or_default();
+        Instant((now.as_nanos() as u64).saturating_add_signed(-self.clock_offset))
+    }
+
+    fn stat(&self, pid: u32) -> Option<Stat> {
+        let shown_as = if self.proc_is_ours { pid } else { number_in_proc(pid)? };
+        let mut buffer = [0; 1024];
+        let length = File::open(format!("/proc/{shown_as}/stat")).ok()?.read(&mut buffer).ok()?;
+        Stat::parse(&buffer[..length])
+    }
+}
+
+impl ProcessTable for Machine {
+    fn inspect(&self, pid: u32) -> Option<Sighting> {
+        match self.stat(pid) {
+            Some(stat) => stat.runs.then_some(Sighting { start: stat.start, stopped: stat.stopped }),
+            // /proc may hide a process, or be out of reach.
+            None => {
+                (!unix::was_reaped(pid) && !is_zombie(pid)).then_some(Sighting { start: 0, stopped: false })
+            }
+        }
+    }
+
+    fn candidates(&self, _group: u32) -> Option<impl Iterator<Item = u32>> {
+        let listing = fs::read_dir("/proc").ok().filter(|_| self.proc_is_ours)?;
+        Some(listing.filter_map(|found| found.ok()?.file_name().to_str()?.parse().ok()))
+    }
+}
+
+fn is_zombie(pid: u32) -> bool {
+    open_pidfd(pid).is_some_and(|pidfd| {
+        poll(&mut [PollFd::new(pidfd.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    })
+}
+
+fn number_in_proc(pid: u32) -> Option<u32> {
+    let pidfd = open_pidfd(pid)?;
+    let info = fs::read_to_string(format!("/proc/self/fdinfo/{}", pidfd.as_raw_fd())).ok()?;
+    info.lines().find_map(|line| line.strip_prefix("Pid:"))?.trim().parse().ok()
+}
+
+fn offset_of(clock: &str, offsets: &str) -> i64 {
+    let line = offsets.lines().find_map(|line| line.strip_prefix(clock)).unwrap_or_default();
+    let parts = line.split_whitespace().filter_map(|part| part.parse::<i64>().ok());
+    parts.zip([1_000_000_000, 1]).map(|(part, unit)| part.saturating_mul(unit)).fold(0, i64::saturating_add)
+}
+
+struct Stat {
+    runs: bool,
+    stopped: bool,
+    start: u64,
+}
+
+impl Stat {
+    fn parse(line: &[u8]) -> Option<Self> {
+        // The command's name may hold anything, brackets too.
+        let after_name = &line[line.iter().rposition(|byte| *byte == b')')? + 1..];
+        let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+        let state = fields.next()?;
+        let threads: u32 = fields.nth(16)?.parse().ok()?;
+        let start = fields.nth(1)?.parse().ok()?;
+        // A process whose first thread has ended shows as a zombie while its other threads run.
+        Some(Self {
+            runs: !matches!(state, "Z" | "X") || threads > 1,
+            stopped: matches!(state, "T" | "t"),
+            start,
+        })
+    }
+}
+
+pub fn machine_id() -> String {
+    let files = ["/etc/machine-id", "/var/lib/dbus/machine-id", "/proc/sys/kernel/hostname"];
+    let mut ids = files.iter().filter_map(|path| Some(fs::read_to_string(path).ok()?.trim().to_owned()));
+    ids.find(|id| !id.is_empty() && id != "uninitialized").unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_cannot_pass_for_a_state() {
+        let line = b"7 (a) Z 1 \xff) T 1 7 7 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 991 0";
+        let stat = Stat::parse(line).unwrap();
+        assert!(stat.runs && stat.stopped && stat.start == 991);
+    }
+
+    #[test]
+    fn offsets_are_seconds_and_nanoseconds() {
+        let offsets = "monotonic       -5         7\nboottime     86400         0\n";
+        assert_eq!(offset_of("monotonic", offsets), -4_999_999_993);
+        assert_eq!(offset_of("boottime", ""), 0);
+    }
+}

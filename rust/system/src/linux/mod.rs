@@ -1,0 +1,13 @@
+//! Linux: /proc, futexes, pidfds and inotify.
+
+mod flag;
+mod machine;
+mod pid;
+mod sensors;
+mod watcher;
+
+pub use self::flag::Flag;
+pub use self::machine::{Machine, machine_id};
+pub use self::pid::{own_pid, remember_pid};
+pub use self::sensors::MachineSensors;
+pub use self::watcher::{Watch, Watcher};

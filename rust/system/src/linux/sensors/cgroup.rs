@@ -1,0 +1,82 @@
+//! The limits of a process's cgroups, in both versions of the interface.
+
+use std::path::{Component, Path, PathBuf};
+
+use spawngate_protocol::percent;
+
+use super::text::text;
+
+/// Version 1 says "no limit" with the largest number of pages that it can count.
+const UNLIMITED: u64 = 1 << 62;
+
+pub struct Mount {
+    /// Empty in version 2, which has one hierarchy for all controllers.
+    controller: &'static str,
+    /// The cgroup that is shown at `point`. In a container it is often not the top one.
+    root: PathBuf,
+    point: PathBuf,
+}
+
+impl Mount {
+    /// From a line of `mountinfo`.
+    pub fn parse(line: &str) -> Option<Self> {
+        let (mount, system) = line.split_once(" - ")?;
+        let controller = match system.split(' ').collect::<Vec<_>>()[..] {
+            ["cgroup2", ..] => "",
+            ["cgroup", _, options] => ["memory", "pids"].into_iter().find(|name| lists(options, name))?,
+            _ => return None,
+        };
+        let mut paths = mount.split(' ').skip(3).map(unescaped);
+        Some(Self { controller, root: paths.next()?, point: paths.next()? })
+    }
+
+    /// The process's cgroup and those above it, as far as they are shown. `membership` is its `cgroup` file.
+    pub fn folders(&self, membership: &str) -> Vec<PathBuf> {
+        let mut lines = membership.lines().filter_map(|line| line.split_once(':')?.1.split_once(':'));
+        let own = lines.find(|(controllers, _)| lists(controllers, self.controller));
+        let inside = own.and_then(|(_, path)| Path::new(path).strip_prefix(&self.root).ok());
+        // A process that was moved out of its cgroup namespace has a path that leads upward.
+        let shown = inside.filter(|path| !path.components().any(|part| part == Component::ParentDir));
+        shown.into_iter().flat_map(Path::ancestors).map(|path| self.point.join(path)).collect()
+    }
+
+    /// Without what the kernel would reclaim before it refused anything: cached files and their names.
+    pub fn memory(&self, folder: &Path) -> Option<f64> {
+        let stat = || text(&folder.join("memory.stat")).ok();
+        if self.controller.is_empty() {
+            let limits = ["memory.max", "memory.high"].into_iter().filter_map(|name| number(folder, name));
+            let (limit, current) = (limits.min()?, number(folder, "memory.current")?);
+            let cached = sum(&stat()?, &["active_file", "inactive_file", "slab_reclaimable"])?;
+            return Some(percent(current.saturating_sub(cached), limit));
+        }
+        // This limit covers ancestors that a container does not show. Version 1's usage is of no use: it has the
+        // kernel's own caches in it, and does not say how much they are.
+        let stat = stat()?;
+        let limit = sum(&stat, &["hierarchical_memory_limit"]).filter(|limit| *limit < UNLIMITED)?;
+        Some(percent(sum(&stat, &["total_active_anon", "total_inactive_anon", "total_unevictable"])?, limit))
+    }
+}
+
+pub fn tasks(folder: &Path, left_out: u64) -> Option<f64> {
+    let limit = number(folder, "pids.max")?;
+    Some(percent(number(folder, "pids.current")?.saturating_sub(left_out), limit))
+}
+
+/// `None` for `max`, too.
+fn number(folder: &Path, name: &str) -> Option<u64> {
+    text(&folder.join(name)).ok()?.trim().parse().ok()
+}
+
+fn sum(stat: &str, names: &[&str]) -> Option<u64> {
+    let wanted =
+        stat.lines().filter_map(|line| line.split_once(' ')).filter(|(name, _)| names.contains(name));
+    wanted.filter_map(|(_, value)| value.parse().ok()).reduce(u64::saturating_add)
+}
+
+fn lists(list: &str, name: &str) -> bool {
+    list.split(',').any(|listed| listed == name)
+}
+
+fn unescaped(path: &str) -> PathBuf {
+    path.replace("\\040", " ").replace("\\011", "\t").replace("\\012", "\n").replace("\\134", "\\").into()
+}

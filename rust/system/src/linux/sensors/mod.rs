@@ -1,0 +1,8 @@
+//! What Linux says in its files about memory, cgroups and processes.
+
+mod cgroup;
+mod machine;
+mod processes;
+mod text;
+
+pub use self::machine::MachineSensors;

@@ -1,0 +1,45 @@
+//! The process table.
+
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::Path;
+
+use nix::libc::ESRCH;
+
+use super::text::is_out_of_reach;
+
+fn list(proc: &Path) -> io::Result<Vec<u32>> {
+    if fs::read_link(proc.join("self"))?.as_os_str() != &*std::process::id().to_string() {
+        return Err(io::Error::other(format!("{} shows another pid namespace", proc.display())));
+    }
+    let names = fs::read_dir(proc)?.map(|found| Ok(found?.file_name())).collect::<io::Result<Vec<_>>>()?;
+    Ok(names.iter().filter_map(|name| name.to_str()?.parse().ok()).collect())
+}
+
+/// Each pid, and its parent's.
+pub fn table(proc: &Path) -> io::Result<Vec<(u32, u32)>> {
+    let (mut table, mut line) = (Vec::new(), [0; 256]);
+    for pid in list(proc)? {
+        match File::open(proc.join(format!("{pid}/stat"))).and_then(|mut file| file.read(&mut line)) {
+            Ok(length) => table.extend(parent(&line[..length]).map(|parent| (pid, parent))),
+            // It has ended, before or after its file was opened.
+            Err(error) if is_out_of_reach(&error) || error.raw_os_error() == Some(ESRCH) => {}
+            // A table with holes in it would make the next whole one look like growth.
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(table)
+}
+
+fn parent(stat: &[u8]) -> Option<u32> {
+    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
+    str::from_utf8(after_name).ok()?.split_ascii_whitespace().nth(1)?.parse().ok()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_name_cannot_pass_for_a_parent() {
+        assert_eq!(super::parent(b"7 (a) S 1 \xff) S 42 7 7 0"), Some(42));
+    }
+}

@@ -1,0 +1,120 @@
+//! Who this process is, what time it is, and which other processes run.
+
+use std::ffi::{CStr, c_int};
+use std::mem::offset_of;
+use std::time::Duration;
+use std::{io, ptr};
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::time::{ClockId, clock_gettime};
+use spawngate_protocol::{Identity, Instant, Process, Sighting};
+
+use crate::unix::{self, ProcessTable};
+
+/// `P_WEXIT` in <sys/proc.h>.
+const EXITING: c_int = 0x2000;
+/// Room for the processes that join a group between asking for its size and asking for its members.
+const SLACK: usize = 16;
+
+pub struct Machine {
+    pub identity: Identity,
+}
+
+impl Machine {
+    pub fn guess() -> Self {
+        let pid = std::process::id();
+        let process = Process { pid, start: Record::of(pid).map_or(0, |record| record.start()) };
+        Self { identity: Identity { process, boot: boot_id().unwrap_or_default(), namespace: 0 } }
+    }
+
+    /// Nothing here needs a descriptor, so the guess is as good as it gets.
+    pub fn learn() -> io::Result<Self> {
+        Ok(Self::guess())
+    }
+
+    pub fn instant(&self) -> Instant {
+        // CLOCK_MONOTONIC goes on during sleep here.
+        let awake = clock_gettime(ClockId::from_raw(libc::CLOCK_UPTIME_RAW));
+        Instant(0) + awake.map(Duration::from).unwrap_or_default()
+    }
+}
+
+impl ProcessTable for Machine {
+    fn inspect(&self, pid: u32) -> Option<Sighting> {
+        let Some(record) = Record::of(pid) else {
+            // A sandbox may hide a process.
+            return (!unix::was_reaped(pid)).then_some(Sighting { start: 0, stopped: false });
+        };
+        // A watch fires while the process is still exiting, before it is a zombie.
+        let runs = u32::from(record.state) != libc::SZOMB && record.flags & EXITING == 0;
+        runs.then(|| Sighting { start: record.start(), stopped: u32::from(record.state) == libc::SSTOP })
+    }
+
+    fn candidates(&self, group: u32) -> Option<impl Iterator<Item = u32>> {
+        let count = query(libc::KERN_PROC_PGRP, group, None)?;
+        let mut records = vec![Record::EMPTY; count + SLACK];
+        let count = query(libc::KERN_PROC_PGRP, group, Some(&mut records))?;
+        Some(records.into_iter().take(count).map(|record| record.pid))
+    }
+}
+
+/// A `kinfo_proc` of <sys/sysctl.h>, which the libc crate lacks. Unlike `proc_pidinfo`, it also gives the start of a
+/// child that has changed its user, as `login` and `sudo` do.
+#[repr(C)]
+#[derive(Clone, Copy)]
+struct Record {
+    started: libc::timeval,
+    _pointers: [usize; 2],
+    flags: c_int,
+    state: u8,
+    pid: u32,
+    _rest: [u8; 604],
+}
+
+const _: () = assert!(size_of::<Record>() == 648 && offset_of!(Record, state) == 36);
+
+impl Record {
+    // SAFETY: every field is made of integers.
+    const EMPTY: Self = unsafe { std::mem::zeroed() };
+
+    fn of(pid: u32) -> Option<Self> {
+        let mut found = [Self::EMPTY];
+        let count = query(libc::KERN_PROC_PID, pid, Some(&mut found))?;
+        // Pid 0 is the kernel, and never an owner or a child.
+        (count == 1 && pid != 0 && found[0].pid == pid).then_some(found[0])
+    }
+
+    /// In microseconds.
+    fn start(&self) -> u64 {
+        self.started.tv_sec as u64 * 1_000_000 + self.started.tv_usec as u64
+    }
+}
+
+/// How many records were written, or without `into` how many there are.
+fn query(by: c_int, number: u32, into: Option<&mut [Record]>) -> Option<usize> {
+    let mut name = [libc::CTL_KERN, libc::KERN_PROC, by, number.try_into().ok()?];
+    let (start, mut size) = into.map_or((ptr::null_mut(), 0), |into| (into.as_mut_ptr(), size_of_val(into)));
+    // SAFETY: the kernel writes at most `size` bytes at `start`, and any bytes are a valid record.
+    let done = unsafe { libc::sysctl(name.as_mut_ptr(), 4, start.cast(), &mut size, ptr::null_mut(), 0) };
+    Errno::result(done).ok().map(|_| size / size_of::<Record>())
+}
+
+/// Not `kern.boottime`, which moves with the wall clock.
+fn boot_id() -> Option<String> {
+    let (name, mut text) = (c"kern.bootsessionuuid", [0u8; 64]);
+    let mut size = text.len();
+    // SAFETY: `name` ends in a NUL, and the kernel writes at most `size` bytes to `text`.
+    let done =
+        unsafe { libc::sysctlbyname(name.as_ptr(), text.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0) };
+    Errno::result(done).ok()?;
+    Some(CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.into())
+}
+
+pub fn machine_id() -> String {
+    // A wait of zero would be one without end.
+    let (mut id, wait) = ([0u8; 16], libc::timespec { tv_sec: 1, tv_nsec: 0 });
+    // SAFETY: `id` has the size of a `uuid_t`. It stays zero if the call fails.
+    unsafe { libc::gethostuuid(id.as_mut_ptr(), &wait) };
+    format!("{:032x}", u128::from_be_bytes(id))
+}

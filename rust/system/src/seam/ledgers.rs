@@ -1,0 +1,75 @@
+//! A pool's directory.
+
+use std::io;
+use std::path::PathBuf;
+
+use spawngate_protocol::Lock;
+
+use super::fault::Fault;
+
+/// Where a pool's ledger is: `<base>/<folder>/`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Location {
+    pub base: PathBuf,
+    /// A base that the user chose may be a symlink, or readable by others.
+    pub chosen: bool,
+    pub folder: String,
+}
+
+impl Location {
+    pub fn path(&self) -> PathBuf {
+        self.base.join(&self.folder)
+    }
+}
+
+pub trait Ledgers {
+    type Directory: Directory;
+
+    /// Of the user that this process is now.
+    fn default_base(&self) -> PathBuf;
+    fn orca_location(&self) -> Location;
+    /// Opens the ledger, and refuses one that is not private. Only `create` makes missing directories.
+    fn open(&self, location: &Location, create: bool) -> Result<Self::Directory, Fault>;
+}
+
+/// What was learnt of a file by reading it.
+pub struct Version<Pin> {
+    pub size: u64,
+    /// The file's inode number, and what keeps that number from being reused. `None` where numbers cannot be
+    /// trusted, so that the file is read at every scan.
+    pub pinned: Option<(u64, Pin)>,
+}
+
+/// An open ledger. Names are relative to it. No call follows a symlink or waits on what it finds.
+///
+/// Any call may fail with [`io::ErrorKind::WouldBlock`] while another program has the file open. A file is that busy
+/// for under a second: then the call succeeds, or gives the real error.
+pub trait Directory: Send {
+    type Spare: Send;
+    type Pin: Send;
+    type Marker: Send;
+
+    /// Whether the ledger's path still leads to this directory, and it is still private.
+    fn is_current(&self) -> bool;
+    /// Gives `visit` each name and inode number until it returns false. A name that is renamed meanwhile may be
+    /// missed or given twice.
+    fn list(&mut self, visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()>;
+    /// Replaces `into` with at most `most` bytes from the start of a regular file.
+    fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Self::Pin>>;
+    /// Whether an error says that this process is out of descriptors or memory, and nothing about the file.
+    fn is_shortage(os_error: Option<i32>) -> bool;
+
+    /// Makes an empty file that must not exist yet.
+    fn create(&self, name: &str) -> io::Result<Self::Spare>;
+    /// Fills `spare`, which is called `from`, and makes it `to` in one step. The old `to` may become `from`.
+    fn publish(&self, spare: Self::Spare, bytes: &[u8], from: &str, to: &str) -> io::Result<()>;
+    fn remove(&self, name: &str) -> io::Result<()>;
+    fn create_folder(&self, name: &str) -> io::Result<()>;
+    fn remove_folder(&self, name: &str) -> io::Result<()>;
+
+    /// Leaves in `held` a marker that is locked for as long as it is kept and this process lives, but not by a
+    /// forked child. One that is still in place is kept, since replacing it would let go of its lock.
+    fn hold_marker(&self, name: &str, held: &mut Option<Self::Marker>) -> io::Result<()>;
+    /// Never called for a marker of this process.
+    fn marker_lock(&self, name: &str) -> Lock;
+}

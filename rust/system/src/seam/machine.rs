@@ -1,0 +1,69 @@
+//! Time, processes, the environment and the sensors.
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use spawngate_protocol::{Group, Identity, Instant, Now, Process, Reading, Sighting};
+
+pub trait Clock {
+    fn instant(&self) -> Instant;
+    fn unix_ms(&self) -> i64;
+    /// Differs from call to call, and almost surely between two programs that one process runs in turn.
+    fn nonce(&self) -> u32;
+    /// Slow.
+    fn sleep(&self, span: Duration);
+
+    fn now(&self) -> Now {
+        Now { instant: self.instant(), unix_ms: self.unix_ms() }
+    }
+}
+
+/// No question touches the process that it is about, or reaps it.
+pub trait Processes {
+    fn identity(&self) -> &Identity;
+    /// `None` only on proof that no such process runs. A zombie does not run.
+    fn inspect(&self, pid: u32) -> Option<Sighting>;
+    /// A cheaper proof of the same, which must succeed once the process's parent has seen it exit.
+    fn was_reaped(&self, pid: u32) -> bool;
+    /// A cheap proof that `pid` is a child of this process and still runs.
+    fn is_running_child(&self, pid: u32) -> bool;
+
+    fn group_of(&self, pid: u32) -> Option<u32>;
+    /// Whether `pid`, which a search once found in the group, still runs in it.
+    fn is_member(&self, pid: u32, group: Group) -> bool;
+    /// A cheap proof that a group has ended. Without it, only a search can tell.
+    fn has_vanished(&self, group: Group) -> bool;
+    /// Slow: a running member, from the process table. `None` only on proof that there is none.
+    fn search_group(&self, group: Group) -> Option<u32>;
+
+    /// `process`, unless it has ended or its pid has passed to a stranger.
+    fn find(&self, process: Process) -> Option<Sighting> {
+        self.inspect(process.pid).filter(|seen| process.may_be(seen.start))
+    }
+}
+
+/// Another thread may be changing the environment, so this is asked only while a gate is being made.
+pub trait Environment {
+    fn variable(&self, name: &str) -> Option<OsString>;
+    /// With a leading `~` expanded.
+    fn absolute(&self, path: &Path) -> io::Result<PathBuf>;
+}
+
+/// In bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct Memory {
+    /// With the caches that can be dropped.
+    pub available: u64,
+    pub total: u64,
+}
+
+/// All of these are slow, the more so on a machine that is short of memory.
+pub trait Sensors {
+    fn memory(&self) -> io::Result<Memory>;
+    /// Stalls and the limits of cgroups, on systems that have them.
+    fn kernel_signals(&self) -> io::Result<Reading>;
+    /// Each pid, and its parent's.
+    fn process_table(&self) -> io::Result<Vec<(u32, u32)>>;
+}

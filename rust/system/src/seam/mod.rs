@@ -1,0 +1,21 @@
+//! All that a gate asks of a machine. Each platform answers it, and so does the simulated machine of the tests.
+//!
+//! A call that is marked *slow* can take long on a healthy machine, and is never made under a gate's lock.
+
+mod fault;
+mod ledgers;
+mod machine;
+mod storage;
+mod threads;
+
+pub use self::fault::Fault;
+pub(crate) use self::fault::not_a_file;
+pub use self::ledgers::{Directory, Ledgers, Location, Version};
+pub use self::machine::{Clock, Environment, Memory, Processes, Sensors};
+pub use self::storage::{FileKind, Storage};
+pub use self::threads::{Events, Job, Sleep, Threads, Turn};
+
+pub trait Host:
+    Clock + Processes + Environment + Sensors + Ledgers + Storage + Threads + Clone + Send + Sync + 'static
+{
+}

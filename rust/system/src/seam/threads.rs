@@ -1,0 +1,49 @@
+//! The keeper, what it sleeps on, and the threads that do its slow work.
+
+use std::io;
+use std::time::Duration;
+
+use super::ledgers::Ledgers;
+
+/// What woke the keeper, if not the time.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Events {
+    /// A watched process has ended.
+    pub exit: bool,
+    /// A watched directory has changed, or a gate asked for the keeper.
+    pub change: bool,
+    /// The program has closed our descriptors, so every watch must be made again.
+    pub watches_lost: bool,
+}
+
+impl Events {
+    /// For when there is no telling what has happened.
+    pub const ANY: Self = Self { exit: true, change: true, watches_lost: true };
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sleep {
+    pub longest: Duration,
+    /// After an event, the keeper sleeps on for this long and takes all that came meanwhile together.
+    pub debounce: Duration,
+}
+
+/// One round of the keeper's work. `None` ends the keeper.
+pub type Turn = Box<dyn FnMut(Events) -> Option<Sleep> + Send>;
+pub type Job = Box<dyn FnOnce() + Send>;
+
+pub trait Threads: Ledgers {
+    /// Wakes the keeper for as long as it is kept.
+    type Watch: Send;
+
+    /// Calls `turn` on a new thread, and again after each sleep.
+    fn start_keeper(&self, turn: Turn) -> io::Result<()>;
+    fn wake_keeper(&self);
+    /// `None` when watches are used up or unavailable; the gate then polls.
+    fn watch_process(&self, pid: u32) -> Option<Self::Watch>;
+    fn watch_directory(&self, directory: &Self::Directory) -> Option<Self::Watch>;
+
+    fn spawn(&self, job: Job) -> io::Result<()>;
+    /// Slow: waits a moment for the threads that were started here to end, unless they are found to have new work.
+    fn join_threads(&self, has_new_work: &dyn Fn() -> bool);
+}

@@ -1,0 +1,49 @@
+//! The real platform layer, with real processes and files. Every test runs on every platform unless it says why not.
+
+mod directory;
+mod doorbells;
+mod helper;
+mod privacy;
+mod processes;
+mod sensors;
+#[cfg(windows)]
+mod sharing;
+mod watches;
+
+use std::time::{Duration, Instant};
+
+use tempfile::TempDir;
+
+use crate::family::Folder;
+use crate::{Ledgers, Location, System};
+
+const POOL: &str = "pool";
+/// For a hang. It measures nothing.
+const LONG: Duration = Duration::from_secs(30);
+
+/// A ledger that does not exist yet.
+struct Place {
+    root: TempDir,
+    location: Location,
+}
+
+impl Place {
+    fn new() -> Self {
+        let root = TempDir::new().unwrap();
+        let location = Location { base: root.path().join("ledger"), chosen: false, folder: POOL.into() };
+        Self { root, location }
+    }
+
+    fn open(&self) -> Folder {
+        System::current().open(&self.location, true).unwrap()
+    }
+}
+
+#[track_caller]
+fn eventually(mut condition: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !condition() {
+        assert!(began.elapsed() < LONG, "the condition never came true");
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}

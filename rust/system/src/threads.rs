@@ -1,0 +1,129 @@
+//! Our threads in somebody else's program. None of them takes a signal, and none outlives the last gate.
+
+use std::io;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use crate::family;
+use crate::os::Watcher;
+use crate::seam::{Events, Job, Sleep, Turn};
+
+const STACK: usize = 512 * 1024;
+/// How often the keeper looks while it has no descriptor to sleep on, or after a panic.
+const BLIND_SLEEP: Duration = Duration::from_millis(30);
+/// Giving up the directory watcher takes the kernel some milliseconds, so a run of waits keeps it.
+const SHED_AFTER: Duration = Duration::from_secs(1);
+const JOIN_WITHIN: Duration = Duration::from_secs(1);
+
+/// A panic under a lock must not make every later call panic too, in a daemon that could have gone on.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Starts a thread that has every signal blocked from its first instruction.
+pub fn spawn_quietly(name: &str, job: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
+    family::with_signals_blocked(|| thread::Builder::new().name(name.into()).stack_size(STACK).spawn(job))
+}
+
+#[derive(Default)]
+pub struct OwnThreads {
+    pub watcher: Arc<Watcher>,
+    /// How many are running a job.
+    pub workers: Arc<AtomicU64>,
+    /// A new keeper can start before the last has quite ended. Only the very last closes the watcher.
+    keepers: Arc<Mutex<usize>>,
+    /// Each with a channel that closes when it ends, since a thread cannot be joined with a timeout.
+    started: Mutex<Vec<(JoinHandle<()>, Receiver<()>)>>,
+}
+
+impl OwnThreads {
+    pub fn start_keeper(&self, turn: Turn) -> io::Result<()> {
+        let keeper = Keeper::new(self.watcher.clone(), self.keepers.clone());
+        self.spawn("spawngate", move || keeper.run(turn))
+    }
+
+    pub fn start_worker(&self, job: Job) -> io::Result<()> {
+        let workers = self.workers.clone();
+        self.spawn("spawngate-work", move || {
+            workers.fetch_add(1, Ordering::Relaxed);
+            job();
+            workers.fetch_sub(1, Ordering::Relaxed);
+        })
+    }
+
+    fn spawn(&self, name: &str, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        let (runs, ended) = channel();
+        let thread = spawn_quietly(name, move || {
+            job();
+            drop(runs);
+        })?;
+        let mut started = lock(&self.started);
+        started.retain(|(thread, _)| !thread.is_finished());
+        started.push((thread, ended));
+        Ok(())
+    }
+
+    pub fn join(&self, has_new_work: &dyn Fn() -> bool) {
+        let (mut started, began) = (std::mem::take(&mut *lock(&self.started)), Instant::now());
+        while let Some((thread, ended)) = started.pop_if(|_| began.elapsed() < JOIN_WITHIN && !has_new_work())
+        {
+            match ended.recv_timeout(Duration::from_millis(1)) {
+                Err(RecvTimeoutError::Disconnected) => _ = thread.join(),
+                _ => started.push((thread, ended)),
+            }
+        }
+        lock(&self.started).append(&mut started);
+    }
+}
+
+struct Keeper {
+    watcher: Arc<Watcher>,
+    keepers: Arc<Mutex<usize>>,
+}
+
+impl Keeper {
+    /// Opens the watcher at once, so that the request which starts the keeper can watch its child.
+    fn new(watcher: Arc<Watcher>, keepers: Arc<Mutex<usize>>) -> Self {
+        *lock(&keepers) += 1;
+        watcher.open();
+        Self { watcher, keepers }
+    }
+
+    fn run(self, mut turn: Turn) {
+        let mut changed_at = Instant::now();
+        loop {
+            let is_open = self.watcher.open();
+            let events = if is_open { self.watcher.drain() } else { Events::ANY };
+            let after_panic = Some(Sleep { longest: BLIND_SLEEP, debounce: BLIND_SLEEP });
+            let Some(sleep) = catch_unwind(AssertUnwindSafe(|| turn(events))).unwrap_or(after_panic) else {
+                return self.watcher.shed();
+            };
+            if events.change {
+                changed_at = Instant::now();
+            } else if changed_at.elapsed() > SHED_AFTER {
+                self.watcher.shed();
+            }
+            let began = Instant::now();
+            if is_open {
+                self.watcher.sleep(sleep.longest);
+                thread::sleep(sleep.debounce.min(sleep.longest.saturating_sub(began.elapsed())));
+            } else {
+                thread::sleep(sleep.longest.min(BLIND_SLEEP));
+            }
+        }
+    }
+}
+
+impl Drop for Keeper {
+    fn drop(&mut self) {
+        let mut keepers = lock(&self.keepers);
+        *keepers -= 1;
+        if *keepers == 0 {
+            self.watcher.close();
+        }
+    }
+}

@@ -1,0 +1,159 @@
+//! An open ledger, reached through its descriptor.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use nix::errno::Errno;
+use nix::fcntl::{AtFlags, FcntlArg, OFlag, fcntl, openat};
+use nix::libc;
+use nix::sys::stat::{Mode, fchmod, fstat, fstatat, lstat};
+use nix::unistd::{UnlinkatFlags, ftruncate, unlinkat};
+use spawngate_protocol::Lock;
+
+use super::descriptor::Descriptor;
+use super::pin::Pin;
+use super::{files, private};
+use crate::seam::{Directory, Fault, Location, Version, not_a_file};
+
+const CAREFULLY: OFlag =
+    OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_NOCTTY).union(OFlag::O_CLOEXEC);
+const OWNER_ONLY: Mode = Mode::S_IRUSR.union(Mode::S_IWUSR);
+/// A marker that has gone unlocked for this long since it was made was left by an owner that died in between.
+const LOCKED_WITHIN: Duration = Duration::from_secs(3600);
+
+pub struct Folder {
+    fd: Descriptor,
+    path: PathBuf,
+    trusts_inodes: bool,
+}
+
+impl Folder {
+    pub fn open(location: &Location, create: bool) -> Result<Self, Fault> {
+        let (fd, path) = (private::open_pool(location, create)?, location.path());
+        // systemd-tmpfiles leaves alone a directory that is locked. Nothing else depends on this.
+        // SAFETY: `flock` takes no pointers, and `fd` is open.
+        unsafe { libc::flock(fd.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) };
+        let trusts_inodes = files::trusts_inodes(fd.as_fd());
+        Ok(Self { fd: Descriptor::new(fd).map_err(|error| Fault::io(&error, &path))?, path, trusts_inodes })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    fn open_file(&self, name: &str, flags: OFlag) -> io::Result<OwnedFd> {
+        openat(&self.fd, name, flags | CAREFULLY, OWNER_ONLY).map_err(|errno| match errno {
+            Errno::ELOOP | Errno::ENXIO => not_a_file(),
+            other => other.into(),
+        })
+    }
+
+    fn create_file(&self, name: &str, flags: OFlag) -> io::Result<Descriptor> {
+        let fd = self.open_file(name, flags | OFlag::O_CREAT)?;
+        let stat = fstat(&fd)?;
+        // A umask that takes the owner's bits would hide the file from every other gate.
+        if !Mode::from_bits_truncate(stat.st_mode).contains(OWNER_ONLY) {
+            fchmod(&fd, OWNER_ONLY)?;
+        }
+        Ok(Descriptor::with_stat(&stat, fd))
+    }
+}
+
+impl Directory for Folder {
+    type Spare = Descriptor;
+    type Pin = Pin;
+    type Marker = Descriptor;
+
+    fn is_current(&self) -> bool {
+        lstat(&self.path).is_ok_and(|stat| self.fd.is(&stat) && private::is_private(&stat))
+            && self.fd.is_intact()
+    }
+
+    fn list(&mut self, visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
+        files::list(self.fd.as_fd(), visit)
+    }
+
+    fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Pin>> {
+        let mut file = File::from(self.open_file(name, OFlag::O_RDONLY)?);
+        let stat = fstat(&file)?;
+        if stat.st_mode & libc::S_IFMT != libc::S_IFREG {
+            return Err(not_a_file());
+        }
+        let size = stat.st_size as u64;
+        into.resize(size.min(most as u64) as usize, 0);
+        file.read_exact(into)?;
+        let pin = if self.trusts_inodes { Pin::of(&file) } else { None };
+        Ok(Version { size, pinned: pin.map(|pin| (stat.st_ino, pin)) })
+    }
+
+    fn is_shortage(os_error: Option<i32>) -> bool {
+        matches!(os_error, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
+    }
+
+    fn create(&self, name: &str) -> io::Result<Descriptor> {
+        self.create_file(name, OFlag::O_WRONLY | OFlag::O_EXCL)
+    }
+
+    fn publish(&self, spare: Descriptor, bytes: &[u8], from: &str, to: &str) -> io::Result<()> {
+        File::from(spare.into_intact().ok_or(ErrorKind::NotFound)?).write_all(bytes)?;
+        files::replace(self.fd.as_fd(), from, to)
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        Ok(unlinkat(&self.fd, name, UnlinkatFlags::NoRemoveDir)?)
+    }
+
+    fn create_folder(&self, name: &str) -> io::Result<()> {
+        Ok(private::create_folder_at(&self.fd, Path::new(name))?)
+    }
+
+    fn remove_folder(&self, name: &str) -> io::Result<()> {
+        // This is the one name that is not ours alone, and it is also removed from a directory that was lost.
+        if !self.fd.is_intact() {
+            return Err(Errno::EBADF.into());
+        }
+        Ok(unlinkat(&self.fd, name, UnlinkatFlags::RemoveDir)?)
+    }
+
+    fn hold_marker(&self, name: &str, held: &mut Option<Descriptor>) -> io::Result<()> {
+        let found = fstatat(&self.fd, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
+        held.take_if(|marker| !(found.is_some_and(|stat| marker.is(&stat)) && marker.is_intact()));
+        let marker = match held {
+            Some(marker) => marker,
+            None => held.insert(self.create_file(name, OFlag::O_RDWR)?),
+        };
+        // A marker exists for a moment before it is locked, when a reader would take it for abandoned. So it gets
+        // a size only once it is locked. Where locks do not work it stays empty, and proves nothing.
+        if fcntl(&*marker, FcntlArg::F_SETLK(&whole_file())).is_ok()
+            && found.is_none_or(|stat| stat.st_size == 0)
+        {
+            ftruncate(&*marker, 1)?;
+        }
+        Ok(())
+    }
+
+    fn marker_lock(&self, name: &str) -> Lock {
+        let ask = || -> io::Result<Lock> {
+            let file = File::from(self.open_file(name, OFlag::O_RDONLY)?);
+            // The size is read first: read after the lock, it could be that of a marker locked in between.
+            let found = file.metadata()?;
+            let mut lock = whole_file();
+            fcntl(&file, FcntlArg::F_GETLK(&mut lock))?;
+            let age = SystemTime::now().duration_since(found.modified()?).unwrap_or_default();
+            Ok(match lock.l_type == libc::F_UNLCK as libc::c_short {
+                false => Lock::Held,
+                true if found.len() > 0 || age > LOCKED_WITHIN => Lock::Abandoned,
+                true => Lock::Unknown,
+            })
+        };
+        ask().unwrap_or(Lock::Unknown)
+    }
+}
+
+fn whole_file() -> libc::flock {
+    let (l_type, l_whence) = (libc::F_WRLCK as libc::c_short, libc::SEEK_SET as libc::c_short);
+    libc::flock { l_type, l_whence, l_start: 0, l_len: 0, l_pid: 0 }
+}

@@ -1,0 +1,28 @@
+//! Windows: handles, access lists and change notifications.
+
+mod absent;
+mod access;
+mod calls;
+mod folder;
+mod lineage;
+mod machine;
+mod places;
+mod private;
+mod process;
+mod retries;
+mod watcher;
+
+pub use self::absent::{Pipe, count_forks, forks, with_signals_blocked};
+#[cfg(test)]
+pub use self::access::allow_everyone;
+pub use self::folder::Folder;
+pub use self::lineage::{group_of, has_vanished, is_member, search_group};
+pub use self::machine::{Machine, machine_id};
+pub use self::places::{
+    KeptFile, create_private_file, default_base, keep_file, open_to_read, orca_location, remove_file, rename,
+    saved_root, sync_folder,
+};
+pub use self::private::create_own_folders;
+pub use self::process::{is_running_child, was_reaped};
+pub use self::watcher::{Watch, Watcher};
+pub use crate::elsewhere::{Flag, MachineSensors};

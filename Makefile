@@ -1,7 +1,8 @@
 # Every target installs what it needs into .venv. It takes Python 3.10 or later and Rust.
 PYTHON ?= python3
 BIN := .venv/bin
-RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -name '*.rs' -o -name Cargo.toml)
+RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -path rust/fuzz -prune -o \( -name '*.rs' -o -name Cargo.toml \) -print)
+FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml
 BENCH := $(BIN)/pytest -q benches --timeout 600 --benchmark-quiet
 
 .PHONY: build demo test bench bench-short lint format
@@ -35,13 +36,16 @@ bench-short: build
 
 lint: $(BIN)/.installed
 	cargo fmt --check
+	cargo fmt --check $(FUZZ_CRATE)
 	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --locked --quiet --all-targets -- -D warnings
+	cargo clippy --locked --quiet $(FUZZ_CRATE) --no-default-features --target-dir target -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
 	$(BIN)/mypy
 
 format: $(BIN)/.installed
 	cargo fmt
+	cargo fmt $(FUZZ_CRATE)
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 

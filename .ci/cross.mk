@@ -6,10 +6,9 @@ CROSS_ENV = . $(or $(CROSS),$(error name a toolchain: make cross CROSS=DIR))/env
 	export CARGO_TARGET_DIR=$(CROSS_OUT) PYO3_NO_PYTHON=1 &&
 # Wine's programs crash on a redirect to a file, so their output goes through a pipe.
 PIPED := </dev/null 2>&1 | cat
-# The package is not installed under Wine, so it has no script. Wine 8 lacks what os.getppid() and shutil.copytree()
-# call, and never shows a process as suspended. Its one server for all file operations cannot saturate a rate.
+# The package is not installed under Wine, so it has no script. Wine 8 lacks what shutil.copytree()
+# calls, and never shows a process as suspended. Its one server for all file operations cannot saturate a rate.
 NOT_UNDER_WINE := tests/command/test_arguments.py::test_the_script_is_installed \
-	tests/guards/test_breaker.py::test_each_reader_finds_a_real_child \
 	tests/guards/test_crash_pause.py::test_what_version_one_stored_always_opens \
 	tests/guards/test_crash_pause.py::test_workers_share_a_state_dir \
 	tests/test_budget.py::test_a_saturated_stream_gets_nine_tenths_of_the_allowed_starts
@@ -27,7 +26,7 @@ cross-lint: $(BIN)/.installed
 	$(BIN)/mypy --cache-dir $(CROSS_OUT)/mypy-win32 --platform win32 --exclude '_cli/(child_unix|relay).py'
 
 cross-rust:
-	$(CROSS_ENV) cargo test --locked --quiet --package spawngate-core --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
+	$(CROSS_ENV) cargo test --locked --quiet --workspace --exclude spawngate-bindings --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
 
 $(CROSS_SITE)/.installed: $(BIN)/.installed
 	rm -rf $(CROSS_SITE)

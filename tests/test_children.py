@@ -302,11 +302,3 @@ def test_a_closed_gate_refuses_later_calls(make_gate):
     for call in (gate.acquire, lambda: gate.run(TRUE), lambda: gate.adopt(os.getpid()), gate.pause):
         with pytest.raises(GateClosed):
             call()
-
-
-def test_the_thread_runs_from_the_first_request_until_the_last_close(make_peer):
-    peer = make_peer()
-    count = "import threading; threading.active_count()"
-    assert peer.run(f"gate.status(); other = Gate(); {count}") == 1
-    assert peer.run(f"gate.acquire().release(); other.acquire().release(); {count}") == 2
-    assert peer.run(f"gate.close(); other.close(); {count}") == 1

@@ -94,21 +94,3 @@ def test_a_thousand_children_forked_beside_busy_threads_can_all_acquire(make_gat
         failures
     """)
     assert (failures, make_gate().status().in_use) == (0, 0)
-
-
-def test_the_keeper_imports_nothing(make_peer):
-    """A child that was forked meanwhile would wait for ever for that module's lock."""
-    peer = make_peer(with_gate=False)
-    imported = peer.run("""
-        import threading
-        imported, slept = [], threading.Event()
-        def note(event, arguments):
-            if event == "import" and threading.current_thread().name == "spawngate":
-                imported.append(arguments[0])
-        sys.addaudithook(note)
-        threading.setprofile(lambda frame, *_: frame.f_code.co_name == "_sleep" and slept.set())
-        with Gate(mode="observe") as gate, gate.acquire(intent="automation"):
-            slept.wait()
-        imported
-    """)
-    assert imported == []

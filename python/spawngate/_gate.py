@@ -6,7 +6,7 @@ import sys
 from . import _native, _status
 from ._acquiring import Acquiring
 from ._engine import Engine
-from ._native import Budget, Request, Slot
+from ._native import Budget, Slot, new_request
 from ._spawning import Spawn
 
 TYPE_CHECKING = False
@@ -103,7 +103,7 @@ class Gate:
         or `restore`) may also wait for the budget, for 12 s by default.
         """
         engine = self._engine
-        return engine.acquire(Request(engine.core, intent, restore, client, timeout, wait, weight, label, False))
+        return engine.acquire(new_request(engine.core, intent, restore, client, timeout, wait, weight, label, False))
 
     def acquire_async(
         self,
@@ -117,7 +117,7 @@ class Gate:
         label: str | None = None,
     ) -> Acquiring:
         """`acquire` for asyncio: await it, or enter it with `async with`. Cancelling it leaves nothing held."""
-        request = Request(self._engine.core, intent, restore, client, timeout, wait, weight, label, False)
+        request = new_request(self._engine.core, intent, restore, client, timeout, wait, weight, label, False)
         return Acquiring(self._engine.acquire_async(request))
 
     def popen(self, args: Command, **options: Any) -> subprocess.Popen[Any]:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import _thread
+import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     import logging
     from collections.abc import Callable
 
+    from ._native import Delivery
+
 DEBUG, INFO, WARNING = 10, 20, 30
-# The frames from `alarm` up to the program's own `Gate(...)`.
+# The frames from `note` up to the program's own `Gate(...)`.
 _DEPTH_OF_A_NEW_GATE = 5
 
 _logger: logging.Logger | None = None
@@ -38,20 +41,36 @@ def log(level: int, message: str, *arguments: object) -> None:
         pass
 
 
-def alarm(message: str) -> None:
-    """Also as a warning, which Python shows although the program has set up no log."""
-    log(WARNING, "%s", message)
-    try:
-        import warnings
+def note(kind: str, text: str) -> None:
+    """What a gate had to say. An alarm is also a warning, which Python shows although no log is set up."""
+    log(INFO if kind == "info" else WARNING, "%s", text)
+    if kind == "alarm":
+        try:
+            import warnings
 
-        warnings.warn(f"spawngate: {message}", RuntimeWarning, stacklevel=_DEPTH_OF_A_NEW_GATE)
-    except Exception:  # noqa: S110
-        pass
+            warnings.warn(f"spawngate: {text}", RuntimeWarning, stacklevel=_DEPTH_OF_A_NEW_GATE)
+        except Exception:  # noqa: S110
+            pass
 
 
-def works_on_any_thread() -> bool:
-    """eventlet replaces the handlers' locks with its own, which can hang if two real threads meet at one."""
-    return not type(_thread.allocate_lock()).__module__.startswith("eventlet")
+def start_courier(delivery: Delivery) -> None:
+    """Logs on a new thread what the keeper had to say."""
+    # eventlet replaces the handlers' locks with its own, which can hang if two real threads meet at one.
+    if type(_thread.allocate_lock()).__module__.startswith("eventlet"):
+        return
+    gevent = sys.modules.get("gevent.monkey")
+    start = gevent.get_original("_thread", "start_new_thread") if gevent else _thread.start_new_thread
+    start(_deliver, (delivery,))
+
+
+def _deliver(delivery: Delivery) -> None:
+    while notes := delivery.take():
+        for kind, text in notes:
+            try:
+                note(kind, text)
+            except BaseException:  # noqa: S110
+                # There is nobody to raise a handler's SystemExit to.
+                pass
 
 
 def _set_up() -> logging.Logger:

@@ -71,23 +71,27 @@ class Core:
     def close(self) -> None: ...
     def sample_every(self, seconds: float) -> None: ...
 
+def new_request(
+    core: Core,
+    intent: object,
+    restore: object,
+    client: object,
+    timeout: object,
+    wait: object,
+    weight: object,
+    label: object,
+    of_helper: bool,
+) -> Request: ...
+
 @final
 class Request:
-    def __new__(
-        cls,
-        core: Core,
-        intent: object,
-        restore: object,
-        client: object,
-        timeout: object,
-        wait: object,
-        weight: object,
-        label: object,
-        of_helper: bool,
-    ) -> Self: ...
     def attempt(self, pressure: str | None = None) -> Slot | tuple[str | None, float] | None: ...
     def wake_through(self, waker: Waker, token: int) -> None: ...
     def abort(self) -> None: ...
+
+@final
+class Delivery:
+    def take(self) -> list[tuple[str, str]]: ...
 
 @final
 class Waker:

@@ -6,7 +6,6 @@ A thread sleeps on a waker of its own. The tasks of an event loop share one, and
 from __future__ import annotations
 
 import _thread
-import sys
 import time
 
 from ._native import Request, Waker
@@ -19,6 +18,7 @@ if TYPE_CHECKING:
 # For a hub that has no descriptor to sleep on, and for whoever can have no listener at all.
 _POLL = 0.03
 _LONG = 30.0
+_READABLE = 1  # POLLIN
 
 # By event loop, or by the native id of a hub's thread.
 _listeners: dict[object, Listener] = {}
@@ -120,13 +120,19 @@ class Listener:
 
 
 def _await_ring(waker: Waker) -> None:
-    select = getattr(sys.modules.get("select"), "select", len)
     if not _threads_are_greenlets():
-        waker.wait(_LONG)
-    elif waker.descriptor is None or isinstance(select, type(len)):
+        return waker.wait(_LONG)
+    import select
+
+    if waker.descriptor is None or isinstance(select.select, type(len)):
         time.sleep(_POLL)
+    elif isinstance(poll := getattr(select, "poll", None), type):
+        # gevent's `select` takes no descriptor above 1,023. eventlet's does, and it has no `poll`.
+        poller = poll()
+        poller.register(waker.descriptor, _READABLE)
+        poller.poll(_LONG * 1000)
     else:
-        select([waker.descriptor], [], [], _LONG)
+        select.select([waker.descriptor], [], [], _LONG)
 
 
 def _threads_are_greenlets() -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
-from ._native import Request, Tie
+from ._native import Tie, new_request
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ class Spawn:
     ) -> None:
         self._engine = engine
         self._tie = Tie(follow_group, warm_up, awaited)
-        self._request = Request(engine.core, intent, restore, client, gate_timeout, wait, weight, label, True)
+        self._request = new_request(engine.core, intent, restore, client, gate_timeout, wait, weight, label, True)
         self._options = options
         if follow_group:
             _ask_for_own_group(options)

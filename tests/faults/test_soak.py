@@ -10,7 +10,7 @@ from .checks import files_in
 CYCLES = int(os.environ.get("SOAK_CYCLES", 3000))
 
 WORK = """
-    import asyncio, ctypes, gc, itertools, threading
+    import asyncio, ctypes, gc, itertools
     loop, neighbour, numbers = asyncio.new_event_loop(), join(), itertools.count()
 
     async def cancel_a_waiter():
@@ -54,7 +54,8 @@ WORK = """
             "descriptors": len(os.listdir("/proc/self/fd")),
             "mappings": mappings,
             "files": sum(len(names) for _, _, names in os.walk(directory)),
-            "threads": threading.active_count(),
+            # A worker comes and goes every two seconds.
+            "threads": min(len(os.listdir("/proc/self/task")) for _ in range(5) if not time.sleep(0.01)),
         }
 """
 # Whatever the number of cycles, and less than one smallest allocation for each of them.

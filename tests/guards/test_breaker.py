@@ -106,5 +106,3 @@ def test_a_forked_child_watches_its_own_tree(make_peer):
         os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]), gate.status().paused
     """
     assert peer.run(code) == [7, False]
-
-

@@ -1,63 +1,58 @@
 """When the guard reads, and what that may cost the program."""
 
-import threading
+import os
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
-from spawngate import Budget, _readers
-from support.processes import SLEEP
+from spawngate import Budget, _native
 from support.waiting import eventually
 
 AMPLE = Budget(rate=10_000, burst=1000)
 
 
-def test_only_automatic_work_makes_a_gate_sample(make_peer):
-    peer = make_peer(with_gate=False)
-    peer.run("""
-        import threading
-        from spawngate import _readers
-        walks, read = [], _readers.process_table
-        _readers.process_table = lambda: walks.append(threading.current_thread().name) or read()
-        gate, unguarded = Gate(), Gate(pressure=None)
-        gate.acquire().release()
-        gate.acquire(intent="user-resume").release()
-        unguarded.acquire(intent="automation").release()
-        gate._engine._tend(True, True)
-    """)
-    assert peer.run("'psutil' in sys.modules, walks, gate.status().pressure") == [False, [], "unknown"]
-    peer.run("gate.acquire(intent='automation').release()")
-    assert eventually(lambda: peer.run("walks"))[0] == "spawngate"
-    assert peer.run("'psutil' in sys.modules, threading.active_count()") == [True, 2]
-
-
-def test_a_burst_of_requests_shares_its_samples(make_gate, verdict, monkeypatch):
-    readers, read = [], _readers.memory
-    monkeypatch.setattr(_readers, "memory", lambda: readers.append(threading.current_thread()) or read())
-    gate, start = make_gate(pressure=..., budget=AMPLE), time.monotonic()
-    assert {verdict(gate) for _ in range(200)} == {"go"}
-    assert 1 <= readers.count(threading.current_thread()) <= 1 + time.monotonic() - start
-
-
-def test_the_keeper_sees_a_child_end_in_the_middle_of_a_walk(make_gate, verdict, sleepers, monkeypatch):
-    walking = threading.Event()
-
-    def endless_table():
-        while True:
-            walking.set()
-            time.sleep(0.001)
-            yield []
-
-    monkeypatch.setattr(_readers, "process_table", endless_table)
-    gate = make_gate(pressure=..., limit=1)
+def test_only_automatic_work_makes_a_gate_sample(machine, make_gate, verdict, caplog):
+    (machine.root / "proc/meminfo").unlink()
+    gate, unguarded = make_gate(pressure=...), make_gate()
+    assert (verdict(gate, "interactive"), verdict(gate, "user-resume"), verdict(unguarded)) == ("go",) * 3
+    assert (gate.status().pressure, caplog.messages) == ("unknown", [])
     assert verdict(gate) == "go"
-    child = sleepers.keep(gate.popen(SLEEP))
-    assert walking.wait(20)
-    with ThreadPoolExecutor() as threads, gate:
-        waiter = threads.submit(gate.acquire, wait=True)
-        eventually(lambda: gate.status().waiting)
-        child.kill()
-        waiter.result(10).release()
+    eventually(lambda: "the available memory is unknown" in caplog.text)
+
+
+def test_a_gate_samples_without_psutil(make_peer):
+    peer = make_peer(with_gate=False)
+    peer.run("gate = Gate(mode='observe'); gate.acquire(intent='automation').release()")
+    assert peer.run("gate.status().pressure != 'unknown', 'psutil' in sys.modules") == [True, False]
+
+
+def test_the_process_table_agrees_with_psutil(sleepers):
+    child = sleepers.start()
+    table = dict(_native.read_sensors()[2])
+    assert (table[child.pid], os.getpid() in table) == (psutil.Process(child.pid).ppid(), True)
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="psutil takes all inactive pages there for available")
+def test_the_memory_agrees_with_psutil():
+    def agree():
+        (available, total, _), theirs = _native.read_sensors(), psutil.virtual_memory()
+        return total == theirs.total and abs(available - theirs.available) < total / 200
+
+    # Other programs take and free memory between the two readings.
+    eventually(agree)
+
+
+def test_a_burst_of_requests_shares_its_samples(machine, make_gate, verdict):
+    gate = make_gate(pressure=..., budget=AMPLE)
+    assert verdict(gate) == "go"
+    start, changes, last = time.monotonic(), 0, "go"
+    for number in range(200):
+        machine.memory(available=(0.1, 5)[number % 2])
+        changes += last != (last := verdict(gate))
+    # One reading for each second, and the breaker's.
+    assert changes <= 2 * (1 + time.monotonic() - start)
 
 
 def test_the_keeper_notices_pressure_without_a_request(machine, make_gate, verdict):
@@ -68,39 +63,18 @@ def test_the_keeper_notices_pressure_without_a_request(machine, make_gate, verdi
     eventually(lambda: gate.status().pressure == "critical")
 
 
-def test_a_process_table_that_cannot_be_read_is_logged_once(machine, make_gate, verdict, monkeypatch, caplog):
-    tries, read = [], _readers.process_table
-    monkeypatch.setattr(_readers, "process_table", lambda: tries.append(None) or read())
+def test_a_process_table_that_cannot_be_read_is_logged_once(machine, make_gate, verdict, caplog):
     (machine.root / "proc/7/stat").mkdir(parents=True)
     gate = make_gate(pressure=...)
     gate._engine.core.sample_every(0.02)
     assert verdict(gate) == "go"
-    eventually(lambda: len(tries) > 3)
+    # Only a sample, which also walks the table, can show each of these.
+    for available, level in [(0.1, "critical"), (5, "ok")] * 2:
+        machine.memory(available)
+        eventually(lambda level=level: gate.status().pressure == level)
+    eventually(lambda: "cannot read the process table" in caplog.text)
     assert caplog.text.count("cannot read the process table") == 1
     assert verdict(gate) == "go"
-
-
-@pytest.mark.unix
-def test_a_child_forked_while_psutil_is_being_imported_does_not_hang(make_peer):
-    code = """
-        import signal, threading
-        importing, forked = threading.Event(), threading.Event()
-        def hold_the_import(event, arguments):
-            if event == "import" and arguments[0] == "psutil._common":
-                importing.set()
-                forked.wait()
-        sys.addaudithook(hold_the_import)
-        gate = Gate()
-        threading.Thread(target=lambda: gate.acquire(intent="automation")).start()
-        assert importing.wait(20)
-        if (child := os.fork()) == 0:
-            signal.alarm(20)
-            gate.acquire(intent="automation")
-            os._exit(7)
-        forked.set()
-        os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    """
-    assert make_peer(with_gate=False).run(code) == 7
 
 
 def fail():

@@ -102,9 +102,15 @@ def test_critical_lasts_until_the_lower_threshold(machine, make_gate, verdict, c
     machine.cgroups("0::/", V2)
     machine.write({"cgroup fs/pids.max": 100, "cgroup fs/pids.current": 90})
     gate = make_gate(pressure=..., budget=AMPLE)
+    gate._engine.core.sample_every(0.02)
     assert (verdict(gate), verdict(gate, "user-resume"), verdict(gate, "interactive")) == ("pressure", "go", "go")
     machine.write({"cgroup fs/pids.current": 85})
-    assert gate._engine._sampled._sense() == "critical"
+    # This shows when a reading has been taken, since the memory is read first.
+    (machine.root / "proc/meminfo").unlink()
+    eventually(lambda: len(caplog.messages) == 2)
+    assert gate.status().pressure == "critical"
     machine.write({"cgroup fs/pids.current": 84})
     eventually(lambda: verdict(gate) == "go")
-    assert caplog.messages == ["the pressure is critical: 90% of the cgroup's task limit is taken"]
+    critical, no_memory = caplog.messages
+    assert critical == "the pressure is critical: 90% of the cgroup's task limit is taken"
+    assert no_memory.startswith("the available memory is unknown")

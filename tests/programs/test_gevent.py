@@ -60,6 +60,19 @@ class GreenletCases:
         assert gate.status().in_use == 0
         peer.exit()
 
+    def test_a_waiter_is_woken_in_a_program_with_over_a_thousand_descriptors(self, make_gate, make_patched):
+        gate, peer = make_gate(limit=1), make_patched(limit=1)
+        with gate.acquire():
+            peer.run("""
+                import resource
+                resource.setrlimit(resource.RLIMIT_NOFILE, (2048, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+                many = [os.dup(0) for _ in range(1024)]
+                green.spawn(lambda: slots.append(gate.acquire(wait=True)))
+                until(lambda: gate.status().waiting)
+                green.sleep(0.01)
+            """)
+        answer(peer, "until(lambda: slots)", "the waiter was not woken")
+
     def test_the_end_of_a_child_is_published_and_wakes_a_waiter(self, make_gate, make_patched, sleepers, ledger):
         gate, peer = make_gate(limit=1), make_patched(limit=1)
         first = sleepers.take(peer.spawn())

@@ -41,3 +41,40 @@ def test_a_gate_works_and_counts_until_its_process_ends(make_gate, base, tmp_pat
     assert files_in(tmp_path / "state") == []
     status = make_gate(state_dir=tmp_path / "state").status()
     assert (status.in_use, status.pauses, make_gate("busy").status().in_use) == (0, (), 0)
+
+
+@pytest.mark.unix
+def test_a_child_that_is_killed_while_its_threads_work_on_has_crashed(make_gate, make_peer, tmp_path):
+    code = f"""
+        import multiprocessing, threading
+        def work_on(gate):
+            threading.main_thread().join()
+            os.kill(os.getpid(), 9)
+        def target():
+            gate = Gate(state_dir={str(tmp_path / "state")!r}, pressure=None)
+            gate.acquire(intent="automation").release()
+            threading.Thread(target=work_on, args=[gate]).start()
+        child = multiprocessing.get_context("fork").Process(target=target)
+        child.start(), child.join()
+        child.exitcode
+    """
+    assert make_peer(with_gate=False).run(code) == -9
+    assert make_gate(state_dir=tmp_path / "state").status().paused
+
+
+def test_a_log_handler_that_is_still_at_work_does_not_spoil_the_exit(ledger):
+    program = f"""if True:
+        import logging, pathlib, threading, time, spawngate
+        entered = threading.Event()
+        def never_end(record):
+            entered.set()
+            while True:
+                time.sleep(0.001)
+        logging.getLogger("spawngate").addFilter(never_end)
+        gate = spawngate.Gate(refresh=0.02)
+        gate.acquire().release()
+        pathlib.Path({str(ledger / "junk")!r}).touch()
+        assert entered.wait(20)
+    """
+    ended = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (0, "")

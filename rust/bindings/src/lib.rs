@@ -21,9 +21,12 @@ mod waker;
 #[pyo3::pymodule(gil_used = false)]
 mod _native {
     #[pymodule_export]
-    use super::{budget::Budget, gate::Core, operator::Pool, request::Request, settings::Settings};
+    use super::{
+        budget::Budget, gate::Core, operator::Pool, request::Request, request::new_request,
+        settings::Settings,
+    };
     #[pymodule_export]
-    use super::{exit::wind_down, messages::duration, messages::full_pool_message};
+    use super::{exit::wind_down, log::Delivery, messages::duration, messages::full_pool_message};
     #[pymodule_export]
     use super::{sensors::read_sensors, sensors::read_sensors_from};
     #[pymodule_export]

@@ -9,8 +9,8 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use spawngate::{Level, Note, Notes, Outbox};
-use spawngate_system::{PerProcess, spawn_quietly};
+use spawngate::{Level, Notes, Outbox};
+use spawngate_system::{Epoch, PerProcess, spawn_quietly};
 
 const FINISH_WITHIN: Duration = Duration::from_secs(1);
 
@@ -25,22 +25,59 @@ fn couriers() -> &'static Couriers {
     COURIERS.get_or_make(|_| Couriers::default())
 }
 
-pub fn deliver(py: Python<'_>, notes: Notes) -> PyResult<()> {
-    notes.0.into_iter().try_for_each(|note| deliver_one(py, note))
+/// A courier's hold on an outbox. Notes that it leaves there wait for the gate's next call.
+#[pyclass(frozen, module = "spawngate._native")]
+pub struct Delivery {
+    outbox: Arc<Outbox>,
+    epoch: Epoch,
+    is_over: AtomicBool,
 }
 
-pub fn send_courier(outbox: Arc<Outbox>) {
-    let carried = outbox.clone();
-    let courier = move || {
-        while try_delivery(&carried) {
-            if !carried.dismiss_courier() {
-                return;
+#[pymethods]
+impl Delivery {
+    /// An empty list means that the delivery is over.
+    fn take(&self) -> Vec<(&'static str, String)> {
+        loop {
+            let notes = named(self.outbox.take());
+            if !notes.is_empty() {
+                return notes;
+            }
+            if !self.outbox.dismiss_courier() {
+                self.is_over.store(true, Ordering::Relaxed);
+                return notes;
             }
         }
-        carried.lose_courier();
-    };
-    if spawn_quietly("spawngate-log", courier).is_err() {
-        outbox.lose_courier();
+    }
+}
+
+impl Drop for Delivery {
+    fn drop(&mut self) {
+        if !*self.is_over.get_mut() {
+            self.outbox.lose_courier();
+        }
+        if self.epoch == Epoch::current() {
+            couriers().under_way.fetch_sub(1, Ordering::SeqCst);
+        }
+    }
+}
+
+pub fn deliver(py: Python<'_>, notes: Notes) -> PyResult<()> {
+    for note in named(notes) {
+        py.import("spawngate._log")?.call_method1("note", note)?;
+    }
+    Ok(())
+}
+
+/// The keeper must not wait for the GIL, so a second thread takes it. That one only starts a thread of Python's for
+/// the handlers: an exiting interpreter may end a thread wherever it is, which Rust's frames would not survive.
+pub fn send_courier(outbox: Arc<Outbox>) {
+    couriers().under_way.fetch_add(1, Ordering::SeqCst);
+    let delivery = Delivery { outbox, epoch: Epoch::current(), is_over: false.into() };
+    if !couriers().are_stopped.load(Ordering::SeqCst) {
+        let start = |py: Python<'_>| {
+            py.import("spawngate._log")?.call_method1("start_courier", (delivery,)).map(drop)
+        };
+        let _ = spawn_quietly("spawngate-log", || _ = Python::try_attach(|py| start(py).is_ok()));
     }
 }
 
@@ -53,30 +90,11 @@ pub fn stop_couriers() {
     }
 }
 
-fn try_delivery(outbox: &Outbox) -> bool {
-    let deliver_all = |py: Python<'_>| -> PyResult<bool> {
-        if !py.import("spawngate._log")?.call_method0("works_on_any_thread")?.is_truthy()? {
-            return Ok(false);
-        }
-        for note in outbox.take().0 {
-            // There is nobody to raise a handler's `SystemExit` to.
-            let _ = deliver_one(py, note);
-        }
-        Ok(true)
+fn named(notes: Notes) -> Vec<(&'static str, String)> {
+    let name = |level| match level {
+        Level::Info => "info",
+        Level::Warning => "warning",
+        Level::Alarm => "alarm",
     };
-    couriers().under_way.fetch_add(1, Ordering::SeqCst);
-    let is_delivered = !couriers().are_stopped.load(Ordering::SeqCst)
-        && Python::try_attach(|py| deliver_all(py).unwrap_or(false)) == Some(true);
-    couriers().under_way.fetch_sub(1, Ordering::SeqCst);
-    is_delivered
-}
-
-fn deliver_one(py: Python<'_>, Note { level, text }: Note) -> PyResult<()> {
-    let log = py.import("spawngate._log")?;
-    match level {
-        Level::Info => log.call_method1("log", (log.getattr("INFO")?, "%s", text)),
-        Level::Warning => log.call_method1("log", (log.getattr("WARNING")?, "%s", text)),
-        Level::Alarm => log.call_method1("alarm", (text,)),
-    }
-    .map(drop)
+    notes.0.into_iter().map(|note| (name(note.level), note.text)).collect()
 }

@@ -16,36 +16,36 @@ pub struct Request {
     handle: RequestHandle,
 }
 
+/// A function, which Python calls faster than a class. A spawning helper has another name for its timeout.
+#[pyfunction]
+#[expect(clippy::too_many_arguments, reason = "those of Gate.acquire")]
+pub fn new_request(
+    core: Py<Core>,
+    intent: &Any<'_>,
+    restore: &Any<'_>,
+    client: &Any<'_>,
+    timeout: &Any<'_>,
+    wait: &Any<'_>,
+    weight: &Any<'_>,
+    label: &Any<'_>,
+    of_helper: bool,
+) -> PyResult<Request> {
+    let hash = |client: &Any<'_>| client.hash().map_err(|_| wrong_type("client", "hashable", client));
+    let options = RequestOptions {
+        intent: optional(intent, |intent| choice(&INTENT, intent))?,
+        restore: flag("restore", restore)?,
+        client: optional(client, hash)?.map(|hash| hash as i64),
+        weight: number(&WEIGHT, weight)?,
+        timeout: optional(timeout, |timeout| {
+            number(if of_helper { &GATE_TIMEOUT } else { &TIMEOUT }, timeout)
+        })?,
+        wait: optional(wait, |wait| flag("wait", wait))?,
+    };
+    Ok(Request { core, handle: RequestHandle::new(options, optional(label, |label| text(&LABEL, label))?) })
+}
+
 #[pymethods]
 impl Request {
-    /// A spawning helper has another name for its timeout.
-    #[new]
-    #[expect(clippy::too_many_arguments, reason = "those of Gate.acquire")]
-    fn new(
-        core: Py<Core>,
-        intent: &Any<'_>,
-        restore: &Any<'_>,
-        client: &Any<'_>,
-        timeout: &Any<'_>,
-        wait: &Any<'_>,
-        weight: &Any<'_>,
-        label: &Any<'_>,
-        of_helper: bool,
-    ) -> PyResult<Self> {
-        let hash = |client: &Any<'_>| client.hash().map_err(|_| wrong_type("client", "hashable", client));
-        let options = RequestOptions {
-            intent: optional(intent, |intent| choice(&INTENT, intent))?,
-            restore: flag("restore", restore)?,
-            client: optional(client, hash)?.map(|hash| hash as i64),
-            weight: number(&WEIGHT, weight)?,
-            timeout: optional(timeout, |timeout| {
-                number(if of_helper { &GATE_TIMEOUT } else { &TIMEOUT }, timeout)
-            })?,
-            wait: optional(wait, |wait| flag("wait", wait))?,
-        };
-        Ok(Self { core, handle: RequestHandle::new(options, optional(label, |label| text(&LABEL, label))?) })
-    }
-
     /// A slot; or `None` if the pressure is needed; or what to wait for (`None` after a lost race) and for how long.
     #[pyo3(signature = (pressure = None))]
     fn attempt<'py>(&self, py: Python<'py>, pressure: Option<&str>) -> PyResult<Any<'py>> {

@@ -26,7 +26,8 @@
 //!
 //! Racers may all see each other and all withdraw. Each then looks again, so the last to withdraw sees the room.
 //! `give_up.rs` bounds those retries. `fail_open.rs` is the one way to a grant without a usable ledger, and
-//! docs/guarantees.md lists what else is outside the claim, such as adoption.
+//! docs/guarantees.md lists what else is outside the claim: adoption, entries that are damaged or stale, and the
+//! plain entries of Orca's pool, which have no marker and end with their gate.
 
 use std::time::Duration;
 
@@ -43,7 +44,7 @@ use crate::verdict::{Awaiting, Conditions, Refusal, Verdict};
 pub trait Pool {
     /// Replaces the gate's entry with one that has its slots and `claim`.
     fn publish(&mut self, claim: &Claim);
-    /// Replaces it with one that has no claim.
+    /// Replaces it with one that has no claim, as soon as it can.
     fn withdraw(&mut self);
     /// Lists the ledger, and brings the snapshot of the other entries up to date.
     fn list(&mut self) -> OwnEntry;
@@ -90,7 +91,7 @@ pub enum Decision {
     Refuse(Refusal),
     /// There may yet be room. Attempt again after this long.
     Retry(Duration),
-    /// A file of the ledger is busy. Attempt again when it is not.
+    /// A file of the ledger is busy. Attempt again in a moment.
     Postpone,
     /// The ledger cannot be used, and the gate does not fail open.
     Fail,
@@ -139,13 +140,23 @@ impl Claim {
         self.checkpoint
     }
 
-    fn publish(self, pool: &mut impl Pool, attempt: &Attempt<'_>) -> Result<Published, Withdraw> {
+    fn publish(
+        self,
+        pool: &mut impl Pool,
+        attempt: &Attempt<'_>,
+        tries: &Tries,
+    ) -> Result<Published, Withdraw> {
         pool.publish(&self);
-        self.unless_stopped_by_trouble(pool, attempt).map(Published)
+        self.unless_stopped_by_trouble(pool, attempt, tries).map(Published)
     }
 
-    fn unless_stopped_by_trouble(self, pool: &impl Pool, attempt: &Attempt<'_>) -> Result<Self, Withdraw> {
-        if course(pool, attempt) == Course::Proceed {
+    fn unless_stopped_by_trouble(
+        self,
+        pool: &impl Pool,
+        attempt: &Attempt<'_>,
+        tries: &Tries,
+    ) -> Result<Self, Withdraw> {
+        if course(pool, attempt, tries) == Course::Proceed {
             Ok(self)
         } else {
             Err(Withdraw::Lost(self.as_verdict()))
@@ -178,7 +189,7 @@ impl Seen {
         tries: &mut Tries,
     ) -> Result<Grant, Withdraw> {
         let verdict = pool.verdict(attempt, Effort::Probe);
-        let claim = self.0.unless_stopped_by_trouble(pool, attempt)?;
+        let claim = self.0.unless_stopped_by_trouble(pool, attempt, tries)?;
         let seen = pool.conditions(attempt);
         // The verdict has looked at the cap too. It is checked here so that the proof needs nothing of the policy.
         let fits = seen.usage.in_use.saturating_add(claim.slot.weight) <= seen.limit;
@@ -233,15 +244,18 @@ pub fn attempt(pool: &mut impl Pool, attempt: &Attempt<'_>, tries: &mut Tries) -
     if !verdict.is_go() {
         verdict = pool.verdict(attempt, Effort::ListAndProbe);
     }
-    if verdict.is_go() && course(pool, attempt) == Course::Proceed {
+    if verdict.is_go() && course(pool, attempt, tries) == Course::Proceed {
         verdict = match race(pool, attempt, verdict, tries) {
             Ok(grant) => return Decision::Grant(grant),
             Err(against) => tries.after_withdrawal(pool.verdict(attempt, Effort::ListAndProbe), against),
         };
     }
-    match (course(pool, attempt), verdict) {
+    match (course(pool, attempt, tries), verdict) {
         (Course::Fail, _) => Decision::Fail,
-        (Course::Postpone, _) => Decision::Postpone,
+        (Course::Postpone, _) => {
+            tries.postpone();
+            Decision::Postpone
+        }
         (_, Verdict::Go { .. }) => Decision::Retry(tries.jitter(pool.random())),
         (_, Verdict::Wait(awaiting)) => Decision::Wait(awaiting),
         (_, Verdict::Refuse(refusal)) => {
@@ -259,7 +273,7 @@ fn race(
     tries: &mut Tries,
 ) -> Result<Grant, Verdict> {
     let mut round = |verdict| {
-        let published = Claim::new(pool, attempt, verdict).publish(pool, attempt)?;
+        let published = Claim::new(pool, attempt, verdict).publish(pool, attempt, tries)?;
         published.list(pool, tries)?.decide(pool, attempt, tries)
     };
     let ended = match round(go) {
@@ -278,8 +292,8 @@ fn hangs_on_a_claim(pool: &impl Pool, attempt: &Attempt<'_>) -> bool {
         && Conditions { usage: seen.usage - unsettled, ..seen }.verdict(&attempt.ask).is_go()
 }
 
-fn course(pool: &impl Pool, attempt: &Attempt<'_>) -> Course {
-    fail_open::course(pool.trouble(), attempt.on_ledger_error)
+fn course(pool: &impl Pool, attempt: &Attempt<'_>, tries: &Tries) -> Course {
+    fail_open::course(pool.trouble().map(|trouble| tries.weigh(trouble)), attempt.on_ledger_error)
 }
 
 #[cfg(test)]

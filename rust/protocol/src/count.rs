@@ -1,16 +1,18 @@
 //! What is counted: all that the entries publish, less what is proven to have ended or is counted twice.
 //!
-//! Everything below [`counted`] can only lower the count, so a gate that finds room need do none of it. A slot is
-//! left out for one of four reasons, and for no other:
+//! Everything below [`counted`] can only lower the count, so a gate that finds room need do none of it. A slot of an
+//! entry that can be read is left out for one of these reasons, and for no other:
 //!
 //! | The slot | Is left out when |
 //! |---|---|
-//! | is tied to no process | its owner is [`State::Gone`] or [`State::Stale`] |
+//! | is tied to no process, as are all of a plain entry | its owner is [`State::Gone`] or [`State::Stale`] |
 //! | is tied to a process that we can see | that process has ended, and its group too if that is followed |
-//! | is tied to one in another pid namespace | its owner is stale, or its boot or its namespace has ended |
+//! | is tied to one in another pid namespace | its entry is stale, or its boot or its namespace's pid 1 has ended |
 //! | was adopted, or its process was | another slot counts the same process |
 //!
-//! Staleness is the one reason that is no proof. docs/guarantees.md lists it among the exceptions.
+//! Two things here are no proof, and docs/guarantees.md lists both among the exceptions. One is staleness, which for
+//! unseen children has a limit even where their owner set none. The other is that an entry which cannot be read counts
+//! as nothing and is reported, so that junk in the directory blocks no start.
 
 use std::time::Duration;
 

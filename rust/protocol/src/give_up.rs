@@ -5,12 +5,17 @@
 use std::time::Duration;
 
 use crate::budget::PROMPT;
+use crate::fail_open::Trouble;
 use crate::verdict::Verdict;
 
 const MAX_COLLISIONS: u32 = 24;
 /// On a machine where every attempt is slow, more retries would only make them slower.
 const MAX_STALLS: u32 = 2;
 const MAX_SECOND_LOOKS: u32 = 3;
+/// One file is busy for under a second. This bounds a run of them.
+const MAX_POSTPONEMENTS: u32 = 1000;
+/// Between tries at a file that another program has open.
+pub const BUSY_PAUSE: Duration = Duration::from_millis(1);
 /// The pause after a collision is random, up to a span that starts here and doubles.
 const FIRST_JITTER: Duration = Duration::from_micros(100);
 const LAST_JITTER: Duration = Duration::from_micros(12_800);
@@ -25,12 +30,14 @@ pub struct Tries {
     stalls: u32,
     /// Refusals that were put off to see whether another gate's reservation stands.
     second_looks: u32,
+    /// Attempts that met a busy file.
+    postponements: u32,
 }
 
 impl Tries {
     /// A request that has waited meets new rivals.
     pub fn start_over(&mut self) {
-        (self.collisions, self.second_looks) = (0, 0);
+        *self = Self { stalls: self.stalls, ..Self::default() };
     }
 
     /// Whether this attempt must come to an answer.
@@ -57,6 +64,15 @@ impl Tries {
     pub(crate) fn second_look(&mut self) -> Option<Duration> {
         self.second_looks += 1;
         (self.second_looks <= MAX_SECOND_LOOKS).then_some(CLAIM_SETTLES / MAX_SECOND_LOOKS)
+    }
+
+    pub(crate) fn postpone(&mut self) {
+        self.postponements += 1;
+    }
+
+    /// A ledger that is always busy is as good as unusable.
+    pub(crate) fn weigh(&self, trouble: Trouble) -> Trouble {
+        if self.postponements < MAX_POSTPONEMENTS { trouble } else { Trouble::Unusable }
     }
 
     /// Racers that withdrew together would collide again if they came back together.

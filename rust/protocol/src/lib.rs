@@ -10,14 +10,14 @@ mod admit;
 mod budget;
 mod count;
 mod fail_open;
+#[cfg(test)]
+mod fixtures;
 mod format;
 mod give_up;
 mod guards;
 mod process;
 mod queue;
 mod request;
-#[cfg(test)]
-mod seeded;
 mod snapshot;
 mod time;
 mod usage;
@@ -32,7 +32,7 @@ pub use self::format::{
     OwnerId, POOL_PAUSE, Pause, PoolPause, RunMarker, SavedLimit, Slot, Unclean, VERSION, Waiter,
     decode_stored, encode_plain, encode_stored, fingerprint, new_stem, parse_plain, scope,
 };
-pub use self::give_up::Tries;
+pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
     Breaker, LastRun, Monitor, Pressure, ProcessTrees, Reading, SignalChange, Trip, memory_taken, percent,
 };

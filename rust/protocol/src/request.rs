@@ -93,3 +93,41 @@ pub struct Attempt<'a> {
     pub now: Now,
     pub on_ledger_error: OnLedgerError,
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::SECOND;
+
+    #[test]
+    fn a_timeout_queues_unless_wait_says_otherwise() {
+        for (timeout, wait, expected) in [
+            (None, None, (false, 12)),
+            (Some(SECOND), None, (true, 1)),
+            (Some(SECOND), Some(false), (false, 1)),
+            (None, Some(true), (true, u64::MAX / 1_000_000_000)),
+        ] {
+            let options = RequestOptions { timeout, wait, ..RequestOptions::default() };
+            let ask = Request { options, since: Instant(7) }.ask(Charge::Interactive, Instant(7));
+            assert_eq!((ask.queues, ask.remaining.as_secs()), expected);
+        }
+    }
+
+    #[test]
+    fn the_charge_follows_the_intent_the_restore_and_the_allowance() {
+        let charge = |name, restore, allowances: &Allowances| {
+            let options =
+                RequestOptions { intent: Intent::from_name(name), restore, ..RequestOptions::default() };
+            Request { options, since: Instant(0) }.charge(allowances, Instant(0))
+        };
+        let (names, mut allowances) =
+            (["", "interactive", "user-resume", "automatic-restore", "automation"], Allowances::default());
+        let (interactive, user, automatic) = (Charge::Interactive, Charge::User, Charge::Automatic);
+        assert_eq!(
+            names.map(|it| charge(it, false, &allowances)),
+            [interactive, interactive, user, automatic, automatic]
+        );
+        (0..4).for_each(|_| allowances.spend(None, Instant(0)));
+        assert_eq!(names.map(|name| charge(name, true, &allowances)), [automatic; 5]);
+    }
+}

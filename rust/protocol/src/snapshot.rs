@@ -156,3 +156,6 @@ impl<File> Peer<File> {
         !self.entry.header.waiters.is_empty() && !self.fairness.is_skipped(now)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -7,10 +7,10 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{Group, Instant};
-use spawngate_system::Processes;
+use spawngate_system::Host;
 
-/// Forgetting a result only costs another search.
-const KEPT_FOR: Duration = Duration::from_secs(60);
+/// Forgetting a result only costs another search, and a new group may come to have an ended one's number.
+const KEPT_FOR: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
 pub struct Groups {
@@ -21,9 +21,9 @@ pub struct Groups {
 
 impl Groups {
     /// For a group whose first process has ended.
-    pub fn runs(&mut self, host: &impl Processes, group: Group) -> bool {
+    pub fn runs(&mut self, host: &impl Host, group: Group) -> bool {
         match self.found.get(&group) {
-            Some((None, _)) => false,
+            Some((None, at)) if host.instant().since(*at) < KEPT_FOR => false,
             Some((Some(member), _)) if host.is_member(*member, group) => true,
             _ if host.has_vanished(group) => false,
             _ => {
@@ -33,6 +33,11 @@ impl Groups {
                 true
             }
         }
+    }
+
+    /// For a group that is new, whatever was known under its number.
+    pub fn forget(&mut self, group: Group) {
+        self.found.remove(&group);
     }
 
     pub fn last_member(&self, group: Group) -> Option<u32> {
@@ -47,11 +52,11 @@ impl Groups {
         std::mem::take(&mut self.to_search)
     }
 
-    /// The answer is whether that is news.
+    /// The answer is whether the gate should act on it.
     pub fn note(&mut self, group: Group, member: Option<u32>, now: Instant) -> bool {
         if self.found.len() == self.found.capacity() {
             self.found.retain(|_, (_, at)| now.since(*at) < KEPT_FOR);
         }
-        self.found.insert(group, (member, now)).is_none_or(|(before, _)| before != member)
+        self.found.insert(group, (member, now)).is_none_or(|(before, _)| member.is_none() || before != member)
     }
 }

@@ -63,13 +63,12 @@ impl GateHandle {
     pub fn join(&self) -> Result<&Gate<System>, Error> {
         let joined = self.gate.get_or_make(|parent| {
             let origin = parent.and_then(|it| it.as_ref().ok()).map_or(Origin::New, Gate::origin_of_child);
+            // Before any other thread can see it.
             Gate::join(keeper(), &self.settings, origin, self.courier)
+                .inspect(|gate| self.close_if_closed(gate))
         });
-        let gate = joined.as_ref().map_err(Clone::clone)?;
-        if self.is_closed.load(Ordering::SeqCst) {
-            gate.close();
-        }
-        Ok(gate)
+        // A thread that closed it meanwhile found no gate yet.
+        joined.as_ref().inspect(|gate| self.close_if_closed(gate)).map_err(Clone::clone)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -84,6 +83,12 @@ impl GateHandle {
 
     pub fn take_notes(&self) -> Notes {
         self.joined().map(Gate::take_notes).unwrap_or_default()
+    }
+
+    fn close_if_closed(&self, gate: &Gate<System>) {
+        if self.is_closed.load(Ordering::SeqCst) {
+            gate.close();
+        }
     }
 }
 

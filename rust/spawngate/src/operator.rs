@@ -1,15 +1,15 @@
 //! A pool as the command sees and sets it, without joining it. All of it is slow.
 
 use std::collections::BTreeSet;
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use spawngate_protocol::{Bucket, POOL_PAUSE, SavedLimit, scope};
-use spawngate_system::{Fault, FileKind, Host};
+use spawngate_protocol::{BUSY_PAUSE, Bucket, POOL_PAUSE, SavedLimit, scope};
+use spawngate_system::{Fault, FileKind, Host, is_busy};
 
 use crate::arguments::POOL;
 use crate::groups::Groups;
-use crate::ledger::{BUSY_PAUSE, Reader, Rules};
+use crate::ledger::{Reader, Rules};
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
 use crate::stored::{self, LIMIT_FILE, Saved, saved_folder};
@@ -113,7 +113,7 @@ impl<H: Host> Operator<'_, H> {
         loop {
             match read() {
                 Ok(()) => return Ok(reader),
-                Err(error) if error.kind() == ErrorKind::WouldBlock => host.sleep(BUSY_PAUSE),
+                Err(error) if is_busy(&error) => host.sleep(BUSY_PAUSE),
                 Err(error) => return Err(Fault::io(&error, location.path())),
             }
         }

@@ -8,8 +8,7 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io, task, thread};
 
 use spawngate::{
-    Blocking, Error, GateHandle, Notes, Options, Origin, Outcome, RequestHandle, Settings, SlotId,
-    Tie, Waker,
+    Blocking, Error, GateHandle, Notes, Options, Origin, Outcome, RequestHandle, Settings, SlotId, Tie, Waker,
 };
 use spawngate_protocol::{OnLedgerError, Request, RequestOptions};
 use spawngate_system::{Clock, Doorbell, System};

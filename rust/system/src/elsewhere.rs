@@ -51,7 +51,9 @@ impl Sensors for MachineSensors {
     fn memory(&self) -> io::Result<Memory> {
         let mut system = sysinfo::System::new();
         system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-        let memory = Memory { available: system.available_memory(), total: system.total_memory() };
+        // On macOS `available_memory` has the active pages in it, and so would never run low.
+        let total = system.total_memory();
+        let memory = Memory { available: total.saturating_sub(system.used_memory()), total };
         if memory.total == 0 { Err(no_answer()) } else { Ok(memory) }
     }
 

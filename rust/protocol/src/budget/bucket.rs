@@ -114,18 +114,14 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::seeded;
+    use crate::fixtures::{self, at_ms};
 
     fn bucket(rate: f64, burst: u32) -> Bucket {
         Bucket::of(&Budget { rate, burst, ..Budget::default() })
     }
 
-    fn at_ms(ms: u64) -> Now {
-        Now { instant: Instant(ms * 1_000_000), unix_ms: 1_790_000_000_000 + ms as i64 }
-    }
-
     proptest! {
-        #![proptest_config(seeded::cases(200))]
+        #![proptest_config(fixtures::cases(200))]
 
         #[test]
         fn gates_that_share_checkpoints_keep_to_the_rate_and_use_it(
@@ -152,7 +148,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(seeded::cases(2000))]
+        #![proptest_config(fixtures::cases(2000))]
 
         #[test]
         fn the_token_comes_when_wait_says(magnitude in -4.0..4.0, burst in 1..50u32, left in 0..TOKEN / 2) {
@@ -186,6 +182,25 @@ mod tests {
     fn a_flood_of_plain_admits_leaves_no_debt_beyond_the_burst() {
         let now = at_ms(60_000);
         assert_eq!(bucket(1.0, 3).owed([].into_iter(), &[now.unix_ms; 64], now), 3 * TOKEN);
+    }
+
+    #[test]
+    fn a_racers_later_debt_weighs_more_and_a_repaid_one_stays_for_a_prompt_attempt() {
+        let (bucket, from) =
+            (bucket(1.0, 3), Checkpoint { at: at_ms(1000).instant, owed: TOKEN, plain_until: 0 });
+        assert_eq!(bucket.owed([from].into_iter(), &[], at_ms(500)), TOKEN * 3 / 2);
+        assert_eq!([2019, 2020].map(|ms| bucket.is_repaid(from, at_ms(ms).instant)), [false, true]);
+        assert_eq!(bucket.tokens(TOKEN / 2), 2.5);
+    }
+
+    #[test]
+    fn after_the_wall_clock_steps_back_no_admit_passes_for_one_already_seen() {
+        let now = at_ms(60_000);
+        let owed = |ahead| {
+            let from = Checkpoint { at: now.instant, owed: TOKEN, plain_until: now.unix_ms + ahead };
+            bucket(1.0, 5).owed([from].into_iter(), &[now.unix_ms], now)
+        };
+        assert_eq!([1000, 1001].map(owed), [TOKEN, 2 * TOKEN]);
     }
 
     #[test]

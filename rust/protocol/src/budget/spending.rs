@@ -16,3 +16,19 @@ impl Spending {
         self.admits.push(unix_ms);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::time::Instant;
+
+    #[test]
+    fn it_keeps_as_many_admits_as_a_reader_takes() {
+        let mut spending = Spending::default();
+        (0..70).for_each(|ms| spending.note(Checkpoint { at: Instant(0), owed: 1, plain_until: ms }, ms));
+        assert_eq!(
+            (spending.checkpoint.map(|it| it.plain_until), spending.admits),
+            (Some(69), (6..70).collect())
+        );
+    }
+}

@@ -6,6 +6,8 @@ mod error;
 mod name;
 mod plain;
 mod stored;
+#[cfg(test)]
+mod tests;
 
 pub use self::entry::{
     Child, Entry, Header, MAX_HEADER, MAX_SLOTS, MAX_TEXT, MAX_WAITERS, Pause, Rank, Slot, VERSION, Waiter,

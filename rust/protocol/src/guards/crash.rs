@@ -29,3 +29,19 @@ impl LastRun {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_first_reboot_is_excused() {
+        let reason = |boot: &str, after_unclean| {
+            LastRun::of(&RunMarker { boot: boot.into(), after_unclean }, "this")
+                .reason_to_pause()
+                .map(|it| &it[..12])
+        };
+        assert_eq!([reason("this", false), reason("earlier", false)], [Some("the last run"), None]);
+        assert_eq!([reason("this", true), reason("earlier", true)], [Some("the last two"); 2]);
+    }
+}

@@ -84,20 +84,11 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::fixtures::idle;
     use crate::time::Instant;
-    use crate::verdict::Mode;
 
     fn line(in_use: u32, automatic: u32) -> Line {
-        Line::new(Conditions {
-            limit: 4,
-            budget: Budget::default(),
-            mode: Mode::Enforce,
-            paused: false,
-            critical: false,
-            user_starting: 0,
-            usage: Usage { in_use, automatic, starting: 0 },
-            owed: 0,
-        })
+        Line::new(Conditions { usage: Usage { in_use, automatic, starting: 0 }, ..idle(4) })
     }
 
     fn goes(line: &Line, queues: bool) -> bool {

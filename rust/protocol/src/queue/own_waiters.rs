@@ -137,11 +137,12 @@ impl Queue {
     ) -> Judgement {
         let alone = real.verdict(&attempt.ask);
         // In a full pool nobody ahead could take anything.
-        if real.usage.in_use >= real.limit {
+        let rivals = (real.usage.in_use < real.limit).then(rivals);
+        let Some(rivals) = rivals.filter(|rivals| !(rivals.is_empty() && self.is_empty())) else {
             return Judgement { verdict: alone, is_behind: false };
-        }
+        };
         let rank = (attempt.ask.charge == Charge::Automatic, attempt.since);
-        let mut walk = Walk::new(real, rivals());
+        let mut walk = Walk::new(real, rivals);
         for own in self.0.range(..(rank, 0)).map(|(_, waiting)| &waiting.waiter) {
             walk.advance_to(own.rank());
             walk.go_past_own(own);

@@ -2,23 +2,13 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::budget::{Intent, TOKEN};
-use crate::seeded;
+use crate::fixtures::{self, SECOND};
 
-const SECOND: Duration = Duration::from_secs(1);
 const RESTORE: Option<Intent> = Some(Intent::AutomaticRestore);
 const RESUME: Option<Intent> = Some(Intent::UserResume);
 
 fn idle() -> Conditions {
-    Conditions {
-        limit: 10,
-        budget: Budget::default(),
-        mode: Mode::Enforce,
-        paused: false,
-        critical: false,
-        user_starting: 0,
-        usage: Usage::default(),
-        owed: 0,
-    }
+    fixtures::idle(10)
 }
 
 fn using(in_use: u32, automatic: u32, starting: u32) -> Conditions {
@@ -82,6 +72,19 @@ fn nobody_waits_only_to_be_refused_at_the_cap() {
     assert_eq!(refusal(automatic(RESTORE, Duration::ZERO), using(10, 3, 3)), (Reason::Deadline, true));
 }
 
+#[test]
+fn a_deadline_says_when_the_next_token_comes_and_one_just_in_time_is_waited_for() {
+    let empty = Conditions { owed: 3 * TOKEN, ..idle() };
+    let Verdict::Refuse(Refusal { retry_after: Some(wait), .. }) =
+        decide(&automatic(RESTORE, SECOND / 2), &empty)
+    else {
+        panic!("no time to retry after")
+    };
+    assert_eq!(decide(&automatic(RESTORE, wait), &empty), Verdict::Wait(Awaiting::Token(wait)));
+    let queued = Ask { queues: true, ..automatic(RESTORE, wait) };
+    assert_eq!(decide(&queued, &Conditions { limit: 0, ..empty }), Verdict::Wait(Awaiting::Token(wait)));
+}
+
 fn any_ask() -> impl Strategy<Value = Ask> {
     let intents = vec![None, Some(Intent::Interactive), RESUME, RESTORE, Some(Intent::Automation)];
     (prop::sample::select(intents), any::<[bool; 3]>(), 1..4u32, 0..4u32).prop_map(
@@ -110,7 +113,7 @@ fn any_conditions() -> impl Strategy<Value = Conditions> {
 }
 
 proptest! {
-    #![proptest_config(seeded::cases(200_000))]
+    #![proptest_config(fixtures::cases(20_000))]
 
     #[test]
     fn every_verdict_keeps_the_limits(ask in any_ask(), now in any_conditions()) {

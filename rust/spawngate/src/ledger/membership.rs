@@ -3,7 +3,7 @@
 //! No step here returns its error. The first one is kept as the [`Trouble`] that an admission asks about, and
 //! stands until the gate joins again.
 
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::PathBuf;
 
 use spawngate_protocol::{Names, OwnEntry, Trouble};
@@ -81,6 +81,11 @@ impl<H: Host> Membership<H> {
     pub fn check_attached(&mut self) -> bool {
         self.is_attached = self.joined.as_ref().is_some_and(|joined| joined.directory.is_current());
         self.is_attached
+    }
+
+    /// Forgets a busy file, if that is all that is wrong. The entry may then be out of date.
+    pub fn forget_busy(&mut self) -> bool {
+        self.health.fault.is_none() && std::mem::take(&mut self.health.is_busy)
     }
 
     /// Forgets all trouble. What it returns goes to [`Membership::finish_joining`].
@@ -171,7 +176,7 @@ impl<H: Host> Membership<H> {
     }
 
     pub fn fail(&mut self, fault: Fault) {
-        if fault.kind == ErrorKind::WouldBlock {
+        if fault.is_busy() {
             self.health.is_busy = true;
         } else {
             self.health.fault.get_or_insert(fault);
@@ -216,7 +221,7 @@ impl<H: Host> Membership<H> {
 
     /// A snapshot that cannot be kept up would count slots for ever after their release.
     fn go_blind(&mut self, fault: Fault) {
-        if fault.kind != ErrorKind::WouldBlock {
+        if !fault.is_busy() {
             (self.reader, self.health.is_blind) = (Reader::default(), true);
         }
         self.fail(fault);

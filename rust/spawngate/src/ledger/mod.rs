@@ -12,4 +12,3 @@ pub use self::membership::Membership;
 pub use self::peer_file::PeerOf;
 pub use self::probe::Rules;
 pub use self::reader::Reader;
-pub use self::removal::BUSY_PAUSE;

@@ -1,13 +1,9 @@
 //! Removing an owner's files, and the errors that say nothing about a file.
 
 use std::io::{self, ErrorKind};
-use std::time::Duration;
 
 use spawngate_protocol::Names;
-use spawngate_system::Directory;
-
-/// Between tries at a file that another program has open.
-pub const BUSY_PAUSE: Duration = Duration::from_millis(1);
+use spawngate_system::{Directory, is_busy};
 
 /// The marker goes last: while it is there, whatever a crash leaves behind is found again.
 pub fn remove_files(directory: &impl Directory, names: &Names) -> io::Result<()> {
@@ -26,5 +22,5 @@ pub fn clear(directory: &impl Directory, name: &str) -> io::Result<()> {
 
 /// Whether an error says nothing about the file itself, so that the same call may work in a moment.
 pub fn may_pass<D: Directory>(error: &io::Error) -> bool {
-    error.kind() == ErrorKind::WouldBlock || D::is_shortage(error.raw_os_error())
+    is_busy(error) || D::is_shortage(error.raw_os_error())
 }

@@ -4,8 +4,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Attempt, Awaiting, Charge, Claim, Conditions, Decision, Effort, Entry, Grant, Instant, Mode, Now,
-    OwnEntry, Pool, Pressure, Refusal, Request, Ticket, Tries, Trouble, Usage, Verdict, Waiting,
+    Attempt, Awaiting, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Entry, Grant, Instant, Mode,
+    Now, OwnEntry, Pool, Pressure, Refusal, Request, Ticket, Tries, Trouble, Usage, Verdict, Waiting,
 };
 use spawngate_system::{Fault, Host};
 
@@ -47,7 +47,7 @@ pub enum Outcome {
     Granted(SlotId),
     /// Attempt again when woken, or after this long.
     Wait(Awaiting, Duration),
-    /// A race was lost, and there may still be room. Attempt again after this long.
+    /// A race was lost or a file was busy, and there may still be room. Attempt again after this long.
     Retry(Duration),
     /// The request is automatic. Attempt again with what the program's callable says of the pressure.
     NeedsPressure,
@@ -74,7 +74,16 @@ impl<H: Host> Owner<H> {
         told: Option<Pressure>,
         prepared: &mut Prepared,
     ) -> Step {
+        if let Err(closed) = self.while_open() {
+            return Step::Done(Err(closed));
+        }
+        // A scanner opens each new version of the entry. Joining again would give it one just before each claim.
+        let was_busy = self.membership.forget_busy();
+        self.connect();
         let step = self.try_attempt(pending, told, prepared).map_or(Step::NeedsErrands, Step::Done);
+        if was_busy && pending.granted.is_none() && self.membership.trouble().is_none() {
+            self.publish(None);
+        }
         if let Step::Done(Ok(Outcome::Granted(_)) | Err(_)) = step {
             self.leave_queue(pending);
         }
@@ -94,10 +103,6 @@ impl<H: Host> Owner<H> {
         told: Option<Pressure>,
         prepared: &mut Prepared,
     ) -> Option<Result<Outcome, Error>> {
-        if let Err(closed) = self.while_open() {
-            return Some(Err(closed));
-        }
-        self.connect();
         let now = self.host.now();
         let charge = pending.request.charge(&self.pacing.allowances, now.instant);
         if let Some(pressure) = told {
@@ -126,8 +131,13 @@ impl<H: Host> Owner<H> {
             Decision::Grant(grant) => {
                 Ok(Outcome::Granted(*pending.granted.insert(self.grant(&request, &attempt, grant))))
             }
-            Decision::Fail => Err(Error::Ledger(self.membership.fault()?.clone())),
-            Decision::Postpone => return None,
+            Decision::Fail => {
+                Err(self.membership.fault().cloned().unwrap_or_else(|| self.always_busy()).into())
+            }
+            Decision::Postpone => {
+                self.effects.caller_retries = true;
+                Ok(Outcome::Retry(BUSY_PAUSE))
+            }
             _ if weight > limit => Err(Error::TooHeavy { weight, limit }),
             Decision::Retry(pause) => Ok(Outcome::Retry(pause)),
             // A group that was counted for want of a search may be what is in the way.
@@ -142,6 +152,10 @@ impl<H: Host> Owner<H> {
                 Ok(Outcome::Wait(awaiting, request.deadline().since(self.host.instant())))
             }
         })
+    }
+
+    fn always_busy(&self) -> Fault {
+        Fault::invalid("other programs keep its files open", self.settings.location.path())
     }
 
     fn needs_readings(&mut self, charge: Charge, now: Instant, prepared: &mut Prepared) -> bool {
@@ -247,7 +261,10 @@ impl<H: Host> Pool for Admission<'_, H> {
 
     fn withdraw(&mut self) {
         self.place.take().map(|place| self.owner.queue.insert(place));
-        self.owner.publish(None);
+        // Behind a busy file it is left to the next attempt, or to whichever call comes first.
+        if self.trouble() != Some(Trouble::Busy) {
+            self.owner.publish(None);
+        }
     }
 
     fn list(&mut self) -> OwnEntry {

@@ -54,6 +54,7 @@ impl<H: Host> Owner<H> {
             return Err(Error::OwnGroup(pid));
         }
         let child = Child { pid, start: seen.map_or(0, |seen| seen.start), group };
+        child.followed_group().into_iter().for_each(|group| self.groups.forget(group));
         if seen.is_none() && !self.group_runs(child) {
             self.release(id);
             return Ok(());

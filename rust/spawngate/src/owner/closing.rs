@@ -16,7 +16,7 @@ impl<H: Host> Owner<H> {
         }
         self.log_problems();
         self.effects.errands.extend(self.groups.take_searches().into_iter().map(Errand::SearchGroup));
-        if self.membership.trouble() == Some(Trouble::Busy) {
+        if self.membership.trouble() == Some(Trouble::Busy) && !self.effects.caller_retries {
             self.effects.errands.push(Errand::Rejoin);
         }
         std::mem::take(&mut self.effects)

@@ -35,4 +35,6 @@ pub struct Effects {
     pub wakers: Vec<Waker>,
     pub wakes_keeper: bool,
     pub has_new_pause: bool,
+    /// The caller will try a busy file again by itself.
+    pub caller_retries: bool,
 }

@@ -75,6 +75,10 @@ impl<H: Host> Owner<H> {
         }
     }
 
+    pub fn expire_saved(&mut self) {
+        self.saved.fresh_until = self.saved.read_at + SAVED_LASTS;
+    }
+
     pub(super) fn saved_is_stale(&self, now: Instant) -> bool {
         now > self.saved.fresh_until || self.saved_has_moved()
     }

@@ -1,7 +1,7 @@
 //! The gates of one process, and the one thread that tends them.
 //!
-//! It runs from the first request until the last gate closes. It calls nothing of the program's and does nothing
-//! slow, so neither can keep an entry from being refreshed.
+//! It runs from the first request until the last gate closes. It calls nothing of the program's, and hands what is
+//! slow to short-lived threads, so neither can keep an entry from being refreshed.
 
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
@@ -151,10 +151,10 @@ impl<H: Host> Keeper<H> {
         // A home folder on a network can hang, and should then hold up nothing else.
         errands.sort_by_key(|(_, errand)| *errand == Errand::ReadSaved);
         let errands = Arc::new(errands);
-        let run = move || errands.iter().for_each(|(owner, errand)| owner.run_in_background(*errand));
-        // Without a thread to spare, late is better than never.
-        if self.host.spawn(Box::new(run.clone())).is_err() {
-            run();
+        let handed = errands.clone();
+        let job = move || handed.iter().for_each(|(owner, errand)| owner.run_in_background(*errand));
+        if self.host.spawn(Box::new(job)).is_err() {
+            errands.iter().for_each(|(owner, errand)| owner.run_without_a_thread(*errand));
         }
     }
 }

@@ -9,11 +9,10 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::task::Waker;
 use std::thread;
 
-use spawngate_protocol::Pause;
+use spawngate_protocol::{BUSY_PAUSE, Pause};
 use spawngate_system::{Host, Inheritable, lock};
 
 use super::caller::Caller;
-use crate::ledger::BUSY_PAUSE;
 use crate::log::{Courier, Notes, Outbox};
 use crate::owner::{Errand, Owner, Signals};
 use crate::settings::Settings;
@@ -108,6 +107,16 @@ impl<H: Host> SharedOwner<H> {
 
     pub fn run_in_background(&self, errand: Errand) {
         self.send_courier(self.run(vec![errand]));
+        lock(&self.under_way).retain(|other| *other != errand);
+    }
+
+    /// For a process that can start no more threads. The home folder could hang the keeper for good, so requests
+    /// read it themselves. For the rest, late is better than never.
+    pub fn run_without_a_thread(&self, errand: Errand) {
+        if errand != Errand::ReadSaved {
+            return self.run_in_background(errand);
+        }
+        lock(&self.owner).expire_saved();
         lock(&self.under_way).retain(|other| *other != errand);
     }
 

@@ -151,6 +151,22 @@ fn an_entry_that_is_missing_twice_in_a_row_still_counts() {
 }
 
 #[test]
+fn a_scanner_that_opens_each_new_entry_delays_a_request_and_no_more() {
+    let pool = Pool::new(1);
+    let (gate, mut open_for) = (pool.join(), 4);
+    pool.solo.intercept(move |_, what| {
+        matches!(what, Use::Op(Op::Publish { .. })).then_some(())?;
+        let is_open = open_for > 0;
+        open_for = if is_open { open_for - 1 } else { 4 };
+        is_open.then_some(ErrorKind::WouldBlock)
+    });
+    let (retries, end) = retries_and_end(&gate, RequestOptions::default());
+    assert!(retries > 0 && matches!(end, Ok(Outcome::Granted(_))), "{retries} {end:?}");
+    pool.solo.stop_intercepting();
+    assert_eq!((take(&pool.join(), RequestOptions::default()), gate.take_notes().0.len()), (None, 0));
+}
+
+#[test]
 fn a_gate_that_cannot_write_counts_what_it_can_read() {
     let pool = Pool::new(2);
     let (holder, gate) = (pool.join(), pool.join());

@@ -32,9 +32,18 @@ impl Fault {
         Self { cause, ..Self::io(&io::Error::from_raw_os_error(os_error), path) }
     }
 
+    pub fn is_busy(&self) -> bool {
+        self.kind == ErrorKind::WouldBlock && self.os_error.is_none()
+    }
+
     pub fn is_not_found(&self) -> bool {
         self.kind == ErrorKind::NotFound
     }
+}
+
+/// Only our own code says that a file is busy. The system's `EAGAIN` makes no promise to pass.
+pub fn is_busy(error: &io::Error) -> bool {
+    error.kind() == ErrorKind::WouldBlock && error.raw_os_error().is_none()
 }
 
 pub fn not_a_file() -> io::Error {

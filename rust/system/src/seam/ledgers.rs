@@ -42,7 +42,7 @@ pub struct Version<Pin> {
 
 /// An open ledger. Names are relative to it. No call follows a symlink or waits on what it finds.
 ///
-/// Any call may fail with [`io::ErrorKind::WouldBlock`] while another program has the file open. A file is that busy
+/// Any call may fail with a bare [`io::ErrorKind::WouldBlock`] while another program has the file open. A file is that busy
 /// for under a second: then the call succeeds, or gives the real error.
 pub trait Directory: Send {
     type Spare: Send;

@@ -8,8 +8,8 @@ mod machine;
 mod storage;
 mod threads;
 
-pub use self::fault::Fault;
 pub(crate) use self::fault::not_a_file;
+pub use self::fault::{Fault, is_busy};
 pub use self::ledgers::{Directory, Ledgers, Location, Version};
 pub use self::machine::{Clock, Environment, Memory, Processes, Sensors};
 pub use self::storage::{FileKind, Storage};

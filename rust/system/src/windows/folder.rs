@@ -104,7 +104,7 @@ impl Directory for Folder {
 
     fn publish(&self, mut spare: File, bytes: &[u8], from: &str, to: &str) -> io::Result<()> {
         spare.write_all(bytes)?;
-        drop(spare);
+        // A scanner opens a file as soon as it is closed, and would be in the way. So it is renamed while still open.
         self.retrying(Act::Write, to, |to| fs::rename(self.path.join(from), to))
     }
 

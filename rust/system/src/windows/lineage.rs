@@ -27,6 +27,8 @@ pub fn has_vanished(_: &Machine, _: Group) -> bool {
 }
 
 pub fn search_group(machine: &Machine, group: Group) -> Option<u32> {
+    // A search with an older table would miss the members that a newer one has found, and end the group.
+    let _one_at_a_time = machine.searching.lock().unwrap_or_else(PoisonError::into_inner);
     let Some(table) = table() else { return Some(group.id) };
     let mut groups = machine.groups.lock().unwrap_or_else(PoisonError::into_inner);
     let members = survivors(groups.remove(&group.first).unwrap_or_else(|| vec![group.first]), &table);

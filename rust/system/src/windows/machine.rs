@@ -24,6 +24,7 @@ pub struct Machine {
     pub identity: Identity,
     /// For each leader of a group that has ended, the members that ran at the last search.
     pub(super) groups: Mutex<FxHashMap<Process, Vec<Process>>>,
+    pub(super) searching: Mutex<()>,
     precise_clock: Option<Clock>,
 }
 
@@ -32,7 +33,12 @@ impl Machine {
         let pid = std::process::id();
         let process = Process { pid, start: start_of(pid).unwrap_or(0) };
         let identity = Identity { process, boot: boot_id().unwrap_or_default(), namespace: 0 };
-        Self { identity, groups: Mutex::default(), precise_clock: precise_clock() }
+        Self {
+            identity,
+            groups: Mutex::default(),
+            searching: Mutex::default(),
+            precise_clock: precise_clock(),
+        }
     }
 
     /// Handles do not run out as descriptors do, so the guess is as good as it gets.

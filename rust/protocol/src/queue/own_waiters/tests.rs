@@ -1,1 +1,234 @@
+//! One gate's queue, beside a snapshot of the others.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::task::Wake;
+
+use super::*;
+use crate::budget::TOKEN;
+use crate::fixtures::{SECOND, at_ms, attempt_at, idle, weighing};
+use crate::{
+    Ask, Budget, Checkpoint, Entry, Header, Intent, Mode, OwnerId, Peer, RequestOptions, Snapshot, State,
+};
+
+#[derive(Default)]
+struct Count(AtomicU32);
+
+impl Wake for Count {
+    fn wake(self: Arc<Self>) {
+        self.0.fetch_add(1, SeqCst);
+    }
+}
+
+fn request(since_ms: u64, charge: Charge) -> Request {
+    let intent = (charge == Charge::Automatic).then_some(Intent::Automation);
+    let options = RequestOptions { intent, wait: Some(true), ..RequestOptions::default() };
+    Request { options, since: at_ms(since_ms).instant }
+}
+
+fn attempt(since_ms: u64, charge: Charge) -> Attempt<'static> {
+    Attempt { ask: request(since_ms, charge).ask(charge, Instant(0)), ..attempt_at(at_ms(since_ms)) }
+}
+
+/// Its ticket is its `since_ms`.
+fn waiting(since_ms: u64, charge: Charge, awaiting: Awaiting) -> Waiting {
+    Waiting::new(
+        since_ms,
+        request(since_ms, charge),
+        &attempt(since_ms, charge),
+        awaiting,
+        Waker::noop().clone(),
+    )
+}
+
+fn queue(waiters: &[(u64, Charge)]) -> Queue {
+    let mut queue = Queue::default();
+    waiters
+        .iter()
+        .for_each(|(since_ms, charge)| assert!(queue.insert(waiting(*since_ms, *charge, Awaiting::Cap))));
+    queue
+}
+
+/// A gate with a cap of 2 for each list of waiters.
+fn others(gates: &[&[(u64, Charge)]]) -> Snapshot<()> {
+    let mut snapshot = Snapshot::default();
+    for waiters in gates {
+        let (waiters, budget) = (queue(waiters).front(), Some(Budget::default()));
+        let header = Header { waiters, limit: Some(2), budget, ..Header::default() };
+        let mut peer = Peer::new(OwnerId::Plain { pid: 7 }, ());
+        peer.replace_entry(Some(Entry { header, ..Entry::default() }), || Instant(0));
+        snapshot.peers.push(peer);
+    }
+    snapshot.recount();
+    snapshot
+}
+
+fn using(in_use: u32) -> Conditions {
+    Conditions { usage: weighing(in_use), ..idle(2) }
+}
+
+fn judge(own: &Queue, others: &mut Snapshot<()>, attempt: Attempt<'_>, real: Conditions) -> (bool, bool) {
+    let Judgement { verdict, is_behind } = own.judge(&attempt, real, || others.rivals(None, attempt.now));
+    (verdict.is_go(), is_behind)
+}
+
+fn take_turns(own: &mut Queue, others: &mut Snapshot<()>, real: Conditions, now_ms: u64) -> Turns {
+    let mut turns = Turns::default();
+    own.take_turns(real, others.rivals(None, at_ms(now_ms)), at_ms(now_ms).instant, &mut turns);
+    turns
+}
+
+const PERSON: Charge = Charge::Interactive;
+const ROBOT: Charge = Charge::Automatic;
+const GOES: (bool, bool) = (true, false);
+const IS_BEHIND: (bool, bool) = (false, true);
+const WAITS: (bool, bool) = (false, false);
+
+#[test]
+fn people_go_before_automatic_work_and_then_the_oldest_whichever_gate_has_it() {
+    for (ahead, since_ms, charge, expected) in [
+        ((5, PERSON), 6, PERSON, IS_BEHIND),
+        ((5, PERSON), 5, PERSON, GOES),
+        ((5, PERSON), 4, ROBOT, IS_BEHIND),
+        ((5, ROBOT), 6, PERSON, GOES),
+        ((5, ROBOT), 6, ROBOT, IS_BEHIND),
+    ] {
+        for (own, mut others) in [(queue(&[ahead]), others(&[])), (queue(&[]), others(&[&[ahead], &[]]))] {
+            assert_eq!(judge(&own, &mut others, attempt(since_ms, charge), using(1)), expected, "{ahead:?}");
+            assert_eq!(judge(&own, &mut others, attempt(since_ms, charge), using(0)), GOES);
+            assert_eq!(judge(&own, &mut others, attempt(since_ms, charge), using(2)), WAITS);
+        }
+    }
+    let (own, mut others) = (queue(&[(2, PERSON)]), others(&[&[(1, PERSON), (9, PERSON)]]));
+    assert_eq!(judge(&own, &mut others, attempt(3, PERSON), using(0)), IS_BEHIND);
+    assert_eq!(judge(&own, &mut others, attempt(3, PERSON), Conditions { limit: 3, ..using(0) }), GOES);
+}
+
+#[test]
+fn a_waiter_is_judged_by_its_own_gates_budget_and_mode() {
+    let mut others = others(&[&[(1, ROBOT)], &[(2, ROBOT)]]);
+    others.peers[0].entry.header.bucket =
+        Some(Checkpoint { at: at_ms(3).instant, owed: 3 * TOKEN, plain_until: 0 });
+    others.peers[0].entry.header.budget = Some(Budget { burst: 1, ..Budget::default() });
+    others.recount();
+    assert_eq!(judge(&queue(&[]), &mut others, attempt(3, ROBOT), using(1)), GOES);
+    others.peers[1].entry.header.observe = true;
+    assert_eq!(judge(&queue(&[]), &mut others, attempt(3, ROBOT), using(1)), IS_BEHIND);
+
+    let (own, resume) = (queue(&[(1, Charge::User)]), attempt(2, PERSON));
+    let starting = Conditions { user_starting: 3, ..using(1) };
+    assert_eq!(judge(&own, &mut self::others(&[]), resume, starting), GOES);
+    assert_eq!(
+        judge(&own, &mut self::others(&[]), resume, Conditions { mode: Mode::Observe, ..starting }),
+        IS_BEHIND
+    );
+}
+
+#[test]
+fn what_is_set_aside_includes_starts_tokens_and_resumes() {
+    let roomy = Conditions { limit: 9, ..using(0) };
+    let budget =
+        |starting, burst| Conditions { budget: Budget { starting, burst, ..Budget::default() }, ..roomy };
+    let woken = |charge, real| {
+        take_turns(&mut queue(&[1, 2, 3, 4].map(|it| (it, charge))), &mut others(&[]), real, 5).wake.len()
+    };
+    assert_eq!([budget(2, 9), budget(9, 3), budget(9, 9)].map(|real| woken(ROBOT, real)), [2, 3, 4]);
+    assert_eq!(
+        [0, 2].map(|user_starting| woken(Charge::User, Conditions { user_starting, ..roomy })),
+        [3, 1]
+    );
+
+    // Those that the budget keeps back take nothing from whoever is behind them.
+    let undeclared = Attempt {
+        ask: Ask { intent: None, remaining: Duration::ZERO, ..attempt(9, ROBOT).ask },
+        ..attempt(9, ROBOT)
+    };
+    for real in [budget(1, 9), budget(9, 1)] {
+        let own = queue(&[(1, ROBOT), (2, ROBOT)]);
+        assert_eq!(judge(&own, &mut others(&[]), undeclared, Conditions { limit: 2, ..real }), GOES);
+    }
+    let own = queue(&[(1, Charge::User), (2, Charge::User)]);
+    assert_eq!(
+        judge(&own, &mut others(&[]), attempt(3, PERSON), Conditions { user_starting: 2, ..using(0) }),
+        GOES
+    );
+}
+
+#[test]
+fn a_waiter_is_woken_once_and_holds_up_nobody_after_a_second() {
+    let (mut own, mut others) = (queue(&[(1, PERSON), (3, PERSON)]), others(&[&[(0, PERSON), (2, PERSON)]]));
+    let full = take_turns(&mut own, &mut others, using(2), 10);
+    assert_eq!((full.wake.len(), full.is_behind, full.changed, full.ahead), (0, false, false, Some(1)));
+    others.peers.clear();
+    for (now_ms, expected) in [(10, (1, true, false)), (1009, (0, true, false)), (1010, (1, false, true))] {
+        let turns = take_turns(&mut own, &mut others, using(1), now_ms);
+        assert_eq!((turns.wake.len(), turns.is_behind, turns.changed), expected, "at {now_ms}");
+    }
+    let published: Vec<_> = own.front().iter().map(|it| (it.since, it.blocked_locally)).collect();
+    assert_eq!(published, [(at_ms(3).instant, false), (at_ms(1).instant, true)]);
+}
+
+#[test]
+fn a_waiter_that_is_heavier_than_the_cap_is_woken_and_one_for_a_token_is_timed() {
+    let lowered = Conditions { limit: 0, ..using(0) };
+    assert_eq!(take_turns(&mut queue(&[(1, PERSON)]), &mut others(&[]), lowered, 2).wake.len(), 1);
+    let turns = take_turns(
+        &mut queue(&[(1, ROBOT)]),
+        &mut others(&[]),
+        Conditions { owed: 3 * TOKEN, ..using(0) },
+        2,
+    );
+    assert_eq!(turns.next_token.map(|wait| wait.as_millis()), Some(SECOND.as_millis()));
+}
+
+#[test]
+fn a_gate_in_the_way_is_skipped_when_it_is_stopped_or_has_left_its_turn_for_a_second() {
+    let look = |others: &mut Snapshot<()>, state, in_use, now_ms| {
+        take_turns(&mut queue(&[(1, PERSON)]), others, using(in_use), now_ms);
+        assert_eq!(others.peers[0].fairness.is_in_the_way(), in_use < 2);
+        others.peers[0].fairness.skip_if_absent(state, at_ms(now_ms).instant);
+    };
+    let in_line =
+        |others: &Snapshot<()>, times: [u64; 2]| times.map(|ms| others.gates_in_line(at_ms(ms).instant));
+    let mut stopped = others(&[&[(0, PERSON)], &[]]);
+    look(&mut stopped, State::Stopped, 2, 10);
+    assert_eq!(in_line(&stopped, [10, 11]), [1, 1]);
+    look(&mut stopped, State::Stopped, 1, 10);
+    assert_eq!(in_line(&stopped, [259, 260]), [0, 1]);
+
+    let mut hung = others(&[&[(0, PERSON)]]);
+    look(&mut hung, State::Running, 1, 10);
+    hung.peers[0].fairness.restart_timeout(at_ms(20).instant);
+    look(&mut hung, State::Running, 1, 1019);
+    assert_eq!(in_line(&hung, [1019, 1020]), [1, 1]);
+    look(&mut hung, State::Running, 1, 1020);
+    assert_eq!(in_line(&hung, [11_019, 11_020]), [0, 1]);
+    let mut entry = hung.peers[0].entry.clone();
+    for expected in [0, 1] {
+        hung.peers[0].replace_entry(Some(entry.clone()), || Instant(0));
+        assert_eq!(in_line(&hung, [1020, 1021]), [expected; 2], "only a new version shows that it lives");
+        entry.header.updated = Instant(1);
+    }
+}
+
+#[test]
+fn a_place_is_kept_moved_and_given_up() {
+    let mut own = queue(&[(1, PERSON), (2, Charge::User)]);
+    assert!(
+        !own.insert(waiting(1, PERSON, Awaiting::Live)) && own.insert(waiting(1, PERSON, Awaiting::Pressure))
+    );
+    assert_eq!((own.len(), own.has_automatic(), own.choose_pressure_reader().is_some()), (2, false, false));
+    let spent = |request: &Request| if request.since == at_ms(2).instant { ROBOT } else { PERSON };
+    assert_eq!([own.recharge(spent), own.recharge(spent), own.has_automatic()], [true, false, true]);
+    assert_eq!([(); 2].map(|()| own.choose_pressure_reader().is_some()), [true, false]);
+    assert!(own.remove(2, &request(2, ROBOT)).is_some() && !own.is_empty());
+    assert!(own.remove(1, &request(1, PERSON)).is_some() && own.is_empty());
+
+    let woken = Arc::<Count>::default();
+    (0..100).for_each(|since| {
+        _ = own.insert(Waiting { waker: woken.clone().into(), ..waiting(since, PERSON, Awaiting::Cap) })
+    });
+    assert_eq!(own.front().len(), 64);
+    own.into_wakers().for_each(Waker::wake);
+    assert_eq!(woken.0.load(SeqCst), 100);
+}

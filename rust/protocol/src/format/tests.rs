@@ -1,0 +1,127 @@
+//! What release 0.1 wrote must read the same for ever, so these texts and numbers never change.
+
+use proptest::prelude::*;
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{Charge, Identity, Instant, Process, Usage, fixtures};
+
+const ENTRY: &str = concat!(
+    r#"{"version":1,"boot":"b","name":"n","updated":9,"stale_after_ms":null,"limit":4,"#,
+    r#""budget":{"live":8,"starting":3,"rate":1.0,"burst":3},"usage":{"in_use":2,"automatic":0,"starting":0},"#,
+    r#""waiting":1,"waiters":[{"since":1,"charge":"user","weight":1,"deferrable":false,"held":true}],"follows":true}"#,
+    "\n",
+    r#"[{"since":8,"weight":2,"label":"job","child":{"pid":7,"start":5,"group":6}}]"#,
+    "\n"
+);
+
+fn written(entry: &Entry) -> String {
+    format!(
+        "{}\n{}\n",
+        serde_json::to_string(&entry.header).unwrap(),
+        serde_json::to_string(entry.slots()).unwrap()
+    )
+}
+
+fn plain(change: impl FnOnce(&mut Value)) -> Result<Entry, String> {
+    let mut fields =
+        json!({"schemaVersion": 1, "pid": 7, "updatedAt": 1.79e12, "terminals": 5.0, "automaticLive": 2});
+    change(&mut fields);
+    parse_plain(fields.to_string().as_bytes(), 7).map_err(|error| error.to_string())
+}
+
+#[test]
+fn an_entry_is_written_as_it_was_read() {
+    let entry = Entry::parse(ENTRY.as_bytes(), true).unwrap();
+    assert_eq!(written(&entry), ENTRY);
+    assert_eq!(
+        entry.slots()[0].child.unwrap().followed_group().map(|it| (it.id, it.first.pid)),
+        Some((6, 7))
+    );
+    assert!(Entry::parse(ENTRY.as_bytes(), false).unwrap().slots.is_none());
+}
+
+#[test]
+fn an_entry_may_reach_each_limit_and_not_pass_it() {
+    let changes: [fn(&mut Entry, usize); 5] = [
+        |entry, over| entry.header.waiters = vec![entry.header.waiters[0]; 64 + over],
+        |entry, over| entry.slots = Some(vec![entry.slots()[0].clone(); 8192 + over]),
+        |entry, over| entry.header.name = "é".repeat(256 + over),
+        |entry, over| entry.header.limit = Some(1 - over as u32),
+        |entry, over| entry.header.budget.as_mut().unwrap().rate = 10_000.0 + over as f64,
+    ];
+    for change in changes {
+        let is_read = |over| {
+            let mut entry = Entry::parse(ENTRY.as_bytes(), true).unwrap();
+            change(&mut entry, over);
+            Entry::parse(written(&entry).as_bytes(), true).is_ok()
+        };
+        assert_eq!([0, 1].map(is_read), [true, false]);
+    }
+    let padded = |size: usize| " ".repeat(size - ENTRY.find('\n').unwrap()) + ENTRY;
+    assert_eq!(
+        [16_384, 16_385].map(|size| Entry::parse(padded(size).as_bytes(), true).is_ok()),
+        [true, false]
+    );
+    let error = Entry::parse(ENTRY.replace("\n[", "\n7[").as_bytes(), true).unwrap_err();
+    assert!(error.to_string().contains("expected a list of slots"), "{error}");
+}
+
+#[test]
+fn a_plain_entry_is_read_as_people_write_it_and_a_mistake_is_named() {
+    let entry = plain(|fields| fields["automaticAdmits"] = (0..70).collect()).unwrap();
+    assert_eq!(entry.header.usage, Usage { in_use: 5, automatic: 2, starting: 0 });
+    assert_eq!((entry.updated_unix_ms, entry.admits), (Some(1_790_000_000_000), (6..70).collect()));
+    let wrong = [("schemaVersion", json!(2)), ("pid", json!(8)), ("updatedAt", json!(1.79e9))];
+    for (name, value) in wrong.into_iter().chain([json!(-1), json!(0.5)].map(|it| ("terminals", it))) {
+        assert!(
+            plain(|fields| fields[name] = value).unwrap_err().starts_with(&format!("its {name} must be"))
+        );
+    }
+}
+
+#[test]
+fn names_say_whose_they_are() {
+    let identity = Identity { process: Process { pid: 4242, start: 911 }, boot: "boot".into(), namespace: 7 };
+    let (own, plain) = (Names::for_gate(&identity, 36), Names::for_plain(7));
+    assert_eq!((&*own.entry, &*own.draft), ("4242-pb-1pnj9wp-10.held", ".next/4242-pb-1pnj9wp-10"));
+    for (names, is_plain) in [(&own, false), (&plain, true)] {
+        let (stem, leads_to_it) = (names.stem.as_bytes(), names.marker.as_ref().unwrap_or(&names.draft));
+        assert_eq!(Name::of(names.entry.as_bytes()), Name::Entry { stem, is_plain });
+        assert_eq!(Name::of(leads_to_it.as_bytes()), Name::Marker { stem, is_plain });
+        assert_eq!(Names::parse(stem, is_plain).map(|it| it.id), Some(names.id));
+    }
+    assert_eq!(
+        [own.id, plain.id].map(|id| (id.pid(), id.max_entry_size())),
+        [(4242, 16_777_216), (7, 65_536)]
+    );
+    assert_eq!([&b"pause.json"[..], b"notes"].map(Name::of), [Name::PoolPause, Name::Other]);
+    assert_eq!([&b".later"[..], b"a.tmp", b"notes"].map(Name::is_reserved), [true, true, false]);
+    assert_eq!(fingerprint(b"a"), 0xaf63_dc4c_8601_ec8c);
+}
+
+#[test]
+fn a_pause_keeps_its_beginning_and_generations_rise_whatever_the_clock() {
+    let paused = PoolPause::default().paused(100).paused(50);
+    let stored = encode_stored(&paused).unwrap();
+    assert_eq!(stored, b"{\"version\":1,\"generation\":101,\"resumed\":0,\"since_unix_ms\":100}\n");
+    assert_eq!(decode_stored::<PoolPause>(&stored).unwrap(), paused);
+    assert_eq!(paused.lifted(200), PoolPause { generation: 200, resumed: 200, since_unix_ms: None });
+    assert_eq!(MAX_STORED, 16_384);
+}
+
+proptest! {
+    #![proptest_config(fixtures::cases(500))]
+
+    #[test]
+    fn any_text_and_counts_come_back_from_both_kinds_of_entry(name in any::<String>(), counts in any::<[u16; 3]>()) {
+        let [in_use, live, starting] = counts.map(u32::from);
+        let (usage, mut bytes) = (Usage { in_use, automatic: live + starting, starting }, Vec::new());
+        let slots = Some(vec![Slot::starting(Instant(1), 1, Charge::User, Some(&name))]);
+        let entry = Entry { header: Header { name, usage, ..Header::default() }, slots, ..Entry::default() };
+        let read = Entry::parse(written(&entry).as_bytes(), true).unwrap();
+        prop_assert_eq!((&read.header, &read.slots), (&entry.header, &entry.slots));
+        encode_plain(&mut bytes, &entry.header, 7, 1, vec![2]).unwrap();
+        prop_assert_eq!(parse_plain(&bytes, 7).unwrap().header, entry.header);
+    }
+}

@@ -2,8 +2,9 @@
 WINDOWS := x86_64-pc-windows-msvc
 CROSS_OUT := $(CURDIR)/target/cross
 CROSS_SITE := $(CROSS_OUT)/site-packages
+CROSS_LIBS := $(CROSS_OUT)/libs
 CROSS_ENV = . $(or $(CROSS),$(error name a toolchain: make cross CROSS=DIR))/env.sh && \
-	export CARGO_TARGET_DIR=$(CROSS_OUT) PYO3_NO_PYTHON=1 &&
+	export CARGO_TARGET_DIR=$(CROSS_OUT) PYO3_NO_PYTHON=1 LIB=$(CROSS_LIBS) LINK=floats.lib &&
 # Wine's programs crash on a redirect to a file, so their output goes through a pipe.
 PIPED := </dev/null 2>&1 | cat
 # The package is not installed under Wine, so it has no script. Wine 8 lacks what shutil.copytree()
@@ -25,7 +26,14 @@ cross-lint: $(BIN)/.installed
 	$(BIN)/mypy --cache-dir $(CROSS_OUT)/mypy-darwin --platform darwin
 	$(BIN)/mypy --cache-dir $(CROSS_OUT)/mypy-win32 --platform win32 --exclude '_cli/(child_unix|relay).py'
 
-cross-rust:
+# There is no Windows SDK. Crates name three of its libraries and use nothing in them, and proptest needs two functions.
+$(CROSS_LIBS)/floats.lib:
+	mkdir -p $(@D)
+	for name in credui legacy_stdio_definitions secur32; do printf '!<arch>\n' >$(@D)/$$name.lib; done
+	printf '%s\n' 'LIBRARY api-ms-win-crt-math-l1-1-0.dll' EXPORTS ceilf floorf >$(@D)/floats.def
+	$(CROSS_ENV) LINK= "$$(rustc --print target-libdir)/../bin/rust-lld" -flavor link /lib /machine:x64 /def:$(@D)/floats.def /out:$@
+
+cross-rust: $(CROSS_LIBS)/floats.lib
 	$(CROSS_ENV) cargo test --locked --quiet --workspace --exclude spawngate-bindings --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
 
 $(CROSS_SITE)/.installed: $(BIN)/.installed
@@ -36,10 +44,8 @@ $(CROSS_SITE)/.installed: $(BIN)/.installed
 	echo 'raise ImportError' >$(CROSS_SITE)/_wmi.py
 	touch $@
 
-cross-python: $(CROSS_SITE)/.installed
-	@# The libc crate names a library of the Windows SDK, and the module uses nothing in it.
-	printf '!<arch>\n' >$(CROSS_OUT)/legacy_stdio_definitions.lib
-	$(CROSS_ENV) LIB=$(CROSS_OUT) cargo build --locked --quiet --package spawngate-bindings --target $(WINDOWS)
+cross-python: $(CROSS_SITE)/.installed $(CROSS_LIBS)/floats.lib
+	$(CROSS_ENV) cargo build --locked --quiet --package spawngate-bindings --target $(WINDOWS)
 	cp $(CROSS_OUT)/$(WINDOWS)/debug/_native.dll python/spawngate/_native.pyd
 	@# Wine's file operations take milliseconds.
 	$(CROSS_ENV) PYTHONPATH='Z:$(CURDIR)/python;Z:$(CROSS_SITE)' \

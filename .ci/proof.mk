@@ -30,4 +30,4 @@ fuzz-%:
 mutants:
 	$(call need_cargo_tool,cargo-mutants)
 	mkdir -p build
-	$(WITH_CARGO_TOOLS) cargo mutants --package spawngate-protocol --output build --jobs 2 $(MUTANTS_ARGS) -- --lib
+	$(WITH_CARGO_TOOLS) cargo mutants --package spawngate-protocol --output build --jobs 2 --timeout 60 $(MUTANTS_ARGS)

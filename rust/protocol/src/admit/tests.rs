@@ -234,8 +234,11 @@ fn a_slow_attempt_at_a_token_is_made_again_twice() {
     for (on_list, request, retries) in
         [(prompt, automatic(None), 0), (slow, automatic(None), 2), (slow, interactive(), 0)]
     {
-        let (pauses, decision) = settle(&mut Scripted { on_list, ..pool() }, &request, &mut Tries::default());
+        let (mut pool, mut tries) = (Scripted { on_list, ..pool() }, Tries::default());
+        let (pauses, decision) = settle(&mut pool, &request, &mut tries);
         assert!(pauses.len() == retries && matches!(decision, Decision::Grant(_)));
+        tries.start_over();
+        assert_eq!(settle(&mut pool, &request, &mut tries).0, [], "a machine is as slow after a wait");
     }
 }
 

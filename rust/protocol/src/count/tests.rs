@@ -192,13 +192,13 @@ fn warm_ups_end_and_the_absent_leave_the_queue_and_totals_without_slots_stay() {
         deferrable: false,
         blocked_locally: false,
     };
-    let busy = with(entry(0, vec![warming(NOW_MS), warming(NOW_MS + 1)]), |header| {
+    let busy = with(entry(0, vec![warming(NOW_MS), warming(NOW_MS + 1), warming(NOW_MS + 2)]), |header| {
         (header.waiting, header.waiters, header.claim) = (1, vec![waiter], Some(weighing(1)));
     });
     for (state, queued) in [(State::Running, 1), (State::Gone, 0)] {
         let Header { usage, waiting, waiters, claim, .. } =
             discounted(near(7), state, busy.clone(), Lock::Held);
-        assert_eq!(usage, Usage { in_use: 2, automatic: 2, starting: 1 });
+        assert_eq!(usage, Usage { in_use: 3, automatic: 3, starting: 2 });
         assert_eq!([waiting as usize, waiters.len(), claim.iter().len()], [queued; 3]);
     }
     let plain = with(entry(0, vec![]), |header| header.usage = weighing(3));

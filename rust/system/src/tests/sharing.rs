@@ -1,6 +1,6 @@
 //! What a virus scanner does to a ledger: it keeps a file open, and lets nobody else at it.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::ErrorKind;
 use std::os::windows::fs::OpenOptionsExt;
 use std::path::Path;

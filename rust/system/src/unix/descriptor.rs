@@ -9,7 +9,7 @@ use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use nix::libc::{self, dev_t, ino_t};
+use nix::libc::{dev_t, ino_t};
 use nix::sys::stat::{FileStat, fstat};
 
 /// How often we have kept each number. The file that took a number may be ours again, and look just like the first.
@@ -50,7 +50,7 @@ impl<Fd: AsFd> Descriptor<Fd> {
     #[cfg(target_os = "linux")]
     pub fn anonymous(fd: Fd) -> Option<Self> {
         // SAFETY: this command takes no pointer.
-        let tagged = unsafe { libc::fcntl(fd.as_fd().as_raw_fd(), tag::F_SETSIG, tag::SIGNAL) };
+        let tagged = unsafe { nix::libc::fcntl(fd.as_fd().as_raw_fd(), tag::F_SETSIG, tag::SIGNAL) };
         (tagged == 0).then(|| Self::keep(fd, KnownBy::Tag))
     }
 
@@ -70,7 +70,7 @@ impl<Fd: AsFd> Descriptor<Fd> {
                 #[cfg(target_os = "linux")]
                 // SAFETY: this command takes no pointer.
                 KnownBy::Tag => unsafe {
-                    libc::fcntl(self.as_fd().as_raw_fd(), tag::F_GETSIG) == tag::SIGNAL
+                    nix::libc::fcntl(self.as_fd().as_raw_fd(), tag::F_GETSIG) == tag::SIGNAL
                 },
             }
     }

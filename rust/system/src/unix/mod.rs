@@ -14,6 +14,7 @@ mod process;
 
 pub use std::fs::{remove_file, rename};
 
+#[cfg(target_os = "linux")]
 pub use self::descriptor::Descriptor;
 pub use self::folder::Folder;
 pub use self::groups::{ProcessTable, has_vanished, is_member, search_group};

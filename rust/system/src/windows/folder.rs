@@ -104,7 +104,9 @@ impl Directory for Folder {
 
     fn publish(&self, mut spare: File, bytes: &[u8], from: &str, to: &str) -> io::Result<()> {
         spare.write_all(bytes)?;
-        // A scanner opens a file as soon as it is closed, and would be in the way. So it is renamed while still open.
+        // A draft that a cleaner has deleted keeps its name while it is open, so it is closed first. But a scanner
+        // opens a file as soon as it is closed. So after a failure the next draft, which is new, is renamed while open.
+        let _open = self.retries.is_failing(Act::Write, &self.path.join(to)).then_some(spare);
         self.retrying(Act::Write, to, |to| fs::rename(self.path.join(from), to))
     }
 

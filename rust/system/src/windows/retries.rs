@@ -83,6 +83,10 @@ impl Retries {
         }
     }
 
+    pub fn is_failing(&self, act: Act, path: &Path) -> bool {
+        self.0.borrow().contains_key(&(act, path.into()))
+    }
+
     fn gives_up(&self, act: Act, path: &Path) -> bool {
         let (mut failing, now) = (self.0.borrow_mut(), Instant::now());
         failing.retain(|_, it| now - it.last < if it.is_given_up { FORGET_AFTER } else { LONGEST });

@@ -31,7 +31,7 @@ def test_a_gate_samples_without_psutil(make_peer):
 def test_the_process_table_agrees_with_psutil(sleepers):
     child = sleepers.start()
     table = dict(_native.read_sensors()[2])
-    assert (table[child.pid], os.getpid() in table) == (psutil.Process(child.pid).ppid(), True)
+    assert table[child.pid] == psutil.Process(child.pid).ppid() == os.getpid()
 
 
 @pytest.mark.skipif(sys.platform == "darwin", reason="psutil takes all inactive pages there for available")

@@ -1,5 +1,6 @@
 """Looking at a daemon without its help. `status()` would not do: it finds out for itself what has ended."""
 
+import contextlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -31,7 +32,10 @@ def answer(peer, code, complaint):
 def header(ledger, peer):
     """Of the peer's only entry there. A listing may miss an entry, but not its marker."""
     (marker,) = ledger.glob(f"{peer.pid}-*.mark")
-    return json.loads(marker.with_suffix(".held").read_text().splitlines()[0])
+    while True:
+        # On Windows, Python cannot open a file that is being renamed.
+        with contextlib.suppress(PermissionError):
+            return json.loads(marker.with_suffix(".held").read_text().splitlines()[0])
 
 
 def expect_refreshes(ledger, peer, seconds=0.1):

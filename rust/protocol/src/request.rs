@@ -127,6 +127,7 @@ mod tests {
             names.map(|it| charge(it, false, &allowances)),
             [interactive, interactive, user, automatic, automatic]
         );
+        assert_eq!(names.map(|name| Intent::from_name(name).is_some()), [false, true, true, true, true]);
         (0..4).for_each(|_| allowances.spend(None, Instant(0)));
         assert_eq!(names.map(|name| charge(name, true, &allowances)), [automatic; 5]);
     }

@@ -49,6 +49,13 @@ mod tests {
     }
 
     #[test]
+    fn a_crowd_of_clients_gives_none_of_them_a_new_allowance() {
+        let mut allowances = Allowances::default();
+        (0..400).for_each(|spent| allowances.spend(Some(spent / 4), Instant(5)));
+        assert!((0..100).all(|client| !allowances.has(Some(client), Instant(5))));
+    }
+
+    #[test]
     fn clients_that_have_gone_are_forgotten() {
         let mut allowances = Allowances::default();
         for client in 0..100_000 {

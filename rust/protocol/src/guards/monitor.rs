@@ -63,6 +63,8 @@ mod tests {
         assert_eq!((monitor.fresh_level(at(0)), monitor.sample_due_in(at(0))), (None, None));
         assert!(matches!(monitor.note_signals(full, at(0)), Some(SignalChange::Critical(_))));
         assert_eq!(monitor.sample_due_in(at(0)), Some(Duration::ZERO));
+        monitor.breaker.note(None, at(0));
+        assert_eq!(monitor.sample_due_in(at(0)), Some(monitor.breaker.often));
         assert_eq!(monitor.fresh_level(at(999)), Some(Pressure::Critical));
         assert_eq!(monitor.fresh_level(at(1000)), None);
         assert_eq!(monitor.note_signals(full, at(1000)), None);

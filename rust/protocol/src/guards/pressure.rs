@@ -22,3 +22,15 @@ impl Pressure {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_level_is_read_by_the_name_that_status_shows() {
+        for level in [Pressure::Unknown, Pressure::Ok, Pressure::Elevated, Pressure::Critical] {
+            assert_eq!(Pressure::from_name(serde_json::json!(level).as_str().unwrap()), Some(level));
+        }
+    }
+}

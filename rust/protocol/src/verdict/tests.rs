@@ -85,6 +85,16 @@ fn a_deadline_says_when_the_next_token_comes_and_one_just_in_time_is_waited_for(
     assert_eq!(decide(&queued, &Conditions { limit: 0, ..empty }), Verdict::Wait(Awaiting::Token(wait)));
 }
 
+#[test]
+fn reasons_keep_their_released_names() {
+    let reasons = [Reason::HostCap, Reason::LiveCap, Reason::Paused, Reason::Pressure, Reason::Deadline];
+    assert_eq!(
+        serde_json::to_string(&reasons).unwrap(),
+        r#"["host_cap","live_cap","paused","pressure","deadline"]"#
+    );
+    assert_eq!(Awaiting::Cap.words(), "a free slot");
+}
+
 fn any_ask() -> impl Strategy<Value = Ask> {
     let intents = vec![None, Some(Intent::Interactive), RESUME, RESTORE, Some(Intent::Automation)];
     (prop::sample::select(intents), any::<[bool; 3]>(), 1..4u32, 0..4u32).prop_map(

@@ -53,10 +53,14 @@ impl Pool {
     }
 
     pub fn spawn(&self, gate: &Daemon) -> Who {
-        let (id, now) = (take(gate, RequestOptions::default()).expect("a free slot"), gate.host().instant());
+        self.tie_to_child(gate, take(gate, RequestOptions::default()).expect("a free slot"), Tie::default())
+    }
+
+    pub fn tie_to_child(&self, gate: &Daemon, id: SlotId, tie: Tie) -> Who {
+        let now = gate.host().instant();
         let child = self.solo.machine().processes.start_child(gate.host().who, now);
         let pid = self.solo.machine().processes[child].pid;
-        gate.tie(&Blocking, id, pid, Tie::default()).expect("an untied slot");
+        gate.tie(&Blocking, id, pid, tie).expect("an untied slot");
         child
     }
 

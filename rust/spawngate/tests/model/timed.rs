@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serde_json::json;
-use spawngate::{Blocking, Error, Options, Outcome};
+use spawngate::{Blocking, Error, Options, Outcome, Tie};
 use spawngate_protocol::{Awaiting, Budget, Charge, Intent, Reason, RequestOptions};
 use spawngate_system::{Clock, Events, Processes, lock};
 
@@ -293,4 +293,30 @@ fn an_orphan_counts_in_another_namespace_until_its_entry_is_stale() {
     pool.pass(HOUR);
     assert_eq!(insider.status().in_use, 1);
     assert_eq!(outsider.status().in_use, 0);
+}
+
+#[test]
+fn the_end_of_an_orphans_warm_up_wakes_a_waiter() {
+    let pool = Pool::paced(8, Budget { starting: 1, ..Budget::default() });
+    let (owner, gate) = (pool.join(), pool.join());
+    let id = take(&owner, declared(Intent::Automation)).unwrap();
+    pool.tie_to_child(&owner, id, Tie { warm_up: 300 * MILLISECOND, ..Tie::default() });
+    pool.set_life(&owner, Life::Reaped);
+    assert_eq!(wait(&gate, declared(Intent::Automation)).1, Awaiting::Starting);
+    assert_eq!(pool.keep(&gate, SECOND), Some(300 * MILLISECOND));
+}
+
+#[test]
+fn a_waiter_that_cannot_see_a_stopped_holders_child_end_is_passed_by_one_that_can() {
+    let pool = Pool::new(1);
+    let [holder, blind, near] =
+        [0, 1, 0].map(|it| Daemon::join(&pool.solo.process(it, None), pool.options.clone()));
+    let child = pool.spawn(&holder);
+    wait(&blind, queued());
+    pool.pass(MILLISECOND);
+    wait(&near, queued());
+    pool.set_life(&holder, Life::Stopped);
+    pool.solo.machine().end(child, Life::Zombie);
+    assert_eq!(pool.keep(&blind, SECOND), None);
+    assert_eq!(pool.keep(&near, 2 * SECOND), Some(SECOND));
 }

@@ -125,6 +125,16 @@ fn a_waiter_is_judged_by_its_own_gates_budget_and_mode() {
 }
 
 #[test]
+fn the_gates_own_resumes_keep_back_only_its_own_resumes() {
+    let starting = Conditions { user_starting: 3, ..using(1) };
+    for (own, mut others) in
+        [(queue(&[(1, PERSON)]), others(&[])), (queue(&[]), others(&[&[(1, Charge::User)]]))]
+    {
+        assert_eq!(judge(&own, &mut others, attempt(2, PERSON), starting), IS_BEHIND);
+    }
+}
+
+#[test]
 fn what_is_set_aside_includes_starts_tokens_and_resumes() {
     let roomy = Conditions { limit: 9, ..using(0) };
     let budget =

@@ -147,18 +147,6 @@ fn proof() {
     keeps_every_rule(QUICK..2000);
 }
 
-/// In this run, all that keeps a waiter back is the warm-up of an orphan.
-#[test]
-fn the_end_of_an_orphans_warm_up_wakes_a_waiter() {
-    keeps_every_rule(1371..1372);
-}
-
-/// In this run, a stopped holder's children end in another namespace than the head of the queue.
-#[test]
-fn a_waiter_that_cannot_see_its_turn_is_passed() {
-    keeps_every_rule(768..769);
-}
-
 #[test]
 fn a_seed_always_gives_the_same_run() {
     let [mut first, mut second] = [Totals::default(), Totals::default()];

@@ -63,7 +63,7 @@ def test_ctrl_c_ends_a_wait(make_gate, make_peer):
         import signal, threading
         def interrupt():
             main = threading.main_thread().ident
-            while sys._current_frames()[main].f_code.co_name != "wait_for":
+            while sys._current_frames()[main].f_code.co_name != "sleep":
                 time.sleep(0.01)
             signal.raise_signal(signal.SIGINT)
     """)

@@ -132,7 +132,12 @@ impl Hold {
 
     /// Whether a gate that sees its owner's processes may count it.
     pub fn is_possible(&self, processes: &Processes) -> bool {
-        processes[self.child.unwrap_or(self.owner)].is_alive()
+        let kept_by = processes[self.child.unwrap_or(self.owner)];
+        // Nothing tells a followed group from a later one with its number, once that one's leader has ended too.
+        let is_mistakable = kept_by.pid != kept_by.group
+            && processes.member(kept_by.namespace, kept_by.group).is_some()
+            && processes.find(kept_by.namespace, kept_by.group).is_none_or(|leader| !leader.is_alive());
+        kept_by.is_alive() || is_mistakable
     }
 }
 

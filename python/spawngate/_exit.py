@@ -10,6 +10,7 @@ import atexit
 import sys
 
 from ._native import wind_down
+from ._sleeping import threads_are_greenlets
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -50,7 +51,8 @@ def _join_and_wind_down() -> None:
 
 def _working_threads() -> list[Thread]:
     threading = sys.modules.get("threading")
-    if threading is None:
+    # Once it is patched, `threading` may list threads that never end.
+    if threading is None or threads_are_greenlets():
         return []
     others = [thread for thread in threading.enumerate() if thread is not threading.main_thread()]
     return [thread for thread in others if not thread.daemon and thread.name != _LAST_THREAD and thread.is_alive()]

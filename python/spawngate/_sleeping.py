@@ -25,7 +25,7 @@ _listeners: dict[object, Listener] = {}
 
 
 def sleep(request: Request, seconds: float) -> None:
-    if _threads_are_greenlets():
+    if threads_are_greenlets():
         asleep = _thread.allocate_lock()
         asleep.acquire()
         listener = Listener.of(None)
@@ -120,7 +120,7 @@ class Listener:
 
 
 def _await_ring(waker: Waker) -> None:
-    if not _threads_are_greenlets():
+    if not threads_are_greenlets():
         return waker.wait(_LONG)
     import select
 
@@ -135,6 +135,6 @@ def _await_ring(waker: Waker) -> None:
         select.select([waker.descriptor], [], [], _LONG)
 
 
-def _threads_are_greenlets() -> bool:
+def threads_are_greenlets() -> bool:
     """gevent and eventlet replace the locks when they patch a program."""
     return type(_thread.allocate_lock()).__module__ != "_thread"

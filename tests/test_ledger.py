@@ -161,7 +161,7 @@ def test_a_grant_is_one_write_and_one_listing_whatever_the_owners(tmp_path, owne
         import os, spawngate
         held = [spawngate.Gate().acquire() for _ in range({owners})]
         gate = spawngate.Gate()
-        for _ in range(3):
+        for _ in range(11):
             os.access("BEGIN", 0)
             slot = gate.acquire()
             os.access("END", 0)
@@ -169,11 +169,15 @@ def test_a_grant_is_one_write_and_one_listing_whatever_the_owners(tmp_path, owne
     """
     trace = tmp_path / "trace"
     subprocess.run(["strace", "-o", trace, sys.executable, "-c", program], check=True)
-    last = trace.read_text().rpartition('"BEGIN"')[2].partition('"END"')[0]
-    calls = [call for call in re.findall(r"^(\w+)\(", last, re.MULTILINE)[:-1] if call != "geteuid"]
-    calls = [re.sub(r".*stat.*", "stat", call) for call in calls]
+    # The first two start the keeper and meet the other owners.
+    spans = re.findall(r'"BEGIN"(.*?)"END"', trace.read_text(), re.DOTALL)[2:]
+    grants = [re.findall(r"^(?!geteuid|access)(\w+)\(", span, re.MULTILINE) for span in spans]
+    grants = [[re.sub(r".*stat.*", "stat", call) for call in calls] for calls in grants]
     # The path and two descriptors are checked; the second read of the directory is the one that finds its end.
-    assert calls == ["stat", "stat", "stat", "write", "close", "renameat2", "lseek", "getdents64", "getdents64"]
+    expected = ["stat", "stat", "stat", "write", "close", "renameat2", "lseek", "getdents64", "getdents64"]
+    # A turn of the keeper can fall on a grant or two, and then they contend for the gate's lock.
+    assert [[call for call in calls if call not in ("futex", "sched_yield")] for calls in grants] == [expected] * 9
+    assert grants.count(expected) >= 5
 
 
 def test_importing_loads_and_starts_nothing_heavy():

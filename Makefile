@@ -3,7 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -path rust/fuzz -prune -o \( -name '*.rs' -o -name Cargo.toml \) -print)
 FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml
-BENCH := $(BIN)/pytest -q benches --timeout 600 -o faulthandler_timeout=590 --benchmark-quiet
+# $(call test_timeout,seconds): as in pyproject.toml, stacks are dumped just before a test is ended.
+test_timeout = --timeout $1 -o faulthandler_timeout=$(shell expr $1 - 10)
+BENCH := $(BIN)/pytest -q benches $(call test_timeout,600) --benchmark-quiet
 
 .PHONY: build demo test bench bench-short lint format
 

@@ -9,7 +9,7 @@ chaos: build
 	PYTHONPATH=tests $(BIN)/python -m faults.chaos $(ADMISSIONS) $(if $(SEED),--seed $(SEED))
 
 soak: build
-	SOAK_CYCLES=$(CYCLES) $(BIN)/pytest -q -s --timeout=3600 -o faulthandler_timeout=3590 tests/faults/test_soak.py
+	SOAK_CYCLES=$(CYCLES) $(BIN)/pytest -q -s $(call test_timeout,3600) tests/faults/test_soak.py
 
 # The user's /tmp is the run's own. Its ledgers are not there, where `spawngate doctor` would rightly see a split.
 test-as-user: build

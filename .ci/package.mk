@@ -1,7 +1,7 @@
 # What users install, checked outside the checkout. The checks are in tests/packaging/, apart from the suite.
 .PHONY: wheel wheel-check package workflow-check
 
-CHECK_PACKAGE := $(BIN)/pytest -q --timeout 1800 -o faulthandler_timeout=1790
+CHECK_PACKAGE := $(BIN)/pytest -q $(call test_timeout,1800)
 
 wheel: $(BIN)/.installed
 	rm -f dist/*.whl

@@ -2,6 +2,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -path rust/fuzz -prune -o \( -name '*.rs' -o -name Cargo.toml \) -print)
+# It comes before each call of maturin, which then packs the command with the module.
+BUILD_COMMAND := $(BIN)/python backend/spawngate_backend.py
+export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml
 # $(call test_timeout,seconds): as in pyproject.toml, stacks are dumped just before a test is ended.
 test_timeout = --timeout $1 -o faulthandler_timeout=$(shell expr $1 - 10)
@@ -16,6 +19,7 @@ $(BIN)/.installed: pyproject.toml
 	touch $@
 
 $(BIN)/.built: $(BIN)/.installed $(RUST_SOURCES)
+	$(BUILD_COMMAND)
 	VIRTUAL_ENV=$(CURDIR)/.venv PIP_QUIET=1 $(BIN)/maturin develop --release --locked --quiet
 	touch $@
 
@@ -25,7 +29,7 @@ demo: build
 	$(BIN)/python docs/examples/three_daemons.py
 
 test: build
-	cargo test --locked --quiet --workspace --exclude spawngate-bindings
+	cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command
 	$(BIN)/pytest -q -n 4
 
 # The benchmarks run on Linux, and need cc and redis-server.

@@ -24,6 +24,7 @@ matrix-3.10 matrix-3.14: matrix-%: $(MATRIX)/%/bin/python wheel
 # abi3 does not cover it, so it has its own wheel, and its own target folder so that the usual build is kept.
 matrix-free-threaded: $(MATRIX)/free-threaded/bin/python $(BIN)/.installed
 	rm -rf $(MATRIX)/wheel
+	$(BUILD_COMMAND)
 	$(BIN)/maturin build --release --quiet --interpreter $< --target-dir target/free-threaded --out $(MATRIX)/wheel
 	$(call test_wheel,$<,$(MATRIX)/wheel,--group programs)
 	$(MATRIX)/$@/bin/pytest -q tests/packaging/check_free_threading.py

@@ -5,6 +5,7 @@ CHECK_PACKAGE := $(BIN)/pytest -q $(call test_timeout,1800)
 
 wheel: $(BIN)/.installed
 	rm -f dist/*.whl
+	$(BUILD_COMMAND)
 	$(BIN)/maturin build --release --quiet --interpreter $(CURDIR)/$(BIN)/python --out dist
 
 wheel-check: build wheel

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 RUST = Path(__file__).parents[1] / "rust"
-CRATES = ["protocol", "system", "spawngate", "bindings"]
+CRATES = ["protocol", "system", "spawngate", "command", "bindings"]
 
 
 def modules(crate):

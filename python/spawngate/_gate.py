@@ -37,7 +37,7 @@ class Gate:
         self,
         pool: str = "terminals",
         *,
-        limit: int | None = None,
+        limit: int | Literal["cpus"] | None = None,
         budget: Budget = Budget(),  # noqa: B008
         mode: Literal["enforce", "observe"] = "enforce",
         name: str | None = None,
@@ -65,13 +65,13 @@ class Gate:
     @classmethod
     def orca(cls, directory: Path | None = None, **options: Any) -> Self:
         """Joins the pool of Orca's terminal daemons. It takes the options of `Gate`."""
-        for private in options.keys() & {"follows", "orca"}:
-            raise TypeError(f"there is no option {private!r}")
+        if "orca" in options:
+            raise TypeError("there is no option 'orca'")
         return cls._from_options("terminals", {**options, "directory": directory, "orca": True})
 
     @classmethod
     def _from_options(cls, pool: str, options: dict[str, Any]) -> Self:
-        """Also for what only the command and `orca` may set. Pickles name this method."""
+        """Also for what only `orca` may set. Pickles name this method."""
         gate = cls.__new__(cls)
         gate._open(pool, **options)
         return gate
@@ -92,6 +92,7 @@ class Gate:
         timeout: float | None = None,
         wait: bool | None = None,
         weight: int = 1,
+        max_weight: int | Literal["cpus"] | None = None,
         label: str | None = None,
     ) -> Slot:
         """Takes a slot, or raises `Refused`.
@@ -100,10 +101,13 @@ class Gate:
                 slot.started(start_something().pid)
 
         At a full cap it is refused at once, unless `timeout` or `wait=True` queues it. Automatic work (by `intent`
-        or `restore`) may also wait for the budget, for 12 s by default.
+        or `restore`) may also wait for the budget, for 12 s by default. With `max_weight` the slot is as heavy as is
+        free, from `weight` up to that, and `slot.weight` tells.
         """
         engine = self._engine
-        return engine.acquire(new_request(engine.core, intent, restore, client, timeout, wait, weight, label, False))
+        return engine.acquire(
+            new_request(engine.core, intent, restore, client, timeout, wait, weight, max_weight, label, False)
+        )
 
     def acquire_async(
         self,
@@ -114,11 +118,13 @@ class Gate:
         timeout: float | None = None,
         wait: bool | None = None,
         weight: int = 1,
+        max_weight: int | Literal["cpus"] | None = None,
         label: str | None = None,
     ) -> Acquiring:
         """`acquire` for asyncio: await it, or enter it with `async with`. Cancelling it leaves nothing held."""
-        request = new_request(self._engine.core, intent, restore, client, timeout, wait, weight, label, False)
-        return Acquiring(self._engine.acquire_async(request))
+        engine = self._engine
+        request = new_request(engine.core, intent, restore, client, timeout, wait, weight, max_weight, label, False)
+        return Acquiring(engine.acquire_async(request))
 
     def popen(self, args: Command, **options: Any) -> subprocess.Popen[Any]:
         """`subprocess.Popen` under a slot that lasts as long as the process.

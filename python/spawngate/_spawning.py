@@ -35,6 +35,7 @@ class Spawn:
         client: Hashable = None,
         wait: bool | None = None,
         weight: int = 1,
+        max_weight: int | str | None = None,
         label: str | None = None,
         gate_timeout: float | None = None,
         follow_group: bool = False,
@@ -43,7 +44,9 @@ class Spawn:
     ) -> None:
         self._engine = engine
         self._tie = Tie(follow_group, warm_up, awaited)
-        self._request = new_request(engine.core, intent, restore, client, gate_timeout, wait, weight, label, True)
+        self._request = new_request(
+            engine.core, intent, restore, client, gate_timeout, wait, weight, max_weight, label, True
+        )
         self._options = options
         if follow_group:
             _ask_for_own_group(options)

@@ -33,6 +33,7 @@ class Holder(Record):
 
     name: str
     pid: int
+    foreign: bool = False
     state: OwnerState
     in_use: int
     oldest_age: float | None
@@ -41,6 +42,7 @@ class Holder(Record):
 class SlotStatus(Record):
     label: str | None
     weight: int
+    borrowed: int
     charge: Charge
     starting: bool
     pid: int | None
@@ -57,6 +59,7 @@ class WaiterStatus(Record):
 class OwnerStatus(Record):
     name: str
     pid: int
+    foreign: bool
     state: OwnerState
     in_use: int
     waiting: int

@@ -1,5 +1,8 @@
 import contextlib
+import os
+import shutil
 import subprocess
+from pathlib import Path
 
 import psutil
 import pytest
@@ -43,6 +46,26 @@ def terminal():
 def jobs(make_gate):
     """A gate with one slot, in the default pool of `spawngate run`."""
     return make_gate("jobs", limit=1, name="builder")
+
+
+class Clock:
+    """That of the commands which are given `env`."""
+
+    def __init__(self, library, path):
+        path.touch()
+        self._path, self.env = path, {"LD_PRELOAD": library, "SKIP_AHEAD": path}
+
+    def skip_to(self, seconds):
+        os.truncate(self._path, seconds)
+
+
+@pytest.fixture
+def clock(tmp_path):
+    if not shutil.which("cc"):
+        pytest.skip("needs a C compiler")
+    library = tmp_path / "skip_ahead.so"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", library, Path(__file__).with_name("skip_ahead.c")], check=True)
+    return Clock(library, tmp_path / "skipped")
 
 
 def end_family(process):

@@ -1,16 +1,17 @@
 """`spawngate run` as a member of a pool."""
 
 import os
+import re
 import shutil
 import signal
 import sys
+from contextlib import ExitStack
 
-import psutil
 import pytest
-from support.processes import has_ended
+from spawngate import Budget
 from support.waiting import eventually
 
-from .tools import HOLDER, NOTHING, PYTHON, pools, spawngate
+from .tools import COMMAND, HOLDER, NOTHING, PYTHON, files_in, pools, spawngate
 
 
 def test_it_queues_in_silence_and_runs_when_a_slot_is_free(jobs, start, tmp_path):
@@ -32,7 +33,7 @@ def test_many_jobs_keep_to_the_cap_and_leave_nothing(start, base, tmp_path):
     marks = log.read_text()
     assert len(marks) == 12
     assert max(marks[:end].count("+") - marks[:end].count("-") for end in range(12)) <= 2
-    assert [path for path in base.rglob("*") if path.is_file()] == []
+    eventually(lambda: files_in(base) == [])
 
 
 @pytest.mark.parametrize("option", [["--no-wait"], ["--timeout", "0"], ["--timeout", "100ms"]])
@@ -81,26 +82,13 @@ def test_it_publishes_the_programs_name_and_never_its_arguments(start, base):
     assert b"hunter2" not in b"".join(path.read_bytes() for path in base.glob("*/*.held"))
 
 
-@pytest.mark.unix
-def test_the_program_counts_after_its_wrapper_is_killed(jobs, start, sleepers):
-    job = start("run", "--", *HOLDER)
-    pid = sleepers.take(int(job.stdout.readline()))
-    family = [child.pid for child in psutil.Process(job.pid).children() if child.pid != pid]
-    job.kill()
-    job.wait()
-    assert [(slot.pid, slot.orphan) for slot in jobs.status().owners[0].slots] == [(pid, True)]
-    eventually(lambda: all(map(has_ended, family)))
-    sleepers.end(pid)
-    assert jobs.status().in_use == 0
-
-
 @pytest.mark.linux
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_a_kill_at_any_write_never_leaves_the_program_uncounted(jobs, start, tmp_path):
-    """The wrapper dies at its first write, then at its second, and so on until the program gets to run."""
+    """The command dies at its first write, then at its second, and so on until the program gets to run."""
     for turn in range(1, 30):
         kill = ["strace", "-o", tmp_path / "trace", "-e", f"inject=write:signal=KILL:when={turn}"]
-        job = start("run", "--", *HOLDER, prefix=kill, env={"PYTHONDONTWRITEBYTECODE": "1"})
+        job = start("run", "--", *HOLDER, prefix=kill)
         if said := job.stdout.readline():
             break
         assert job.wait() == -signal.SIGKILL
@@ -130,9 +118,38 @@ def test_trouble_is_shown_once_and_the_program_still_runs(base):
     assert done.stdout == "ran\n"
 
 
-def test_it_imports_only_what_it_needs():
-    imports = spawngate("run", *NOTHING, env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
-    imported = {line.rpartition("|")[2].strip() for line in imports.splitlines()}
-    assert "spawngate._gate" in imported
-    unwanted = {"asyncio", "dataclasses", "json", "logging", "psutil", "typing"}
-    assert not imported & (unwanted | ({"shutil", "subprocess"} if os.name == "posix" else set()))
+def test_with_raise_nothing_runs_without_a_ledger(base):
+    base.touch()
+    done = spawngate("run", "--on-ledger-error", "raise", *PYTHON, "print('ran')", code=1)
+    [line] = done.stderr.splitlines()
+    assert line.startswith(f"spawngate: the ledger cannot be used: {base}")
+    assert done.stdout == ""
+
+
+def test_automatic_work_keeps_to_the_budget_of_the_pools_gates(make_gate):
+    with make_gate("jobs", budget=Budget(live=30, starting=30, rate=1000, burst=30)) as roomy, ExitStack() as held:
+        for _ in range(9):
+            held.enter_context(roomy.acquire(intent="automation")).started()
+        spawngate("run", "--no-wait", "--intent", "automation", *NOTHING)
+        make_gate("jobs", budget=Budget(live=9, rate=1000))
+        assert "live_cap" in spawngate("run", "--no-wait", "--intent", "automation", *NOTHING, code=75).stderr
+
+
+@pytest.mark.linux
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_it_starts_no_interpreter_and_no_thread(tmp_path):
+    spawngate("run", "/bin/true", prefix=["strace", "-f", "-o", tmp_path / "trace", "-e", "execve,clone,clone3"])
+    trace = (tmp_path / "trace").read_text()
+    assert re.findall(r'execve\("(.*?)"', trace) == [*COMMAND, "/bin/true"]
+    assert "CLONE_THREAD" not in trace
+
+
+@pytest.mark.linux
+def test_a_directory_that_is_no_text_is_used_by_every_subcommand(tmp_path, monkeypatch, make_gate):
+    base = tmp_path / os.fsdecode(b"caf\xe9")
+    monkeypatch.setenv("SPAWNGATE_DIR", f" {base}\r")
+    with make_gate("jobs", limit=1).acquire():
+        assert spawngate("run", "--no-wait", *NOTHING, code=75).stderr.count("\n") == 1
+        assert [pool["in_use"] for pool in pools()] == [1]
+        assert (base / "jobs").is_dir()
+        spawngate("doctor")

@@ -5,8 +5,9 @@ import signal
 import subprocess
 
 import pytest
+from support.waiting import eventually
 
-from .tools import NOTHING, PYTHON, environment, pools, spawngate
+from .tools import BY_PYTHON, COMMAND, NOTHING, PYTHON, environment, files_in, pools, spawngate
 
 
 def test_streams_arguments_and_the_exit_code_pass_through():
@@ -42,7 +43,8 @@ def test_death_by_a_signal_is_death_by_that_signal(name, base):
     number = getattr(signal, f"SIG{name}")
     done = spawngate("run", *PYTHON, f"{die}; os.kill(os.getpid(), {number})", code=-number, cwd=base.parent)
     assert done.stderr == ""
-    assert list(base.glob("*/*.held")) == []
+    assert pools()[0]["owners"] == []
+    eventually(lambda: files_in(base) == [])
 
 
 def ignore_and_block():
@@ -54,7 +56,15 @@ def ignore_and_block():
 def assert_same_as_alone(command, env=None, **options):
     alone = subprocess.run(command, env=environment(env), capture_output=True, encoding="utf-8", **options)
     assert alone.stdout
-    assert spawngate("run", "--", *command, env=env, **options).stdout == alone.stdout
+    for way in (COMMAND, BY_PYTHON):
+        assert spawngate("run", "--", *command, env=env, command=way, **options).stdout == alone.stdout
+
+
+@pytest.mark.linux
+def test_sigpipe_stays_ignored_if_the_caller_ignored_it():
+    ask = ["grep", "^SigIgn", "/proc/self/status"]
+    alone = subprocess.check_output(ask, restore_signals=False, preexec_fn=os.getpid, text=True)
+    assert spawngate("run", *ask, restore_signals=False, preexec_fn=os.getpid).stdout == alone
 
 
 @pytest.mark.linux

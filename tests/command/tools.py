@@ -2,10 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
 
-COMMAND = [sys.executable, "-m", "spawngate"]
+BY_PYTHON = [sys.executable, "-m", "spawngate"]
+# Under Wine the package is not installed.
+COMMAND = [found] if (found := shutil.which("spawngate", path=sysconfig.get_path("scripts"))) else BY_PYTHON
 PYTHON = [sys.executable, "-IS", "-c"]
 NOTHING = [*PYTHON, "pass"]
 # It says its pid, and runs until its input closes.
@@ -19,10 +23,10 @@ def environment(changes=None):
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
-def spawngate(*words, env=None, prefix=(), code=0, **options):
+def spawngate(*words, env=None, prefix=(), code=0, command=COMMAND, **options):
     """The finished process, which must have exited with `code` and shown no traceback."""
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8", **options}
-    done = subprocess.run([*prefix, *COMMAND, *words], env=environment(env), **options)
+    done = subprocess.run([*prefix, *command, *words], env=environment(env), **options)
     assert "Traceback" not in (done.stderr or "")
     assert done.returncode == code, f"{done.stdout}{done.stderr}"
     return done
@@ -30,6 +34,10 @@ def spawngate(*words, env=None, prefix=(), code=0, **options):
 
 def pools(*words, **options):
     return json.loads(spawngate("status", "--json", *words, **options).stdout)["pools"]
+
+
+def files_in(folder):
+    return [name for _, _, names in os.walk(folder) for name in names]
 
 
 def unwrapped(text):

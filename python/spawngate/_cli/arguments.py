@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import argparse
+import re
 
-from .._intent import Intent
-from .._native import MAX_TEXT, VERSION
-from . import numbers, output
+from .._native import VERSION, typed_cap
+from . import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import NoReturn
 
 ORCA_POOL = "terminals"
+_POOL = re.compile("[a-z0-9-]+")
 
 _EXAMPLES = {
     "spawngate": "spawngate limit jobs 4\n  spawngate run -- make test\n  spawngate status",
-    "run": "spawngate run --pool ffmpeg --limit 4 --timeout 10m -- ffmpeg -i a.mov a.mp4",
-    "status": "spawngate status --pool terminals --watch",
+    "status": "spawngate status terminals --watch",
     "limit": "spawngate limit terminals 128",
     "pause": "spawngate pause terminals",
     "resume": "spawngate resume terminals",
@@ -25,31 +25,14 @@ _EXAMPLES = {
 }
 
 
-class _Formatter(argparse.RawDescriptionHelpFormatter):
-    """argparse makes one even when no help is shown, so making it must import nothing."""
-
-    def __init__(self, prog: str) -> None:
-        # Asking for the terminal's width would import shutil, and all the compression modules with it.
-        super().__init__(prog, width=79)
-
-    def _set_color(self, *_: object, **__: object) -> None:
-        """Python 3.14 imports its themes here, and dataclasses with them. `__getattr__` does so on first use."""
-
-    def __getattr__(self, name: str) -> object:
-        if name not in ("_theme", "_decolor"):
-            raise AttributeError(name)
-        vars(argparse.HelpFormatter)["_set_color"](self, False)
-        return vars(self)[name]
-
-
 class _Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, **_: object) -> None:
         super().__init__(
             prog,
             description=description,
-            epilog=f"example:\n  {_EXAMPLES[prog.split()[-1]]}",
+            epilog=f"example:\n  {_EXAMPLES.get(prog.split()[-1])}",
             allow_abbrev=False,
-            formatter_class=_Formatter,
+            formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=79),
         )
 
     def error(self, message: str) -> NoReturn:
@@ -60,20 +43,19 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(words: list[str]) -> argparse.Namespace:
+    if words[:1] == ["run"]:
+        return argparse.Namespace(subcommand="run", module="run", words=words)
     parser = _Parser("spawngate", "One cap and one budget for all of a user's daemons and jobs on this machine.")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(prog=parser.prog, dest="subcommand", metavar="COMMAND")
+    commands.add_parser("run", help="queue for a slot, then run a program in it", description="")
     for name, module, summary, add_arguments in (
-        ("run", "run", "queue for a slot, then run a program in it", _add_run),
         ("status", "status", "show who holds what, who waits, and what is wrong", _add_status),
         ("limit", "limit", "show or save a pool's cap on this machine", _add_limit),
         ("pause", "pause", "defer a pool's automatic work; nothing is stopped", _add_pool),
         ("resume", "pause", "lift a pool's pause, and those of its gates", _add_pool),
         ("doctor", "doctor", "find what would split or break the count", _add_pool_filter),
     ):
-        # Each parser takes time to make, and `run` may be called for every file of a build.
-        if words[:1] == ["run"] and name != "run":
-            continue
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         command.set_defaults(module=module)
         add_arguments(command)
@@ -86,38 +68,30 @@ def parse(words: list[str]) -> argparse.Namespace:
     if options.version:
         output.say(f"spawngate {VERSION}")
         parser.exit()
-    if options.subcommand is None:
+    if options.subcommand in (None, "run"):
         parser.error(f"name a command: {', '.join(commands.choices)}")
     _settle_pool(options, command)
     return options
 
 
 def _settle_pool(options: argparse.Namespace, command: _Parser) -> None:
+    """It is named by a word or by --pool. With the option, the word of `limit` is its cap."""
+    words = [word for word in (options.named, getattr(options, "cap", None)) if word is not None]
+    if options.pool is None and words and (options.module in ("limit", "pause") or _POOL.fullmatch(words[0])):
+        options.pool = words.pop(0)
+    if options.module == "limit":
+        try:
+            options.cap = typed_cap(words.pop()) if words else None
+        except ValueError as mistake:
+            command.error(f"argument N: {mistake}")
+    if words and words != [options.pool]:
+        command.error(f"unrecognized arguments: {' '.join(words)}")
     if options.orca:
         if options.pool not in (None, ORCA_POOL):
             command.error(f"with --orca the pool is {ORCA_POOL}, not {options.pool[:80]!r}")
         options.pool = ORCA_POOL
     elif options.pool is None and options.module in ("limit", "pause"):
         command.error("name the pool, such as terminals or jobs")
-
-
-def _add_run(command: _Parser) -> None:
-    add = command.add_argument
-    command.usage = "%(prog)s [options] -- PROGRAM [ARGUMENT ...]"
-    add("--pool", help="the pool (default: jobs)")
-    add(
-        "--limit",
-        type=numbers.count,
-        metavar="N",
-        help="the cap, unless a variable or `spawngate limit` sets one (default: the lowest of the pool's gates)",
-    )
-    intents = [intent.value for intent in Intent]
-    add("--intent", choices=intents, metavar="INTENT", help=f"one of {', '.join(intents)}")
-    add("--weight", type=numbers.count, default=1, metavar="N", help="how many slots it counts for (default: 1)")
-    add("--timeout", type=numbers.seconds, metavar="TIME", help="the longest wait, as 30 or 10m (default: for ever)")
-    add("--no-wait", action="store_true", help="at a full cap, exit with 75 at once")
-    add("--label", metavar="TEXT", help=f"shown in status; at most {MAX_TEXT} characters")
-    add("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
 
 
 def _add_status(command: _Parser) -> None:
@@ -131,13 +105,14 @@ def _add_status(command: _Parser) -> None:
 
 def _add_limit(command: _Parser) -> None:
     _add_pool(command)
-    command.add_argument("cap", nargs="?", type=numbers.count, metavar="N", help="the cap to save")
+    command.add_argument("cap", nargs="?", metavar="N", help="the cap to save, or cpus")
     command.add_argument("--reset", action="store_true", help="remove the saved cap")
 
 
-def _add_pool(command: _Parser) -> None:
-    command.add_argument("pool", nargs="?", metavar="POOL", help="the pool; not needed with --orca")
+def _add_pool(command: _Parser, meaning: str = "the pool; not needed with --orca") -> None:
+    command.add_argument("named", nargs="?", metavar="POOL", help=meaning)
+    command.add_argument("--pool", help="the same, as an option")
 
 
 def _add_pool_filter(command: _Parser) -> None:
-    command.add_argument("--pool", help="only this pool (default: every pool)")
+    _add_pool(command, "only this pool (default: every pool)")

@@ -26,11 +26,11 @@ def main(options: Namespace) -> int:
     findings += [(warning, "correct it or unset it, wherever it is set") for warning in ignored]
     diagnoses = [pool.diagnosis() for pool in chosen]
     statuses: list[Status] = [frozen("status", status) for status, _ in diagnoses]
-    base = os.path.dirname(statuses[0].directory)
+    base = os.path.dirname(chosen[0].ledger)
     if sys.platform == "linux":
         findings += splits.check(base, options.pool, orca=options.orca)
-    for status, (_, kinds) in zip(statuses, diagnoses, strict=True):
-        findings += _check_place(status, base)
+    for pool, status, (_, kinds) in zip(chosen, statuses, diagnoses, strict=True):
+        findings += _check_place(status, pool.ledger)
         findings += _check_problems(status, kinds, options)
         findings += _check_caps(status, kinds, options)
         findings += _check_ptys(status, options)
@@ -43,13 +43,17 @@ def main(options: Namespace) -> int:
     return FOUND_SOMETHING if findings else 0
 
 
-def _check_place(status: Status, base: str) -> Iterator[Finding]:
-    if status.shared and (obstacle := machine.obstacle(status.directory)):
+def _check_place(status: Status, ledger: str) -> Iterator[Finding]:
+    base = os.path.dirname(ledger)
+    if status.shared and (obstacle := machine.obstacle(ledger)):
         yield (
             f"gates cannot write in the ledger: {obstacle}",
-            "mend that, or set SPAWNGATE_DIR to another directory for every program",
+            f"in a sandbox, {splits.sharing(base)}. Otherwise mend that, or set SPAWNGATE_DIR to another directory for "
+            "every program"
+            if machine.is_read_only(ledger)
+            else "mend that, or set SPAWNGATE_DIR to another directory for every program",
         )
-    if kind := machine.network_file_system(status.directory):
+    if kind := machine.network_file_system(ledger):
         yield (
             f"{base} is on a network file system ({kind}), where changes show late and other machines' pids mean "
             "nothing",

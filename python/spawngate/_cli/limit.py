@@ -17,7 +17,7 @@ def main(options: Namespace) -> int:
         raise ValueError("give a cap or --reset, not both")
     if is_changing and options.orca:
         raise ValueError(f"Orca's daemons do not read a cap saved here; set {variable} where they start")
-    if not is_changing and options.pool.isdigit() and options.pool not in pool.neighbours():
+    if not is_changing and (options.pool.isdigit() or options.pool == "cpus") and options.pool not in pool.neighbours():
         raise ValueError(f"name the pool before the cap, as in: spawngate limit terminals {options.pool}")
     if is_changing:
         pool.save_limit(options.cap)

@@ -27,18 +27,27 @@ def network_file_system(path: str) -> str | None:
 
 def obstacle(path: str) -> str | None:
     """Why a gate could not write in `path`, or make it. Looking at a ledger does not show that."""
-    nearest = next(filter(os.path.lexists, (Path(path), *Path(path).parents)), Path(path))
+    nearest = _nearest(path)
     if not os.path.exists(nearest):
         return f"{nearest} is a symlink to nothing"
     if not os.access(nearest, os.W_OK | os.X_OK):
         return f"this user cannot write in {nearest}"
     if sys.platform != "win32":
-        if os.geteuid() == 0 and (owner := nearest.stat().st_uid) != 0:
+        if os.geteuid() == 0 and (owner := nearest.stat().st_uid) not in (0, machines_root()):
             return f"{nearest} belongs to uid {owner}, so root creates nothing in it"
         room = os.statvfs(nearest)
         if (room.f_blocks and not room.f_bavail) or (room.f_files and not room.f_favail):
             return f"the file system of {nearest} is full"
     return None
+
+
+def is_read_only(path: str) -> bool:
+    return "ro" in _mount(os.path.realpath(_nearest(path)))[1].split(",")
+
+
+def machines_root() -> int:
+    """The uid that the machine's root has here. In a user namespace it is mostly that of nobody."""
+    return os.stat("/proc").st_uid if os.path.exists("/proc/self") else 0
 
 
 def ptys() -> tuple[int, str] | None:
@@ -55,6 +64,11 @@ def ptys() -> tuple[int, str] | None:
     except (OSError, ValueError):
         pass
     return min(limits, default=None)
+
+
+def _nearest(path: str) -> Path:
+    """It, or the first folder above it that exists."""
+    return next(filter(os.path.lexists, (Path(path), *Path(path).parents)), Path(path))
 
 
 def _mount(path: str) -> tuple[str, str]:

@@ -1,80 +1,43 @@
-"""`spawngate run`: wait for a slot, and run a program in it."""
+"""`python -m spawngate run`, which hands over to the native command."""
 
 from __future__ import annotations
 
+import contextlib
 import os
+import signal
 import sys
-import threading
-
-from .._errors import CapReached, Refused
-from .._gate import Gate
-from .._native import MAX_TEXT
-from . import output
-
-if sys.platform == "win32":
-    from . import child_windows as child
-else:
-    from . import child_unix as child
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from argparse import Namespace
 
-    from .._native import Slot
+_NATIVE = os.path.join(os.path.dirname(os.path.dirname(__file__)), "_spawngate")
 
-REFUSED = 75  # EX_TEMPFAIL
-# A wait that is shorter is not worth a line.
-_EXPLAIN_AFTER = 0.3
+if sys.platform == "win32":
 
+    def main(options: Namespace) -> int:
+        import subprocess
 
-def main(options: Namespace) -> int:
-    command = options.command[1:] if options.command[:1] == ["--"] else options.command
-    if not command:
-        raise ValueError("name the program to run, as in: spawngate run -- make test")
-    settings = {
-        # Never the arguments, which may hold secrets.
-        "name": os.path.basename(command[0])[:MAX_TEXT],
-        "limit": options.limit,
-        "follows": True,
-        "directory": options.directory,
-        "orca": options.orca,
-    }
-    with Gate._from_options("jobs" if options.pool is None else options.pool, settings) as gate:
-        explainer = threading.Timer(_EXPLAIN_AFTER, _explain_wait, [gate, options])
-        if output.is_terminal(sys.stderr):
-            with child.signals_held():
-                explainer.start()
-        try:
-            slot = _acquire(gate, options, explainer)
-        except Refused as refusal:
-            output.complain(refusal.message(_language()) if isinstance(refusal, CapReached) else str(refusal))
-            return REFUSED
-        with slot:
-            code = child.run(command, slot)
-        slot.release()
-    return child.end_like(code)
+        # The console gives Ctrl-C to the program too. It takes a handler, because a child would inherit an ignored one.
+        for number in (signal.SIGINT, signal.SIGBREAK):
+            signal.signal(number, lambda *_: None)
+        code = subprocess.call([f"{_NATIVE}.exe", *options.words], close_fds=False)
+        # An exit code such as 0xC0000005 passes through `sys.exit` only as a signed number.
+        return code - (1 << 32) if code >= 1 << 31 else code
 
+else:
 
-def _acquire(gate: Gate, options: Namespace, explainer: threading.Timer) -> Slot:
-    try:
-        return gate.acquire(
-            intent=options.intent,
-            weight=options.weight,
-            timeout=options.timeout,
-            wait=not options.no_wait,
-            label=options.label,
-        )
-    finally:
-        explainer.cancel()
-        if explainer.is_alive():
-            explainer.join()
+    def main(options: Namespace) -> int:
+        _undo_python_start()
+        os.execv(_NATIVE, ["spawngate", *options.words])
 
-
-def _explain_wait(gate: Gate, options: Namespace) -> None:
-    from .waiting import explanation
-
-    output.complain(explanation(gate.status(), options.weight, options.intent))
-
-
-def _language() -> str:
-    return next(filter(None, map(os.environ.get, ("LC_ALL", "LC_MESSAGES", "LANG"))), "en")
+    def _undo_python_start() -> None:
+        signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        # In the C locale Python sets LC_CTYPE. Only /proc still has the environment as it was given.
+        with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as file:
+            given = dict(variable.partition(b"=")[::2] for variable in file.read().split(b"\0"))
+            if b"LC_CTYPE" in given:
+                os.putenv(b"LC_CTYPE", given[b"LC_CTYPE"])
+            else:
+                os.unsetenv(b"LC_CTYPE")

@@ -80,6 +80,7 @@ class Screen:
 
     def _owner(self, owner: OwnerStatus, status: Status) -> Iterator[str]:
         notes = [_STATES[owner.state]] if owner.state in _STATES else []
+        notes += ["foreign pid"] * owner.foreign
         notes += [f"{owner.waiting} waiting"] * bool(owner.waiting)
         # One that is idle may not have read a saved cap yet.
         if owner.state != "gone" and (owner.in_use or owner.waiting or status.problems):
@@ -91,7 +92,7 @@ class Screen:
         slots = sorted(owner.slots, key=lambda slot: -slot.age)
         listed = slots if self._options.all else slots[:_SLOTS_LISTED]
         for slot in listed:
-            yield self._paint(_slot(slot), _YELLOW if slot.orphan else None)
+            yield self._paint(_slot(slot, owner), _YELLOW if slot.orphan else None)
         if rest := slots[len(listed) :]:
             held = sum(slot.weight for slot in rest)
             yield self._paint(_row(f"  and {len(rest)} newer", "", held, "", ["see --all"]), _DIM)
@@ -111,8 +112,9 @@ def _age(owner: OwnerStatus) -> float:
     return max([slot.age for slot in owner.slots] or [waiter.age for waiter in owner.waiters], default=0)
 
 
-def _slot(slot: SlotStatus) -> str:
+def _slot(slot: SlotStatus, owner: OwnerStatus) -> str:
     notes = ["orphan"] * slot.orphan + ["starting"] * slot.starting + [slot.charge] * (slot.charge != "interactive")
+    notes += [f"{slot.borrowed} borrowed"] * bool(slot.borrowed) + ["foreign pid"] * bool(owner.foreign and slot.pid)
     return _row(f"  {slot.label or '(no label)'}", slot.pid or "", slot.weight, duration(slot.age), notes)
 
 

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
+import stat
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
+
+from .machine import machines_root
 
 _PROCESSES_NAMED = 3
 
 
 def check(base: str, pool: str | None, *, orca: bool) -> Iterator[tuple[str, str]]:
     base = os.path.realpath(base)
-    if _is_private("self", base):
+    if _is_private("self", base) or _is_in_sandboxs_tmp(base):
         yield (
             f"this process has a private {_mount_above('self', base)[0]}, so its {base} is not the one that the rest "
             "of the machine counts in",
@@ -34,9 +38,16 @@ def check(base: str, pool: str | None, *, orca: bool) -> Iterator[tuple[str, str
         )
 
 
+def sharing(base: str) -> str:
+    # Here it may bear a uid that only the sandbox uses.
+    path = re.sub(r"^(/tmp/\.[a-z-]+)\d+$", r"\1$(id -u)", base)
+    path = shlex.quote(base) if path == base else path
+    return f"make {path} outside with mode 700 and mount it writable at that path, as by bwrap --bind or podman -v"
+
+
 def _remedy(pid: str, base: str, *, orca: bool) -> str:
     units = re.findall(r"/([^/\n]+\.service)$", _read(pid, "cgroup"), re.MULTILINE)
-    share = f"set PrivateTmp=no in {units[0] if units else 'its systemd unit'}, or mount {base} into its container"
+    share = f"set PrivateTmp=no in {units[0] if units else 'its systemd unit'}; or in a sandbox, {sharing(base)}"
     if orca:
         return share
     return f"{share}; or set SPAWNGATE_DIR, for every program in the pool, to one directory that they all see"
@@ -71,6 +82,14 @@ def _is_private(pid: str, base: str) -> bool:
     """Against pid 1, whose mounts anyone may read."""
     place, machines = _mount_above(pid, base)[1], _mount_above("1", base)[1]
     return "/systemd-private-" in place or bool(place and machines and place != machines)
+
+
+def _is_in_sandboxs_tmp(base: str) -> bool:
+    """A sandbox's pid 1 has the same mounts as we do. But the machine's /tmp is root's, and sticky."""
+    if not base.startswith("/tmp/") or _mount_above("self", base)[0] not in ("/", "/tmp") or not os.path.isdir("/tmp"):
+        return False
+    tmp = os.stat("/tmp")
+    return tmp.st_uid != machines_root() or not tmp.st_mode & stat.S_ISVTX
 
 
 def _mount_above(pid: str, path: str) -> tuple[str, str]:

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
-use spawngate::arguments::{Mistake, Rule};
+use spawngate::arguments::{Mistake, Rule, cpus};
 use spawngate::shortened;
 use spawngate_protocol::MAX_TEXT;
+use spawngate_system::System;
 
 pub type Any<'py> = Bound<'py, PyAny>;
 
@@ -16,7 +17,7 @@ pub fn wrong_type(name: &'static str, accepts: &'static str, value: &Any<'_>) ->
     PyTypeError::new_err(Mistake { name, accepts, found }.to_string())
 }
 
-fn wrong_value<Raw: ?Sized, T>(rule: &Rule<Raw, T>, value: &Any<'_>) -> PyErr {
+pub fn wrong_value<Raw: ?Sized, T>(rule: &Rule<Raw, T>, value: &Any<'_>) -> PyErr {
     let found = value.repr().map_or("that".into(), |found| shortened(&found.to_string_lossy()));
     PyValueError::new_err(rule.mistake(found).to_string())
 }
@@ -40,6 +41,11 @@ where
         Err(error) if error.is_instance_of::<PyOverflowError>(value.py()) => Err(wrong_value(rule, value)),
         _ => Err(wrong_type(rule.name, rule.accepts, value)),
     }
+}
+
+pub fn number_or_cpus(rule: &Rule<i64, u32>, value: &Any<'_>) -> PyResult<u32> {
+    let text = value.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
+    text.and_then(|text| cpus(System::current(), text)).map_or_else(|| number(rule, value), Ok)
 }
 
 pub fn string<'a, 'py, T>(rule: &Rule<str, T>, value: &'a Any<'py>) -> PyResult<&'a Bound<'py, PyString>> {

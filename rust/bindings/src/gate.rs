@@ -4,7 +4,7 @@ use std::time::Duration;
 use pyo3::prelude::*;
 use pythonize::pythonize;
 use spawngate::arguments::PID;
-use spawngate::{GateHandle, SlotHandle};
+use spawngate::{Blocking, GateHandle, SlotHandle};
 
 use crate::arguments::{Any, number};
 use crate::call::{Gate, quickly, slowly, while_dropping};
@@ -37,8 +37,9 @@ impl Core {
 
     fn adopt(&self, pid: &Any<'_>) -> PyResult<Slot> {
         let (py, pid) = (pid.py(), number(&PID, pid)?);
-        let id = slowly(py, &self.0, |gate| gate.adopt(pid))?;
-        Ok(Slot::new(SlotHandle::new(self.0.clone(), id)))
+        let adopt = |gate: &Gate| gate.adopt(pid).map(|id| (id, id.and_then(|id| gate.slot(&Blocking, id))));
+        let (id, slot) = slowly(py, &self.0, adopt)?;
+        Ok(Slot::new(SlotHandle::new(self.0.clone(), id), slot.map_or(0, |slot| slot.weight)))
     }
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {

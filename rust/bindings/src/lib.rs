@@ -28,7 +28,7 @@ mod _native {
     #[pymodule_export]
     use super::{exit::wind_down, log::Delivery, messages::duration, messages::full_pool_message};
     #[pymodule_export]
-    use super::{sensors::read_sensors, sensors::read_sensors_from};
+    use super::{operator::typed_cap, sensors::read_sensors, sensors::read_sensors_from};
     #[pymodule_export]
     use super::{slot::Slot, slot::Tie, waker::Waker};
 

@@ -1,12 +1,22 @@
+use std::ffi::OsString;
+
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
+use pyo3::types::PyString;
 use pythonize::pythonize;
-use spawngate::arguments::LIMIT;
+use spawngate::arguments::{self, LIMIT};
 use spawngate::{Operator, Problem};
 use spawngate_system::System;
 
 use crate::arguments::{Any, number, optional};
 use crate::errors;
 use crate::settings::Settings;
+
+/// A cap on a command line: digits, or `cpus`.
+#[pyfunction]
+pub fn typed_cap(text: &Bound<'_, PyString>) -> PyResult<u32> {
+    arguments::typed_cap(System::current(), &text.to_string_lossy()).map_err(PyValueError::new_err)
+}
 
 /// A pool as the command sees it, without joining it.
 #[pyclass(frozen, module = "spawngate._native")]
@@ -17,6 +27,12 @@ impl Pool {
     #[new]
     fn new(settings: &Settings) -> Self {
         Self(settings.0.clone())
+    }
+
+    /// The ledger's path, which status gives only as text.
+    #[getter]
+    fn ledger(&self) -> OsString {
+        self.0.location.path().into()
     }
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {

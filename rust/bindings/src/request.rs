@@ -1,10 +1,11 @@
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use spawngate::arguments::{GATE_TIMEOUT, INTENT, LABEL, TIMEOUT, WEIGHT};
+use pyo3::types::PyString;
+use spawngate::arguments::{GATE_TIMEOUT, INTENT, LABEL, MAX_WEIGHT, TIMEOUT, WEIGHT};
 use spawngate::{Outcome, RequestHandle, SlotHandle};
 use spawngate_protocol::{Pressure, RequestOptions};
 
-use crate::arguments::{Any, choice, flag, number, optional, text, wrong_type};
+use crate::arguments::{Any, choice, flag, number, number_or_cpus, optional, text, wrong_type, wrong_value};
 use crate::call::{quickly, while_dropping};
 use crate::gate::Core;
 use crate::slot::Slot;
@@ -27,6 +28,7 @@ pub fn new_request(
     timeout: &Any<'_>,
     wait: &Any<'_>,
     weight: &Any<'_>,
+    max_weight: &Any<'_>,
     label: &Any<'_>,
     of_helper: bool,
 ) -> PyResult<Request> {
@@ -36,11 +38,18 @@ pub fn new_request(
         restore: flag("restore", restore)?,
         client: optional(client, hash)?.map(|hash| hash as i64),
         weight: number(&WEIGHT, weight)?,
+        max_weight: optional(max_weight, |most| number_or_cpus(&MAX_WEIGHT, most))?,
         timeout: optional(timeout, |timeout| {
             number(if of_helper { &GATE_TIMEOUT } else { &TIMEOUT }, timeout)
         })?,
         wait: optional(wait, |wait| flag("wait", wait))?,
     };
+    // Too few cores are no mistake of the caller's.
+    if options.max_weight.is_some_and(|most| most < options.weight)
+        && !max_weight.is_instance_of::<PyString>()
+    {
+        return Err(wrong_value(&MAX_WEIGHT, max_weight));
+    }
     Ok(Request { core, handle: RequestHandle::new(options, optional(label, |label| text(&LABEL, label))?) })
 }
 
@@ -52,7 +61,9 @@ impl Request {
         let (gate, pressure) =
             (&self.core.get().0, pressure.map(|it| Pressure::from_name(it).unwrap_or_default()));
         match quickly(py, gate, |gate, caller| self.handle.attempt(gate, caller, pressure))? {
-            Outcome::Granted(id) => Slot::new(SlotHandle::new(gate.clone(), Some(id))).into_bound_py_any(py),
+            Outcome::Granted(id, weight) => {
+                Slot::new(SlotHandle::new(gate.clone(), Some(id)), weight).into_bound_py_any(py)
+            }
             Outcome::NeedsPressure => py.None().into_bound_py_any(py),
             Outcome::Wait(awaiting, span) => {
                 (Some(awaiting.words()), span.as_secs_f64()).into_bound_py_any(py)

@@ -7,7 +7,7 @@ use spawngate::arguments::{LIMIT, MODE, NAME, ON_LEDGER_ERROR, POOL, REFRESH, ST
 use spawngate::{Notes, Options, PressureSource};
 use spawngate_system::System;
 
-use crate::arguments::{Any, choice, number, optional, path, string, text, wrong_type};
+use crate::arguments::{Any, choice, number, number_or_cpus, optional, path, string, text, wrong_type};
 use crate::budget::Budget;
 use crate::{errors, log};
 
@@ -52,7 +52,7 @@ impl Settings {
 
 fn set(options: &mut Options, name: &str, value: &Any<'_>) -> PyResult<()> {
     match name {
-        "limit" => options.limit = optional(value, |limit| number(&LIMIT, limit))?,
+        "limit" => options.limit = optional(value, |limit| number_or_cpus(&LIMIT, limit))?,
         "budget" => {
             options.budget =
                 value.cast::<Budget>().map_err(|_| wrong_type("budget", "a Budget", value))?.get().0
@@ -65,7 +65,6 @@ fn set(options: &mut Options, name: &str, value: &Any<'_>) -> PyResult<()> {
         "on_ledger_error" => options.on_ledger_error = choice(&ON_LEDGER_ERROR, value)?,
         "pressure" => options.pressure = pressure_source(value)?,
         "state_dir" => options.state_dir = optional(value, |directory| path("state_dir", directory))?,
-        "follows" => options.borrows_limit = value.extract()?,
         "orca" => options.orca = value.extract()?,
         _ => return Err(PyTypeError::new_err(format!("there is no option {name:?}"))),
     }

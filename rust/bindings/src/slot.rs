@@ -15,6 +15,9 @@ use crate::errors;
 #[pyclass(frozen, weakref, module = "spawngate")]
 pub struct Slot {
     handle: SlotHandle,
+    /// The places that it was granted under the cap.
+    #[pyo3(get)]
+    weight: u32,
     /// Released or tied, so that dropping it has nothing to do.
     settled: AtomicBool,
 }
@@ -42,8 +45,8 @@ impl Tie {
 }
 
 impl Slot {
-    pub fn new(handle: SlotHandle) -> Self {
-        Self { handle, settled: false.into() }
+    pub fn new(handle: SlotHandle, weight: u32) -> Self {
+        Self { handle, weight, settled: false.into() }
     }
 
     fn pool(&self) -> &str {
@@ -112,7 +115,7 @@ impl Slot {
             return Ok(format!("<Slot in '{pool}', not held>"));
         };
         let state = if slot.starting.is_some() { "starting" } else { "live" };
-        let pid = slot.child.map(|child| format!(", pid {}", child.pid)).unwrap_or_default();
+        let pid = slot.tied().map(|child| format!(", pid {}", child.pid)).unwrap_or_default();
         let label = slot.label.map(|label| format!(", {label:?}")).unwrap_or_default();
         Ok(format!("<Slot in '{pool}', {state}{pid}{label}>"))
     }

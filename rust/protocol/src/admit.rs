@@ -20,6 +20,10 @@
 //! after that, and so after all the others were published. By 1 and 2 the listing had them all, and by 3 the count
 //! did. [`Seen::decide`] grants only if that count and the claim's weight fit under the cap. So together they fit.
 //!
+//! An elastic request claims the whole weight that it will hold, so nothing changes for it. A borrower's claim adds
+//! to the count only what its lender does not cover, and `lending/loans.rs` says why such a count still bounds the
+//! slots that are held.
+//!
 //! The same argument covers the budget's `live` and `starting`, which are in the same write and the same count, and
 //! its tokens, since a claim publishes the debt that it leaves. The queue and the guards can only turn a go into a
 //! wait or a refusal, so the cap does not depend on them.
@@ -31,11 +35,12 @@
 
 use std::time::Duration;
 
-use crate::budget::{Checkpoint, TOKEN};
+use crate::budget::{Charge, Checkpoint, TOKEN};
 use crate::fail_open::{self, Course, Trouble};
 use crate::format::Slot;
 use crate::give_up::Tries;
-use crate::request::Attempt;
+use crate::lending::Nest;
+use crate::request::{Attempt, Share};
 use crate::time::{Instant, Now};
 use crate::usage::Usage;
 use crate::verdict::{Awaiting, Conditions, Refusal, Verdict};
@@ -55,8 +60,12 @@ pub trait Pool {
 
     /// The limits, and the count of the gate's slots and the snapshot. The gate's claim is not in it.
     fn conditions(&self, attempt: &Attempt<'_>) -> Conditions;
-    /// The verdict on those conditions, after the waiters ahead have had their share.
+    /// The verdict on those conditions, after the waiters ahead have had their share. It is a go if a loan would do.
     fn verdict(&mut self, attempt: &Attempt<'_>, effort: Effort) -> Verdict;
+    /// What the request is given, after a verdict that was a go.
+    fn share(&mut self, attempt: &Attempt<'_>) -> Share;
+    /// The slot that the request may borrow from, if any.
+    fn nest(&self, attempt: &Attempt<'_>) -> Option<Nest>;
     /// The part of the count that other gates have reserved and may be about to take back.
     fn unsettled_claims(&self, attempt: &Attempt<'_>) -> Usage;
     /// The latest token that a plain entry has taken, in Unix milliseconds.
@@ -122,14 +131,27 @@ enum Withdraw {
 }
 
 impl Claim {
-    fn new(pool: &impl Pool, attempt: &Attempt<'_>, verdict: Verdict) -> Self {
-        let Attempt { ask, label, now, .. } = *attempt;
+    fn new(pool: &mut impl Pool, attempt: &Attempt<'_>, verdict: Verdict) -> Self {
+        let (Attempt { ask, label, now, .. }, Share { weight, loan }) = (*attempt, pool.share(attempt));
         let checkpoint = (verdict == Verdict::Go { spends_token: true }).then(|| Checkpoint {
             at: now.instant,
             owed: pool.conditions(attempt).owed + TOKEN,
             plain_until: pool.last_plain_admit(now).unwrap_or(0),
         });
-        Self { slot: Slot::starting(now.instant, ask.weight, ask.charge, label), checkpoint }
+        // A borrower is part of work that was admitted already, and that may be all that `budget.live` allows.
+        let charge = if loan.is_some() { Charge::Interactive } else { ask.charge };
+        Self { slot: Slot { loan, ..Slot::starting(now.instant, weight, charge, label) }, checkpoint }
+    }
+
+    fn fits(&self, pool: &impl Pool, attempt: &Attempt<'_>, seen: &Conditions) -> bool {
+        match &self.slot.loan {
+            None => seen.usage.in_use.saturating_add(self.slot.weight) <= seen.limit,
+            Some(loan) => pool.nest(attempt).is_some_and(|nest| nest.covers(self.slot.weight, loan, seen)),
+        }
+    }
+
+    fn is_within(&self, share: &Share) -> bool {
+        self.slot.weight <= share.weight && self.slot.loan.is_some() == share.loan.is_some()
     }
 
     pub fn slot(&self) -> &Slot {
@@ -192,8 +214,9 @@ impl Seen {
         let claim = self.0.unless_stopped_by_trouble(pool, attempt, tries)?;
         let seen = pool.conditions(attempt);
         // The verdict has looked at the cap too. It is checked here so that the proof needs nothing of the policy.
-        let fits = seen.usage.in_use.saturating_add(claim.slot.weight) <= seen.limit;
+        let fits = claim.fits(pool, attempt, &seen);
         match verdict {
+            Verdict::Go { .. } if !claim.is_within(&pool.share(attempt)) => Err(Withdraw::Amend(verdict)),
             Verdict::Go { spends_token: false } if fits => Ok(Grant(claim)),
             Verdict::Go { spends_token: true } if fits => {
                 check_token(&claim, pool.instant(), seen, attempt, tries).map(|()| Grant(claim))
@@ -232,6 +255,10 @@ impl Grant {
         self.0.checkpoint
     }
 
+    pub fn weight(&self) -> u32 {
+        self.0.slot.weight
+    }
+
     pub fn into_slot(self) -> Slot {
         self.0.slot
     }
@@ -239,9 +266,12 @@ impl Grant {
 
 /// One attempt at a slot. It never sleeps, and leaves no claim in the ledger but a granted one.
 pub fn attempt(pool: &mut impl Pool, attempt: &Attempt<'_>, tries: &mut Tries) -> Decision {
+    // Of racers that each claim all that is free, none may ever win.
+    let max_weight = if tries.is_last() { attempt.ask.weight } else { attempt.max_weight };
+    let attempt = &Attempt { max_weight, ..*attempt };
     // A claim in a full pool would only be in the way of others, so it is made only if the snapshot has room.
     let mut verdict = pool.verdict(attempt, Effort::Snapshot);
-    if !verdict.is_go() {
+    if !verdict.is_go() || pool.share(attempt).weight < max_weight {
         verdict = pool.verdict(attempt, Effort::ListAndProbe);
     }
     if verdict.is_go() && course(pool, attempt, tries) == Course::Proceed {
@@ -288,8 +318,9 @@ fn race(
 
 fn hangs_on_a_claim(pool: &impl Pool, attempt: &Attempt<'_>) -> bool {
     let (seen, unsettled) = (pool.conditions(attempt), pool.unsettled_claims(attempt));
-    !unsettled.is_nothing()
-        && Conditions { usage: seen.usage - unsettled, ..seen }.verdict(&attempt.ask).is_go()
+    let without_them = Conditions { usage: seen.usage - unsettled, ..seen };
+    (!unsettled.is_nothing() && without_them.verdict(&attempt.ask).is_go())
+        || pool.nest(attempt).is_some_and(|nest| nest.hangs_on_a_claim(&attempt.ask))
 }
 
 fn course(pool: &impl Pool, attempt: &Attempt<'_>, tries: &Tries) -> Course {

@@ -7,8 +7,10 @@
 //! |---|---|
 //! | is tied to no process, as are all of a plain entry | its owner is [`State::Gone`] or [`State::Stale`] |
 //! | is tied to a process that we can see | that process has ended, and its group too if that is followed |
-//! | is tied to one in another pid namespace | its entry is stale, or its boot or its namespace's pid 1 has ended |
+//! | is tied to one in another pid namespace | its entry is stale, or its boot, its namespace's pid 1 or that process has ended |
+//! | is a program in another pid namespace | its owner is gone or stale, since the marker's lock lasts as long as it |
 //! | was adopted, or its process was | another slot counts the same process |
+//! | is borrowed | as far as its lender covers it; see `lending/loans.rs` |
 //!
 //! Two things here are no proof, and docs/guarantees.md lists both among the exceptions. One is staleness, which for
 //! unseen children has a limit even where their owner set none. The other is that an entry which cannot be read counts
@@ -16,7 +18,7 @@
 
 use std::time::Duration;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
 use crate::budget::Bucket;
@@ -28,9 +30,9 @@ use crate::usage::Usage;
 /// For how long the unseen children of an owner that is gone still count, if its entry never goes stale.
 const UNSEEN_CHILDREN_COUNT_FOR: Duration = Duration::from_secs(300);
 
-/// `others` is the sum of the other entries' headers, and `twice` that of the slots in [`counted_twice`].
-pub fn counted(own: Usage, others: Usage, twice: Usage) -> Usage {
-    own + others - twice
+/// `others` is the sum of the other entries' headers, and `overlap` what adopters and borrowers count again.
+pub fn counted(own: Usage, others: Usage, overlap: Usage) -> Usage {
+    own + others - overlap
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +55,8 @@ pub trait Evidence {
     fn was_reaped(&self, pid: u32) -> bool;
     /// False only on proof that no member runs.
     fn group_runs(&mut self, group: Group) -> bool;
+    /// Of a process in another pid namespace. False only on proof that it has ended, and its group too.
+    fn foreign_child_runs(&mut self, child: Child) -> bool;
     /// Of the owner that is being examined.
     fn marker_lock(&self) -> Lock;
 }
@@ -105,10 +109,13 @@ impl<'a> Examiner<'a> {
         let is_absent = matches!(state, State::Gone | State::Stale);
         let is_visible = id.is_in(self.scope);
         let unseen_children_count =
-            !is_absent || (state == State::Gone && !is_visible && self.children_may_run(id, entry, evidence));
-        let mut counts = |child: Option<Child>| match child {
+            state == State::Gone && !is_visible && self.children_may_run(id, entry, evidence);
+        let mut counts = |slot: &Slot| match slot.tied() {
             None => !is_absent,
-            Some(_) if !is_visible => unseen_children_count,
+            Some(child) if !is_visible => {
+                !is_absent
+                    || (unseen_children_count && slot.program.is_none() && evidence.foreign_child_runs(child))
+            }
             // A running owner publishes a child's end in a moment. Only whoever reaped the child can know sooner,
             // and must not be refused meanwhile.
             Some(child) if state == State::Running => {
@@ -124,7 +131,7 @@ impl<'a> Examiner<'a> {
         let before: Usage = slots.iter().map(Slot::usage).sum();
         slots.retain_mut(|slot| {
             slot.starting = slot.starting.filter(|until| *until > self.now.instant);
-            counts(slot.child)
+            counts(slot)
         });
         let after: Usage = slots.iter().map(Slot::usage).sum();
         // A plain entry has totals and no slots, so a present owner's totals are lowered and not replaced.
@@ -133,6 +140,7 @@ impl<'a> Examiner<'a> {
         if is_absent {
             (header.waiting, header.claim) = (0, None);
             header.waiters.clear();
+            header.inside.clear();
         }
     }
 
@@ -189,11 +197,28 @@ pub struct Member<'a> {
     pub entry: &'a Entry,
 }
 
+/// A slot, and the position of its owner among the members.
+pub struct CountedSlot<'a> {
+    pub member: usize,
+    pub slot: &'a Slot,
+}
+
+/// The members' slots, with one for each process.
+pub fn counted_slots<'a>(members: &[Member<'a>], scope: u32) -> Vec<CountedSlot<'a>> {
+    let twice: FxHashSet<_> = counted_twice(members, scope).into_iter().collect();
+    let mut counted = Vec::new();
+    for (member, Member { entry, .. }) in members.iter().enumerate() {
+        let slots = entry.slots().iter().enumerate().filter(|(index, _)| !twice.contains(&(member, *index)));
+        counted.extend(slots.map(|(_, slot)| CountedSlot { member, slot }));
+    }
+    counted
+}
+
 /// The slots whose process another slot counts, each as the position of its member and its position there.
 ///
 /// A slot that moved from one file to another could be missed in both by one listing. So an adopter copies it, and
 /// readers keep one of the two: a running owner's if there is one, and never the lighter.
-pub fn counted_twice(members: &[Member<'_>], scope: u32) -> Vec<(usize, usize)> {
+fn counted_twice(members: &[Member<'_>], scope: u32) -> Vec<(usize, usize)> {
     let is_gone = |member: usize| members[member].state == State::Gone;
     let tied = |adopted: bool, gone: bool| {
         let chosen =
@@ -201,7 +226,7 @@ pub fn counted_twice(members: &[Member<'_>], scope: u32) -> Vec<(usize, usize)> 
         chosen.flat_map(move |member| {
             let slots = members[member].entry.slots().iter().enumerate();
             let slots = slots.filter(move |(_, slot)| slot.adopted == adopted);
-            slots.filter_map(move |(index, slot)| Some((slot.child?.process(), (member, index))))
+            slots.filter_map(move |(index, slot)| Some((slot.tied()?.process(), (member, index))))
         })
     };
     let (mut twice, mut adopters) = (Vec::new(), FxHashMap::default());

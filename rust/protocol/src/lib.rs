@@ -15,6 +15,7 @@ mod fixtures;
 mod format;
 mod give_up;
 mod guards;
+mod lending;
 mod process;
 mod queue;
 mod request;
@@ -25,20 +26,22 @@ mod verdict;
 
 pub use self::admit::{Claim, Decision, Effort, Grant, OwnEntry, Pool, attempt};
 pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, Intent, Spending};
-pub use self::count::{Evidence, Examiner, Member, State, counted, counted_twice};
+pub use self::count::{Evidence, Examiner, Member, State, counted, counted_slots};
 pub use self::fail_open::{OnLedgerError, Trouble};
 pub use self::format::{
-    Child, DRAFTS, Entry, FormatError, Header, MAX_HEADER, MAX_SLOTS, MAX_STORED, MAX_TEXT, Name, Names,
-    OwnerId, POOL_PAUSE, Pause, PoolPause, RunMarker, SavedLimit, Slot, Unclean, VERSION, Waiter,
-    decode_stored, encode_plain, encode_stored, fingerprint, new_stem, parse_plain, scope,
+    Child, DRAFTS, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_STORED,
+    MAX_TEXT, Name, Names, OwnerId, POOL_PAUSE, Pause, PoolPause, RunMarker, SavedLimit, Slot, SlotName,
+    Unclean, VERSION, Waiter, decode_stored, encode_plain, encode_stored, fingerprint, new_stem, parse_plain,
+    scope,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
     Breaker, LastRun, Monitor, Pressure, ProcessTrees, Reading, SignalChange, Trip, memory_taken, percent,
 };
+pub use self::lending::{Loans, Nest, Nested, overlap};
 pub use self::process::{Group, Identity, Lock, Process, Sighting};
 pub use self::queue::{Fairness, Judgement, Queue, Rival, Ticket, Turns, Waiting};
-pub use self::request::{Ask, Attempt, Request, RequestOptions};
+pub use self::request::{Ask, Attempt, Request, RequestOptions, Share};
 pub use self::snapshot::{Peer, Snapshot};
 pub use self::time::{Instant, Now};
 pub use self::usage::Usage;

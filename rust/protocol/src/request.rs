@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::budget::{Allowances, Charge, Client, Intent};
 use crate::fail_open::OnLedgerError;
+use crate::format::Loan;
 use crate::time::{Instant, Now};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
@@ -14,13 +15,23 @@ pub struct RequestOptions {
     pub restore: bool,
     pub client: Client,
     pub weight: u32,
+    /// With it the grant is as large as is free, and `weight` is the least.
+    pub max_weight: Option<u32>,
     pub timeout: Option<Duration>,
     pub wait: Option<bool>,
 }
 
 impl Default for RequestOptions {
     fn default() -> Self {
-        Self { intent: None, restore: false, client: None, weight: 1, timeout: None, wait: None }
+        Self {
+            intent: None,
+            restore: false,
+            client: None,
+            weight: 1,
+            max_weight: None,
+            timeout: None,
+            wait: None,
+        }
     }
 }
 
@@ -38,6 +49,11 @@ impl Request {
             (None, Some(true)) => Instant::NEVER,
             (None, _) => self.since + DEFAULT_DEADLINE,
         }
+    }
+
+    /// The most that it can be granted under this cap.
+    pub fn max_weight(&self, limit: u32) -> u32 {
+        self.options.max_weight.unwrap_or(0).min(limit).max(self.options.weight)
     }
 
     pub fn charge(&self, allowances: &Allowances, now: Instant) -> Charge {
@@ -88,10 +104,19 @@ impl Ask {
 #[derive(Clone, Copy, Debug)]
 pub struct Attempt<'a> {
     pub ask: Ask,
+    /// No less than the ask's weight.
+    pub max_weight: u32,
     pub since: Instant,
     pub label: Option<&'a str>,
     pub now: Now,
     pub on_ledger_error: OnLedgerError,
+}
+
+/// What a request that may go is given.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Share {
+    pub weight: u32,
+    pub loan: Option<Loan>,
 }
 
 #[cfg(test)]
@@ -111,6 +136,15 @@ mod tests {
             let ask = Request { options, since: Instant(7) }.ask(Charge::Interactive, Instant(7));
             assert_eq!((ask.queues, ask.remaining.as_secs()), expected);
         }
+    }
+
+    #[test]
+    fn the_most_is_between_the_weight_and_the_cap() {
+        let most = |max_weight| {
+            let options = RequestOptions { weight: 2, max_weight, ..RequestOptions::default() };
+            Request { options, since: Instant(0) }.max_weight(4)
+        };
+        assert_eq!([None, Some(1), Some(3), Some(9)].map(most), [2, 2, 3, 4]);
     }
 
     #[test]

@@ -1,8 +1,8 @@
 //! The other owners as a gate last read them, with their totals kept ready.
 
-use crate::budget::{self, Bucket, Checkpoint};
+use crate::budget::{self, Bucket, Budget, Checkpoint};
 use crate::count::{Member, State};
-use crate::format::{Entry, OwnerId, PoolPause};
+use crate::format::{Entry, OwnerId, PoolPause, Waiter};
 use crate::give_up::CLAIM_SETTLES;
 use crate::queue::{Fairness, Rival};
 use crate::request::Attempt;
@@ -50,6 +50,10 @@ impl<File> Peer<File> {
     /// The cap that it was given, as opposed to one that it borrowed.
     pub fn own_limit(&self) -> Option<u32> {
         self.entry.header.limit.filter(|_| self.is_present() && !self.entry.header.borrows_limit)
+    }
+
+    pub fn own_budget(&self) -> Option<Budget> {
+        self.entry.header.budget.filter(|_| self.is_present() && !self.entry.header.borrows_budget)
     }
 }
 
@@ -104,6 +108,14 @@ impl<File> Snapshot<File> {
         self.peers.iter().filter_map(Peer::own_limit).min()
     }
 
+    pub fn lowest_budget(&self) -> Option<Budget> {
+        self.peers.iter().filter_map(Peer::own_budget).reduce(Budget::lowest)
+    }
+
+    pub fn anyone_waits(&self) -> bool {
+        self.anyone_waits
+    }
+
     /// The owners that are there, and those that are gone and still hold something.
     pub fn members(&self) -> impl Iterator<Item = Member<'_>> {
         let listed = self.peers.iter().filter(|peer| peer.is_present() || peer.entry.header.usage.in_use > 0);
@@ -140,6 +152,11 @@ impl<File> Snapshot<File> {
         };
         let waiting = self.peers.iter_mut().filter(|peer| peer.is_in_line(now.instant));
         waiting.map(|peer| Rival::new(&peer.entry.header, &mut peer.fairness, &mut owed_by)).collect()
+    }
+
+    pub fn waiters_before(&self, own: &Waiter) -> u32 {
+        let waiters = self.peers.iter().flat_map(|peer| &peer.entry.header.waiters);
+        waiters.filter(|waiter| waiter.rank() < own.rank()).count() as u32
     }
 
     pub fn gates_in_line(&self, now: Instant) -> usize {

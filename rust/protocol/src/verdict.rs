@@ -85,6 +85,11 @@ impl Awaiting {
         matches!(self, Self::Pressure | Self::UserStarting)
     }
 
+    /// Whether only the end of another slot can end the wait.
+    pub(crate) fn is_for_room(self) -> bool {
+        matches!(self, Self::Cap | Self::Live)
+    }
+
     pub fn words(self) -> &'static str {
         match self {
             Self::Cap => "a free slot",
@@ -107,6 +112,15 @@ pub enum Verdict {
 impl Verdict {
     pub fn is_go(self) -> bool {
         matches!(self, Self::Go { .. })
+    }
+
+    /// Whether other slots are all that is in the way, so that a loan would help.
+    pub fn lacks_room(self) -> bool {
+        match self {
+            Self::Go { .. } => false,
+            Self::Wait(awaiting) => awaiting.is_for_room(),
+            Self::Refuse(refusal) => matches!(refusal.reason, Reason::HostCap | Reason::LiveCap),
+        }
     }
 }
 

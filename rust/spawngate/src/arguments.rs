@@ -3,6 +3,9 @@
 use std::time::Duration;
 
 use spawngate_protocol::{Budget, Intent, MAX_TEXT, Mode, OnLedgerError};
+use spawngate_system::Environment;
+
+use crate::messages::quoted;
 
 /// `Raw` is the plain value that a caller's own type is first converted to.
 pub struct Rule<Raw: ?Sized, T> {
@@ -56,6 +59,11 @@ macro_rules! seconds {
 
 pub const LIMIT: Rule<i64, u32> = whole!("limit", 4096);
 pub const WEIGHT: Rule<i64, u32> = LIMIT.called("weight");
+pub const MAX_WEIGHT: Rule<i64, u32> = Rule {
+    name: "max_weight",
+    accepts: "a whole number, no less than weight, or 'cpus'",
+    parse: |number| (*number > 0).then(|| u32::try_from(*number).unwrap_or(u32::MAX)),
+};
 pub const LIVE: Rule<i64, u32> = LIMIT.called("live");
 pub const STARTING: Rule<i64, u32> = LIMIT.called("starting");
 pub const BURST: Rule<i64, u32> = whole!("burst", 1000000);
@@ -114,3 +122,37 @@ pub const ON_LEDGER_ERROR: Rule<str, OnLedgerError> = Rule {
         _ => None,
     },
 };
+
+/// The cores that this process may use, if that is what `text` asks for.
+pub fn cpus(host: &impl Environment, text: &str) -> Option<u32> {
+    text.trim().eq_ignore_ascii_case("cpus").then(|| host.cpus().min(4096))
+}
+
+/// A count on a command line. `1,000` and `1.000` are refused: each is one in some countries and a thousand in others.
+pub fn typed_count(text: &str) -> Result<u32, String> {
+    let digits = with_ascii_digits(text.trim());
+    digits
+        .parse()
+        .ok()
+        .as_ref()
+        .and_then(LIMIT.parse)
+        .ok_or_else(|| format!("must be {}, in digits alone, not {}", LIMIT.accepts, quoted(text)))
+}
+
+/// The same, or `cpus`.
+pub fn typed_cap(host: &impl Environment, text: &str) -> Result<u32, String> {
+    let hint =
+        if text.starts_with(char::is_alphabetic) { "; for the number of cores, write cpus" } else { "" };
+    cpus(host, text).map_or_else(|| typed_count(text).map_err(|mistake| mistake + hint), Ok)
+}
+
+/// Keyboards for East Asian, Arabic, Indian and Southeast Asian scripts type digits of their own.
+pub fn with_ascii_digits(text: &str) -> String {
+    let zeros = [0x660, 0x6f0, 0xe50, 0xed0, 0xf20, 0x1040, 0x17e0, 0xff10]
+        .into_iter()
+        .chain((0x966..0xe00).step_by(0x80));
+    let digit = |letter: char| {
+        zeros.clone().find_map(|zero| char::from_digit(u32::from(letter).checked_sub(zero)?, 10))
+    };
+    text.chars().map(|letter| digit(letter).unwrap_or(letter)).collect()
+}

@@ -12,7 +12,6 @@
 
 pub mod arguments;
 mod error;
-mod groups;
 mod handle;
 mod ledger;
 mod log;
@@ -22,6 +21,7 @@ mod owner;
 mod problem;
 mod refusal;
 mod runtime;
+mod searches;
 mod settings;
 mod status;
 mod stored;
@@ -30,7 +30,7 @@ mod waker;
 pub use self::error::Error;
 pub use self::handle::{GateHandle, RequestHandle, SlotHandle, close_all, keeper, wind_down_all};
 pub use self::log::{Courier, Level, Note, Notes, Outbox};
-pub use self::messages::{FullPool, duration, shortened};
+pub use self::messages::{FullPool, duration, escaped, pid_words, printable, quoted, shortened};
 pub use self::operator::Operator;
 pub use self::owner::{Outcome, PendingRequest, SlotId, Tie};
 pub use self::problem::Problem;

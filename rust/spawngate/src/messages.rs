@@ -99,12 +99,9 @@ impl FullPool<'_> {
         }
         let full = if self.pool == "terminals" { language.terminals } else { language.processes };
         let mut text = full.replace("{limit}", &self.limit.to_string()).replace("{pool}", self.pool);
-        if let Some(Holder { name, pid, in_use, oldest_age, .. }) = self.holder {
-            let who = if name.is_empty() {
-                format!("pid {pid}")
-            } else {
-                format!("{} (pid {pid})", printable(name))
-            };
+        if let Some(Holder { name, pid, foreign, in_use, oldest_age, .. }) = self.holder {
+            let pid = pid_words(*pid, *foreign);
+            let who = if name.is_empty() { pid } else { format!("{} ({pid})", printable(name)) };
             // The name goes in last, since it may have braces of its own.
             text += &language.holds.replace("{count}", &in_use.to_string()).replace("{who}", &who);
             text.extend(oldest_age.map(|age| language.oldest.replace("{age}", &duration(age))));
@@ -114,19 +111,35 @@ impl FullPool<'_> {
     }
 }
 
+/// The pid of another namespace would name a stranger here.
+pub fn pid_words(pid: u32, foreign: bool) -> String {
+    format!("{}pid {pid}", if foreign { "foreign " } else { "" })
+}
+
 /// A user's text, with whatever could move a cursor or break a line spelled out.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     // `escape_debug` knows which letters are printable. At the start of a text it also escapes accents.
     let is_plain = |letter: char| format!("a{letter}").escape_debug().count() == 2;
     let spelled = |letter: char| match u32::from(letter) {
         0x20..0x7f => letter.into(),
         _ if is_plain(letter) => letter.into(),
         0x09 | 0x0a | 0x0d => letter.escape_default().to_string(),
+        _ => escaped(letter),
+    };
+    text.chars().map(spelled).collect()
+}
+
+pub fn escaped(letter: char) -> String {
+    match u32::from(letter) {
         code @ ..0x100 => format!("\\x{code:02x}"),
         code @ ..0x1_0000 => format!("\\u{code:04x}"),
         code => format!("\\U{code:08x}"),
-    };
-    text.chars().map(spelled).collect()
+    }
+}
+
+/// A word from a command line, as a mistake shows it.
+pub fn quoted(text: &str) -> String {
+    format!("'{}'", text.chars().take(40).collect::<String>())
 }
 
 pub fn duration(seconds: f64) -> String {

@@ -8,8 +8,8 @@ use spawngate_protocol::{BUSY_PAUSE, Bucket, POOL_PAUSE, SavedLimit, scope};
 use spawngate_system::{Fault, FileKind, Host, is_busy};
 
 use crate::arguments::POOL;
-use crate::groups::Groups;
 use crate::ledger::{Reader, Rules};
+use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
 use crate::stored::{self, LIMIT_FILE, Saved, saved_folder};
@@ -29,8 +29,9 @@ impl<H: Host> Operator<'_, H> {
         };
         let snapshot = &reader.snapshot;
         let with_budget = snapshot.peers.iter().filter(|peer| peer.entry.header.budget.is_some());
-        let likeliest =
-            with_budget.min_by_key(|it| (!it.is_present(), it.entry.header.borrows_limit, it.id.pid()));
+        let likeliest = with_budget.min_by_key(|it| {
+            (it.own_budget().is_none(), it.own_limit().is_none(), !it.is_present(), it.id.pid())
+        });
         let (budget, now) =
             (likeliest.and_then(|it| it.entry.header.budget).unwrap_or(options.budget), self.host.now());
         let source = StatusSource {
@@ -96,19 +97,21 @@ impl<H: Host> Operator<'_, H> {
     }
 
     fn read_ledger(&self, create: bool) -> Result<Reader<H::Directory>, Fault> {
-        let (host, location, rules) = (self.host, &self.settings.location, Rules::of(&self.settings.options));
-        let (mut directory, mut reader, mut groups) =
-            (host.open(location, create)?, Reader::default(), Groups::default());
+        let options = &self.settings.options;
+        let (host, location, rules) =
+            (self.host, &self.settings.location, Rules::new(options.budget, options));
+        let (mut directory, mut reader, mut searches) =
+            (host.open(location, create)?, Reader::default(), Searches::default());
         let mut read = || -> io::Result<()> {
             reader.scan(host, &mut directory)?;
-            reader.probe(host, &directory, &mut groups, rules, |_| true)?;
-            if !groups.needs_search() {
+            reader.probe(host, &directory, &mut searches, rules, |_| true)?;
+            if !searches.any_wanted() {
                 return Ok(());
             }
-            for group in groups.take_searches() {
-                groups.note(group, host.search_group(group), host.instant());
+            for search in searches.take_wanted() {
+                searches.note(search, search.run(host), host.instant());
             }
-            reader.probe(host, &directory, &mut groups, rules, |_| true)
+            reader.probe(host, &directory, &mut searches, rules, |_| true)
         };
         loop {
             match read() {

@@ -1,12 +1,13 @@
 //! A gate's settings: what the program asked for, checked, and overridden by the environment.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use spawngate_protocol::{Budget, Mode, OnLedgerError};
 use spawngate_system::{Host, Location};
 
-use crate::arguments::{LIMIT, MODE, POOL};
+use crate::arguments::{LIMIT, MODE, POOL, cpus};
 use crate::error::Error;
 use crate::log::Notes;
 use crate::messages::shortened;
@@ -27,8 +28,9 @@ pub enum PressureSource {
 pub struct Options {
     pub pool: String,
     pub limit: Option<u32>,
-    /// With no cap set, keep to the lowest that the pool's live gates publish.
-    pub borrows_limit: bool,
+    /// For `spawngate run`. It keeps to the lowest budget of the pool's gates, and with no cap set to their lowest cap.
+    /// Where the pool has no room, it borrows from the slot that its process runs inside.
+    pub is_command: bool,
     pub budget: Budget,
     pub mode: Mode,
     pub name: String,
@@ -47,7 +49,7 @@ impl Options {
         Self {
             pool: pool.into(),
             limit: None,
-            borrows_limit: false,
+            is_command: false,
             budget: Budget::default(),
             mode: Mode::Enforce,
             name: String::new(),
@@ -96,8 +98,9 @@ impl Settings {
         options.mode = mode.unwrap_or(options.mode);
         options.directory = options.directory.map(|path| absolute(host, "directory", &path)).transpose()?;
         options.state_dir = options.state_dir.map(|path| absolute(host, "state_dir", &path)).transpose()?;
-        let forced_limit = variables
-            .read(&options.limit_variable(), LIMIT.accepts, |text| (LIMIT.parse)(&text.parse().ok()?));
+        let forced_limit = variables.read(&options.limit_variable(), LIMIT.accepts, |text| {
+            cpus(host, text).or_else(|| (LIMIT.parse)(&text.parse().ok()?))
+        });
         let from_environment = || if options.orca { None } else { variables.path("SPAWNGATE_DIR") };
         let location = match options.directory.clone().or_else(from_environment) {
             Some(base) => Location { base, chosen: true, folder: options.pool.clone() },
@@ -127,26 +130,33 @@ struct Variables<'a, H> {
 }
 
 impl<H: Host> Variables<'_, H> {
-    /// A variable that is unset or blank is absent. One that is not valid is ignored with a warning.
     fn read<T>(&mut self, name: &str, accepts: &str, parse: impl Fn(&str) -> Option<T>) -> Option<T> {
-        let raw = self.host.variable(name)?;
-        if raw.to_str().is_some_and(|text| text.trim().is_empty()) {
-            return None;
-        }
-        let value = raw.to_str().and_then(|text| parse(text.trim()));
-        if value.is_none() {
-            let found = shortened(&raw.to_string_lossy());
-            self.notes.warn(format!("ignoring {name}={found:?}: it must be {accepts}"));
-        }
-        value
+        self.read_raw(name, accepts, |raw| parse(raw.to_str()?))
     }
 
     fn path(&mut self, name: &'static str) -> Option<PathBuf> {
         let host = self.host;
         // Unit files and .env files keep quotes that a shell would drop, which would make the path a relative one.
-        self.read(name, "a directory's path, without quotes", |text| {
-            absolute(host, name, Path::new(text)).ok().filter(|_| !text.starts_with(['"', '\'']))
+        self.read_raw(name, "a directory's path, without quotes", |raw| {
+            absolute(host, name, Path::new(raw))
+                .ok()
+                .filter(|_| !raw.to_string_lossy().starts_with(['"', '\'']))
         })
+    }
+
+    /// A variable that is unset or blank is absent. One that is not valid is ignored with a warning.
+    fn read_raw<T>(&mut self, name: &str, accepts: &str, parse: impl Fn(&OsStr) -> Option<T>) -> Option<T> {
+        let raw = self.host.variable(name)?;
+        let trimmed = raw.to_str().map_or(&*raw, |text| text.trim().as_ref());
+        if trimmed.is_empty() {
+            return None;
+        }
+        let value = parse(trimmed);
+        if value.is_none() {
+            let found = shortened(&raw.to_string_lossy());
+            self.notes.warn(format!("ignoring {name}={found:?}: it must be {accepts}"));
+        }
+        value
     }
 }
 

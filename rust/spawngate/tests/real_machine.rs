@@ -42,7 +42,7 @@ fn ask(gate: &Gate) -> Result<SlotId, Error> {
     let mut pending = gate.request(request, None, task::Waker::noop().clone());
     loop {
         match gate.attempt(&Blocking, &mut pending, None)? {
-            Outcome::Granted(slot) => return Ok(slot),
+            Outcome::Granted(slot, _) => return Ok(slot),
             Outcome::Retry(pause) => thread::sleep(pause),
             other => panic!("{other:?}"),
         }
@@ -187,7 +187,7 @@ fn the_keeper_frees_the_slot_of_a_child_that_has_ended_and_wakes_a_waiter() {
     child.0.kill().unwrap();
     assert!(waker.wait(LONG));
     assert_eq!(waker.take(), [7]);
-    assert!(matches!(attempt(), Outcome::Granted(_)));
+    assert!(matches!(attempt(), Outcome::Granted(..)));
     handle.close();
     holder.close();
 }

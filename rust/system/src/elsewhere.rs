@@ -6,8 +6,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::time::Duration;
 
-use spawngate_protocol::Reading;
-use sysinfo::{MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate};
+use spawngate_protocol::{Child, Reading};
+use sysinfo::{MemoryRefreshKind, Pid, ProcessRefreshKind, ProcessesToUpdate};
 
 use crate::seam::{Memory, Sensors};
 
@@ -68,6 +68,17 @@ impl Sensors for MachineSensors {
             system.processes().iter().filter_map(|(pid, it)| Some((pid.as_u32(), it.parent()?.as_u32())));
         Some(rows.collect::<Vec<_>>()).filter(|table| !table.is_empty()).ok_or_else(no_answer)
     }
+}
+
+pub fn parent_of(pid: u32) -> Option<u32> {
+    let (mut system, pid) = (sysinfo::System::new(), Pid::from_u32(pid));
+    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
+    Some(system.process(pid)?.parent()?.as_u32())
+}
+
+/// There are no pid namespaces here, so nothing is known of one.
+pub fn search_foreign(child: Child) -> Option<u32> {
+    Some(child.pid)
 }
 
 fn no_answer() -> io::Error {

@@ -1,6 +1,6 @@
 //! This process on this machine, as a [`Host`].
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -8,7 +8,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, io, thread};
 
-use spawngate_protocol::{Group, Identity, Instant, Lock, Reading, Sighting};
+use spawngate_protocol::{Child, Group, Identity, Instant, Lock, Reading, Sighting};
 
 #[cfg(unix)]
 use crate::family::ProcessTable;
@@ -36,24 +36,39 @@ impl System {
     /// The same for all gates of a process, and new in a forked child.
     pub fn current() -> &'static Self {
         static CURRENT: PerProcess<System> = PerProcess::empty();
-        let system = CURRENT.get_or_make(|_| {
-            let threads = OwnThreads::default();
-            Self(Arc::new(Shared {
-                machine: OnceLock::new(),
-                guess: os::Machine::guess(),
-                sensors: Mutex::new(os::MachineSensors::new("/proc".into(), threads.workers.clone()).into()),
-                threads,
-                nonces: (RandomState::new(), AtomicU64::new(0)),
-            }))
-        });
+        let system = CURRENT.get_or_make(|_| Self::with(OwnThreads::default()));
         // Opening a ledger tries again, and reports the error.
         let _ = system.learn();
         system
     }
 
+    /// One that starts no thread, so that its process can fork and `exec`. A forked child is the same owner as its
+    /// parent. The keeper runs only within [`System::keep`].
+    pub fn unthreaded() -> Self {
+        let system = Self::with(OwnThreads::none());
+        let _ = system.learn();
+        system
+    }
+
+    /// Does the keeper's work on this thread. `longest` is asked after each turn how long the keeper may sleep, and
+    /// ends it with `None`.
+    pub fn keep(&self, longest: impl FnMut() -> Option<Duration>) {
+        self.0.threads.keep(longest);
+    }
+
     /// For tests: Linux's sensors read a folder that stands in for /proc.
     pub fn read_sensors_from(&self, proc: PathBuf) {
         *lock(&self.0.sensors) = os::MachineSensors::new(proc, Arc::default()).into();
+    }
+
+    fn with(threads: OwnThreads) -> Self {
+        Self(Arc::new(Shared {
+            machine: OnceLock::new(),
+            guess: os::Machine::guess(),
+            sensors: Mutex::new(os::MachineSensors::new("/proc".into(), threads.workers.clone()).into()),
+            threads,
+            nonces: (RandomState::new(), AtomicU64::new(0)),
+        }))
     }
 
     fn learn(&self) -> io::Result<()> {
@@ -111,6 +126,10 @@ impl Processes for System {
         family::is_running_child(pid)
     }
 
+    fn parent_of(&self, pid: u32) -> Option<u32> {
+        self.machine().parent_of(pid)
+    }
+
     fn group_of(&self, pid: u32) -> Option<u32> {
         family::group_of(pid)
     }
@@ -126,11 +145,25 @@ impl Processes for System {
     fn search_group(&self, group: Group) -> Option<u32> {
         family::search_group(self.machine(), group)
     }
+
+    fn sees_every_namespace(&self) -> bool {
+        self.machine().sees_every_namespace()
+    }
+
+    fn search_foreign(&self, child: Child) -> Option<u32> {
+        os::search_foreign(child)
+    }
 }
 
 impl Environment for System {
     fn variable(&self, name: &str) -> Option<OsString> {
-        env::var_os(name)
+        let value = env::var_os(name)?;
+        // SAFETY: the bytes are those of an `OsStr`, cut only beside ASCII.
+        Some(unsafe { OsStr::from_encoded_bytes_unchecked(value.as_encoded_bytes().trim_ascii()) }.into())
+    }
+
+    fn cpus(&self) -> u32 {
+        thread::available_parallelism().map_or(1, |cores| cores.get().try_into().unwrap_or(u32::MAX))
     }
 
     fn absolute(&self, path: &Path) -> io::Result<PathBuf> {

@@ -38,15 +38,48 @@ pub struct OwnThreads {
     keepers: Arc<Mutex<usize>>,
     /// Each with a channel that closes when it ends, since a thread cannot be joined with a timeout.
     started: Mutex<Vec<(JoinHandle<()>, Receiver<()>)>>,
+    /// In a process that must have no threads, what they would do.
+    put_off: Option<Mutex<PutOff>>,
+}
+
+#[derive(Default)]
+struct PutOff {
+    turn: Option<Turn>,
+    jobs: Vec<Job>,
 }
 
 impl OwnThreads {
+    pub fn none() -> Self {
+        Self { put_off: Some(Mutex::default()), ..Self::default() }
+    }
+
+    /// Does what was put off, until the keeper ends or `longest` gives `None`.
+    pub fn keep(&self, mut longest: impl FnMut() -> Option<Duration>) {
+        let Some(put_off) = &self.put_off else { return };
+        let Some(mut turn) = lock(put_off).turn.take() else { return };
+        serve(&self.watcher, |events| {
+            let sleep = turn(events)?;
+            let jobs = std::mem::take(&mut lock(put_off).jobs);
+            jobs.into_iter().for_each(|job| job());
+            Some(Sleep { longest: sleep.longest.min(longest()?), ..sleep })
+        });
+        lock(put_off).turn = Some(turn);
+    }
+
     pub fn start_keeper(&self, turn: Turn) -> io::Result<()> {
+        if let Some(put_off) = &self.put_off {
+            lock(put_off).turn = Some(turn);
+            return Ok(());
+        }
         let keeper = Keeper::new(self.watcher.clone(), self.keepers.clone());
         self.spawn("spawngate", move || keeper.run(turn))
     }
 
     pub fn start_worker(&self, job: Job) -> io::Result<()> {
+        if let Some(put_off) = &self.put_off {
+            lock(put_off).jobs.push(job);
+            return Ok(());
+        }
         let workers = self.workers.clone();
         self.spawn("spawngate-work", move || {
             workers.fetch_add(1, Ordering::Relaxed);
@@ -93,28 +126,9 @@ impl Keeper {
         Self { watcher, keepers }
     }
 
-    fn run(self, mut turn: Turn) {
-        let mut changed_at = Instant::now();
-        loop {
-            let is_open = self.watcher.open();
-            let events = if is_open { self.watcher.drain() } else { Events::ANY };
-            let after_panic = Some(Sleep { longest: BLIND_SLEEP, debounce: BLIND_SLEEP });
-            let Some(sleep) = catch_unwind(AssertUnwindSafe(|| turn(events))).unwrap_or(after_panic) else {
-                return self.watcher.shed();
-            };
-            if events.change {
-                changed_at = Instant::now();
-            } else if changed_at.elapsed() > SHED_AFTER {
-                self.watcher.shed();
-            }
-            let began = Instant::now();
-            if is_open {
-                self.watcher.sleep(sleep.longest);
-                thread::sleep(sleep.debounce.min(sleep.longest.saturating_sub(began.elapsed())));
-            } else {
-                thread::sleep(sleep.longest.min(BLIND_SLEEP));
-            }
-        }
+    fn run(self, turn: Turn) {
+        serve(&self.watcher, turn);
+        self.watcher.shed();
     }
 }
 
@@ -124,6 +138,31 @@ impl Drop for Keeper {
         *keepers -= 1;
         if *keepers == 0 {
             self.watcher.close();
+        }
+    }
+}
+
+/// Takes turns and sleeps, until a turn gives `None`.
+fn serve(watcher: &Watcher, mut turn: impl FnMut(Events) -> Option<Sleep>) {
+    let mut changed_at = Instant::now();
+    loop {
+        let is_open = watcher.open();
+        let events = if is_open { watcher.drain() } else { Events::ANY };
+        let after_panic = Some(Sleep { longest: BLIND_SLEEP, debounce: BLIND_SLEEP });
+        let Some(sleep) = catch_unwind(AssertUnwindSafe(|| turn(events))).unwrap_or(after_panic) else {
+            return;
+        };
+        if events.change {
+            changed_at = Instant::now();
+        } else if changed_at.elapsed() > SHED_AFTER {
+            watcher.shed();
+        }
+        let began = Instant::now();
+        if is_open {
+            watcher.sleep(sleep.longest);
+            thread::sleep(sleep.debounce.min(sleep.longest.saturating_sub(began.elapsed())));
+        } else {
+            thread::sleep(sleep.longest.min(BLIND_SLEEP));
         }
     }
 }

@@ -1,8 +1,10 @@
 //! The admission against a pool that does as it is told. The model checker has it against real gates.
 
 use super::*;
-use crate::fixtures::{at_ms, attempt_at, idle, weighing};
-use crate::{Ask, Charge, Intent, OnLedgerError, Reason};
+use crate::fixtures::{at_ms, attempt_at, holding, idle, nest_among, program, weighing};
+use crate::{Ask, Charge, Entry, Intent, OnLedgerError, Reason};
+
+const LENDER: u32 = 1;
 
 type Hook = fn(&mut Scripted);
 
@@ -14,6 +16,8 @@ struct Scripted {
     now: Instant,
     /// The policy's answer, whatever the count.
     forced: Option<Verdict>,
+    /// For a request that runs inside the slot of `LENDER`.
+    entries: Vec<Entry>,
     on_publish: Hook,
     on_list: Hook,
     on_withdraw: Hook,
@@ -29,6 +33,7 @@ fn pool() -> Scripted {
         unsettled: Usage::default(),
         now: at_ms(0).instant,
         forced: None,
+        entries: Vec::new(),
         on_publish: |_| (),
         on_list: |_| (),
         on_withdraw: |_| (),
@@ -69,6 +74,17 @@ impl Pool for Scripted {
     fn verdict(&mut self, attempt: &Attempt<'_>, effort: Effort) -> Verdict {
         self.steps.extend((effort == Effort::ListAndProbe).then_some('l'));
         self.forced.unwrap_or(self.seen.verdict(&attempt.ask))
+    }
+
+    fn share(&mut self, attempt: &Attempt<'_>) -> Share {
+        let free = self.seen.limit.saturating_sub(self.seen.usage.in_use);
+        let borrowed =
+            self.nest(attempt).and_then(|nest| nest.share(&attempt.ask, attempt.max_weight, &self.seen));
+        borrowed.unwrap_or(Share { weight: free.clamp(attempt.ask.weight, attempt.max_weight), loan: None })
+    }
+
+    fn nest(&self, _: &Attempt<'_>) -> Option<Nest> {
+        nest_among(&self.entries, &[LENDER])
     }
 
     fn unsettled_claims(&self, _: &Attempt<'_>) -> Usage {
@@ -250,4 +266,88 @@ fn a_refusal_is_put_off_three_times_for_a_claim_that_alone_is_in_its_way() {
         let (pauses, decision) = settle(&mut pool, &interactive(), &mut Tries::default());
         assert!(pauses == expected && matches!(decision, Decision::Refuse(_)), "{pauses:?}");
     }
+}
+
+fn granted(pool: &mut Scripted, request: &Attempt<'_>) -> (usize, Slot) {
+    match settle(pool, request, &mut Tries::default()) {
+        (pauses, Decision::Grant(grant)) => {
+            assert_eq!(grant.weight(), grant.0.slot.weight);
+            (pauses.len(), grant.into_slot())
+        }
+        other => panic!("{other:?}"),
+    }
+}
+
+fn elastic() -> Attempt<'static> {
+    Attempt { max_weight: 2, ..interactive() }
+}
+
+#[test]
+fn an_elastic_request_lists_first_only_if_the_snapshot_gives_it_less_than_its_most() {
+    for (in_use, weight, steps) in [(0, 2, "PL"), (1, 1, "lPL")] {
+        let mut pool = pool();
+        pool.seen.usage = weighing(in_use);
+        assert_eq!((granted(&mut pool, &elastic()).1.weight, &*pool.steps), (weight, steps));
+    }
+}
+
+#[test]
+fn an_elastic_claim_that_no_longer_fits_is_published_again_with_less() {
+    let mut pool = Scripted { on_list: |pool| pool.seen.usage = weighing(1), ..pool() };
+    assert_eq!((granted(&mut pool, &elastic()).1.weight, &*pool.steps), (1, "PLPL"));
+}
+
+#[test]
+fn an_elastic_request_that_loses_every_race_settles_for_its_least() {
+    let mut pool = Scripted {
+        on_list: |pool| pool.seen.usage = weighing(2),
+        on_withdraw: |pool| pool.seen.usage = weighing(0),
+        ..pool()
+    };
+    let mut tries = Tries::default();
+    while !tries.is_last() {
+        assert!(matches!(attempt(&mut pool, &elastic(), &mut tries), Decision::Retry(_)));
+    }
+    pool.on_list = |_| ();
+    assert!(
+        matches!(attempt(&mut pool, &elastic(), &mut tries), Decision::Grant(grant) if grant.weight() == 1)
+    );
+}
+
+/// Full, and the request's verdict is a go by a loan.
+fn lending() -> Scripted {
+    let (seen, entries) =
+        (Conditions { usage: weighing(2), ..idle(2) }, vec![holding([program(LENDER, 2, &[])])]);
+    Scripted { seen, entries, forced: Some(Verdict::Go { spends_token: false }), ..pool() }
+}
+
+#[test]
+fn a_borrower_is_not_charged_as_automatic_work() {
+    let (_, slot) = granted(&mut lending(), &automatic(Some(Intent::Automation)));
+    assert_eq!((slot.charge, slot.loan.map(|loan| loan.units)), (Charge::Interactive, Some(1)));
+}
+
+#[test]
+fn a_claim_is_never_granted_on_a_verdict_for_another_kind_of_share() {
+    let lender_appears: Hook = |pool| pool.entries = lending().entries;
+    let mut pool = Scripted { on_list: lender_appears, ..pool() };
+    assert!(granted(&mut pool, &interactive()).1.loan.is_some());
+    assert_eq!(pool.steps, "PLPL");
+}
+
+#[test]
+fn a_loan_is_taken_back_if_its_lender_is_no_longer_the_one() {
+    let lender_borrows: Hook = |pool| pool.entries = vec![holding([program(LENDER, 2, &[9])])];
+    let mut pool = Scripted { on_list: lender_borrows, ..lending() };
+    assert_eq!(granted(&mut pool, &interactive()).0, 1);
+    assert_eq!(pool.steps, "PLWlPL");
+}
+
+#[test]
+fn a_borrower_looks_again_before_it_is_refused_for_a_racers_claim() {
+    let mut racer = holding([]);
+    racer.header.claim = Some(weighing(1));
+    let mut pool = Scripted { forced: None, ..lending() };
+    pool.entries.push(racer);
+    assert_eq!(settle(&mut pool, &interactive(), &mut Tries::default()).0.len(), 3);
 }

@@ -14,6 +14,16 @@ pub struct Budget {
 
 impl Budget {
     pub const RATES: RangeInclusive<f64> = 0.0001..=10_000.0;
+
+    /// What keeps to both.
+    pub(crate) fn lowest(self, other: Self) -> Self {
+        Self {
+            live: self.live.min(other.live),
+            starting: self.starting.min(other.starting),
+            rate: self.rate.min(other.rate),
+            burst: self.burst.min(other.burst),
+        }
+    }
 }
 
 impl Default for Budget {

@@ -1,6 +1,6 @@
 use super::*;
 use crate::budget::TOKEN;
-use crate::fixtures::{SECOND, at_ms, weighing};
+use crate::fixtures::{SECOND, at_ms, name, program, weighing};
 use crate::{Budget, Charge, Checkpoint, Header, Instant, Waiter};
 
 const NOW_MS: u64 = 1_000_000;
@@ -10,6 +10,8 @@ const RUNNING: u32 = 10;
 const STOPPED: u32 = 11;
 const ZOMBIE: u32 = 12;
 const REAPED: u32 = 13;
+/// In a namespace below the reader's.
+const ENDED_BELOW: u32 = 14;
 
 /// Of the groups, only `RUNNING` runs.
 struct Machine(Lock);
@@ -25,6 +27,10 @@ impl Evidence for Machine {
 
     fn group_runs(&mut self, group: Group) -> bool {
         group.id == RUNNING
+    }
+
+    fn foreign_child_runs(&mut self, child: Child) -> bool {
+        child.pid != ENDED_BELOW
     }
 
     fn marker_lock(&self) -> Lock {
@@ -247,4 +253,17 @@ fn a_process_counts_once_by_a_running_owners_slot_and_never_by_a_lighter_one() {
     assert_eq!(twice(&[gone(tied(1, false)), gone(tied(1, true)), runs(tied(1, true))]), [0, 1]);
     assert_eq!(twice(&[runs(tied(1, false)), runs(tied(1, false))]), [0; 0]);
     assert_eq!(twice(&[(far(7), State::Running, tied(1, false)), runs(tied(1, true))]), [0; 0]);
+}
+
+#[test]
+fn in_another_namespace_a_program_ends_with_its_lock_and_an_orphan_on_proof() {
+    let slots =
+        [slot(1, Some((RUNNING, None))), slot(2, Some((ENDED_BELOW, None))), program(RUNNING, 4, &[])];
+    let counts = |id, state| {
+        let mut entry = with(entry(0, slots.to_vec()), |header| header.inside = vec![name(1)]);
+        examine(|it| it.discount(id, state, &mut entry, &mut Machine(Lock::Abandoned)));
+        (entry.header.usage.in_use, entry.header.inside.len())
+    };
+    assert_eq!([State::Running, State::Gone].map(|state| counts(far(RUNNING), state)), [(7, 1), (1, 0)]);
+    assert_eq!(counts(near(RUNNING), State::Stale), (5, 0));
 }

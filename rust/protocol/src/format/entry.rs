@@ -6,8 +6,8 @@ use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::FormatError;
+use super::slot::{Slot, SlotName, is_default};
 use crate::budget::{Budget, Charge, Checkpoint};
-use crate::process::{Group, Process};
 use crate::time::Instant;
 use crate::usage::Usage;
 
@@ -19,10 +19,8 @@ pub const MAX_TEXT: usize = 256;
 pub const MAX_SLOTS: usize = 8192;
 /// A gate publishes this many of its waiters, from the front.
 pub const MAX_WAITERS: usize = 64;
-
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
+/// The most names in `inside` and in `encloses`.
+pub const MAX_NESTING: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Header {
@@ -56,6 +54,15 @@ pub struct Header {
     /// `limit` is borrowed from other gates, so nobody borrows it in turn.
     #[serde(rename = "follows", default, skip_serializing_if = "is_default")]
     pub borrows_limit: bool,
+    /// The same for `budget`.
+    #[serde(rename = "follows_budget", default, skip_serializing_if = "is_default")]
+    pub borrows_budget: bool,
+    /// The slots that its waiter runs inside, from its lender outward.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inside: Vec<SlotName>,
+    /// The stems of the waiters that run inside its slot and cannot see that, being in another pid namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub encloses: Vec<String>,
     /// The last version: its owner writes no more.
     #[serde(default, skip_serializing_if = "is_default")]
     pub closed: bool,
@@ -90,55 +97,6 @@ pub struct Pause {
     pub since_unix_ms: i64,
     /// The pool's last resume that the gate knew of. A later one lifts the pause.
     pub after_resume: u64,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Slot {
-    pub since: Instant,
-    pub weight: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub charge: Charge,
-    /// It is starting until then.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub starting: Option<Instant>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub label: Option<String>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub child: Option<Child>,
-    /// Not counted while another slot counts the same process.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub adopted: bool,
-}
-
-impl Slot {
-    pub(crate) fn starting(since: Instant, weight: u32, charge: Charge, label: Option<&str>) -> Self {
-        let (starting, label) = (Some(Instant::NEVER), label.map(Into::into));
-        Self { since, weight, charge, starting, label, child: None, adopted: false }
-    }
-
-    pub fn usage(&self) -> Usage {
-        Usage::of_slot(self.weight, self.charge, self.starting.is_some())
-    }
-}
-
-/// The process that a slot lasts as long as.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Child {
-    pub pid: u32,
-    pub start: u64,
-    /// The slot lasts as long as this process group instead.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub group: Option<u32>,
-}
-
-impl Child {
-    pub fn process(&self) -> Process {
-        Process { pid: self.pid, start: self.start }
-    }
-
-    pub fn followed_group(&self) -> Option<Group> {
-        self.group.map(|id| Group { id, first: self.process() })
-    }
 }
 
 /// Stops at the limit: the largest file could list enough slots to take ten times its size in memory.
@@ -178,6 +136,10 @@ impl Entry {
     /// None, if they have not been read.
     pub fn slots(&self) -> &[Slot] {
         self.slots.as_deref().unwrap_or_default()
+    }
+
+    pub fn has_programs(&self) -> bool {
+        self.slots().iter().any(|slot| slot.program.is_some())
     }
 
     /// `bytes` is the whole file if `with_slots`, else its beginning.

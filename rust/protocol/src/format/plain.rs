@@ -2,15 +2,20 @@
 
 use std::ops::Range;
 
+use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::entry::{Entry, Header, MAX_TEXT};
 use super::error::FormatError;
+use super::slot::Slot;
 use crate::budget::PLAIN_ADMITS;
 use crate::usage::Usage;
 
 /// What `date +%s` gives. Read as milliseconds, it would make the entry stale without a word.
 const UNIX_SECONDS: Range<i64> = 1_500_000_000..10_000_000_000;
+
+/// The one slot of a `spawngate run`, so that it can lend and borrow.
+const RUN: &str = "spawngateRun";
 
 /// People write these with `printf`, so the error names the field and what it accepts.
 pub fn parse_plain(bytes: &[u8], pid: u32) -> Result<Entry, FormatError> {
@@ -25,15 +30,16 @@ pub fn parse_plain(bytes: &[u8], pid: u32) -> Result<Entry, FormatError> {
         let admits = value.as_array()?;
         admits[admits.len().saturating_sub(PLAIN_ADMITS)..].iter().map(time).collect()
     })?;
-    // `name` is our addition, so whatever else another writer keeps under that key is an unknown field.
+    // These are our additions, so whatever else another writer keeps under their keys is an unknown field.
     let name = fields.0.get("name").and_then(Value::as_str).unwrap_or_default();
+    let slots = fields.0.get(RUN).and_then(|slot| Slot::deserialize(slot).ok());
     Ok(Entry {
         header: Header {
             name: name.chars().take(MAX_TEXT).collect(),
             usage: Usage { in_use, automatic: starting.saturating_add(live), starting },
             ..Header::default()
         },
-        slots: Some(Vec::new()),
+        slots: Some(slots.filter(|slot| slot.weight == in_use).into_iter().collect()),
         updated_unix_ms: Some(updated),
         admits,
     })
@@ -45,9 +51,10 @@ pub fn encode_plain(
     pid: u32,
     now_ms: i64,
     admits: Vec<i64>,
+    of_run: Option<&Slot>,
 ) -> serde_json::Result<()> {
     let usage = header.usage;
-    let plain = json!({
+    let mut plain = json!({
         "schemaVersion": 1,
         "pid": pid,
         "updatedAt": now_ms,
@@ -57,6 +64,9 @@ pub fn encode_plain(
         "automaticAdmits": admits,
         "name": header.name,
     });
+    if let Some(slot) = of_run {
+        plain[RUN] = serde_json::to_value(slot)?;
+    }
     serde_json::to_writer(into, &plain)
 }
 

@@ -81,6 +81,18 @@ fn a_plain_entry_is_read_as_people_write_it_and_a_mistake_is_named() {
 }
 
 #[test]
+fn a_plain_entry_carries_the_slot_of_a_run_if_that_is_all_that_it_counts() {
+    let slot = fixtures::program(7, 2, &[1]);
+    for (in_use, slots) in [(2, vec![slot.clone()]), (3, vec![])] {
+        let (header, mut bytes) =
+            (Header { usage: fixtures::weighing(in_use), ..Header::default() }, Vec::new());
+        encode_plain(&mut bytes, &header, 7, 1, Vec::new(), Some(&slot)).unwrap();
+        assert_eq!(parse_plain(&bytes, 7).unwrap().slots(), slots);
+    }
+    assert_eq!(plain(|fields| fields["spawngateRun"] = json!("another's")).unwrap().slots(), []);
+}
+
+#[test]
 fn names_say_whose_they_are() {
     let identity = Identity { process: Process { pid: 4242, start: 911 }, boot: "boot".into(), namespace: 7 };
     let (own, plain) = (Names::for_gate(&identity, 36), Names::for_plain(7));
@@ -121,7 +133,7 @@ proptest! {
         let entry = Entry { header: Header { name, usage, ..Header::default() }, slots, ..Entry::default() };
         let read = Entry::parse(written(&entry).as_bytes(), true).unwrap();
         prop_assert_eq!((&read.header, &read.slots), (&entry.header, &entry.slots));
-        encode_plain(&mut bytes, &entry.header, 7, 1, vec![2]).unwrap();
+        encode_plain(&mut bytes, &entry.header, 7, 1, vec![2], None).unwrap();
         prop_assert_eq!(parse_plain(&bytes, 7).unwrap().header, entry.header);
     }
 }

@@ -63,6 +63,23 @@ impl Line {
         Turn::Ready
     }
 
+    /// The same for one that is behind the request, which gathers nothing yet.
+    pub fn set_aside_if_ready(&mut self, waiter: &Waiter, terms: &Terms) {
+        let before = self.set_aside;
+        if self.set_aside_for(waiter, terms) == Turn::Gathering {
+            self.set_aside = before;
+        }
+    }
+
+    /// For a request that goes.
+    pub fn take(&mut self, ask: &Ask) {
+        self.set_aside = self.set_aside + Usage::of_slot(ask.weight, ask.charge, true);
+    }
+
+    pub fn spare(&self) -> u32 {
+        self.real.limit.saturating_sub((self.real.usage + self.set_aside).in_use)
+    }
+
     /// What is left for a request that stands here.
     pub fn left_for(&self, ask: &Ask) -> Conditions {
         let jumps = !ask.queues && ask.charge != Charge::Automatic;

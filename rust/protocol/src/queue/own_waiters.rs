@@ -8,7 +8,7 @@ use super::fairness::TURN_TIMEOUT;
 use super::walk::{Rival, Walk};
 use crate::budget::Charge;
 use crate::format::{MAX_WAITERS, Rank, Waiter};
-use crate::request::{Attempt, Request};
+use crate::request::{Ask, Attempt, Request};
 use crate::time::Instant;
 use crate::verdict::{Awaiting, Conditions, Verdict};
 
@@ -77,6 +77,11 @@ impl Queue {
         self.0.len().try_into().unwrap_or(u32::MAX)
     }
 
+    /// When its first request was made.
+    pub fn first_since(&self) -> Option<Instant> {
+        self.0.values().next().map(|waiting| waiting.request.since)
+    }
+
     pub fn has_automatic(&self) -> bool {
         self.0.last_key_value().is_some_and(|(_, last)| last.waiter.charge == Charge::Automatic)
     }
@@ -141,20 +146,45 @@ impl Queue {
         let Some(rivals) = rivals.filter(|rivals| !(rivals.is_empty() && self.is_empty())) else {
             return Judgement { verdict: alone, is_behind: false };
         };
-        let rank = (attempt.ask.charge == Charge::Automatic, attempt.since);
-        let mut walk = Walk::new(real, rivals);
-        for own in self.0.range(..(rank, 0)).map(|(_, waiting)| &waiting.waiter) {
-            walk.advance_to(own.rank());
-            walk.go_past_own(own);
-        }
-        walk.advance_to(rank);
+        let walk = self.walk_to(attempt, real, rivals);
         let verdict = walk.verdict(&attempt.ask);
         walk.finish(attempt.now.instant);
         Judgement { verdict, is_behind: alone.is_go() && !verdict.is_go() }
     }
 
+    /// The weight of an elastic request that may go: what is free, less what the other waiters need at least.
+    pub fn largest_weight<'a>(
+        &'a self,
+        ticket: Ticket,
+        attempt: &Attempt<'_>,
+        real: Conditions,
+        rivals: Vec<Rival<'a>>,
+    ) -> u32 {
+        let behind = self.0.range((rank_of(attempt), 0)..).filter(|(_, waiting)| waiting.ticket != ticket);
+        let spare =
+            self.walk_to(attempt, real, rivals).spare_after(&attempt.ask, behind.map(|(_, it)| &it.waiter));
+        attempt.max_weight.min(attempt.ask.weight + spare)
+    }
+
+    fn walk_to<'a>(&self, attempt: &Attempt<'_>, real: Conditions, rivals: Vec<Rival<'a>>) -> Walk<'a> {
+        let (rank, mut walk) = (rank_of(attempt), Walk::new(real, rivals));
+        for own in self.0.range(..(rank, 0)).map(|(_, waiting)| &waiting.waiter) {
+            walk.advance_to(own.rank());
+            walk.go_past_own(own);
+        }
+        walk.advance_to(rank);
+        walk
+    }
+
     /// Judges all of the gate's waiters in one walk, and adds what it finds to `turns`.
-    pub fn take_turns(&mut self, real: Conditions, rivals: Vec<Rival<'_>>, now: Instant, turns: &mut Turns) {
+    pub fn take_turns(
+        &mut self,
+        real: Conditions,
+        rivals: Vec<Rival<'_>>,
+        can_borrow: impl Fn(&Ask) -> bool,
+        now: Instant,
+        turns: &mut Turns,
+    ) {
         (turns.is_behind, turns.next_token) = (false, None);
         let mut walk = Walk::new(real, rivals);
         for own in self.0.values_mut() {
@@ -162,7 +192,9 @@ impl Queue {
             turns.ahead.get_or_insert(passed);
             let ask = own.request.ask(own.waiter.charge, now);
             let is_blocked = match walk.verdict(&ask) {
-                Verdict::Wait(awaiting) if ask.weight <= real.limit => {
+                Verdict::Wait(awaiting)
+                    if ask.weight <= real.limit && !(awaiting.is_for_room() && can_borrow(&ask)) =>
+                {
                     if let Awaiting::Token(wait) = awaiting {
                         turns.next_token = Some(turns.next_token.map_or(wait, |sooner| sooner.min(wait)));
                     }
@@ -181,6 +213,10 @@ impl Queue {
         }
         walk.finish(now);
     }
+}
+
+fn rank_of(attempt: &Attempt<'_>) -> Rank {
+    (attempt.ask.charge == Charge::Automatic, attempt.since)
 }
 
 #[cfg(test)]

@@ -71,6 +71,16 @@ impl<'a> Walk<'a> {
         self.line.left_for(ask).verdict(ask)
     }
 
+    /// What is free once a request that stands here has gone, and each waiter behind it that can.
+    pub fn spare_after(mut self, ask: &Ask, own_behind: impl Iterator<Item = &'a Waiter>) -> u32 {
+        self.line.take(ask);
+        let theirs = self.theirs[self.passed..].iter().map(|(waiter, at)| (*waiter, &self.rivals[*at].terms));
+        let mut behind: Vec<_> = theirs.chain(own_behind.map(|waiter| (waiter, &self.own_terms))).collect();
+        behind.sort_by_key(|(waiter, _)| waiter.rank());
+        behind.into_iter().for_each(|(waiter, terms)| self.line.set_aside_if_ready(waiter, terms));
+        self.line.spare()
+    }
+
     pub fn finish(self, now: Instant) {
         for rival in self.rivals {
             if let Some(turn) = rival.best_turn {

@@ -56,6 +56,17 @@ fn only_gates_that_are_there_and_have_a_cap_of_their_own_lend_it() {
 }
 
 #[test]
+fn the_budget_that_is_lent_keeps_to_that_of_every_gate_that_has_its_own() {
+    let paced = |live, rate| Header {
+        budget: Some(Budget { live, starting: live, rate, burst: live }),
+        ..Header::default()
+    };
+    let others = [Header { borrows_budget: true, ..paced(1, 1.0) }, Header { closed: true, ..paced(1, 1.0) }];
+    let pool = snapshot([paced(30, 2.0), paced(20, 5.0)].into_iter().chain(others).map(peer));
+    assert_eq!(pool.lowest_budget(), paced(20, 2.0).budget);
+}
+
+#[test]
 fn a_claim_is_unsettled_while_it_is_young_and_unlike_ours() {
     let claiming = |at, weight, limit| {
         let claim = Some(weighing(weight));

@@ -145,3 +145,18 @@ proptest! {
         prop_assert!(sound);
     }
 }
+
+#[test]
+fn a_loan_helps_only_where_other_slots_are_in_the_way() {
+    let refusal =
+        |reason| Verdict::Refuse(Refusal { reason, deferred: true, at_cap: true, retry_after: None });
+    let helped = [
+        Verdict::Wait(Awaiting::Cap),
+        Verdict::Wait(Awaiting::Live),
+        refusal(Reason::HostCap),
+        refusal(Reason::LiveCap),
+    ];
+    let others =
+        [Verdict::Go { spends_token: false }, Verdict::Wait(Awaiting::Starting), refusal(Reason::Paused)];
+    assert!(helped.into_iter().all(Verdict::lacks_room) && !others.into_iter().any(Verdict::lacks_room));
+}

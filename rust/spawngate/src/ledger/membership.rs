@@ -14,7 +14,7 @@ use super::peer_file::PeerOf;
 use super::probe::Rules;
 use super::reader::Reader;
 use super::removal::remove_files;
-use crate::groups::Groups;
+use crate::searches::Searches;
 use crate::settings::Settings;
 
 pub struct Membership<H: Host> {
@@ -73,6 +73,20 @@ impl<H: Host> Membership<H> {
         self.health.recoveries
     }
 
+    /// Empty until a ledger has been opened.
+    pub fn stem(&self) -> &str {
+        self.names.as_ref().map_or("", |names| &names.stem)
+    }
+
+    /// The waiting gates of other pid namespaces, each by its stem and by its pid here, if it has one.
+    pub fn foreign_waiters(&self, scope: u32) -> impl Iterator<Item = (&str, u32)> {
+        let peers = self.reader.snapshot.peers.iter();
+        peers.filter(move |peer| peer.entry.header.waiting > 0 && !peer.id.is_in(scope)).filter_map(|peer| {
+            let names = &peer.file.names;
+            Some((&*names.stem, self.directory()?.marker_holder(names.marker.as_ref()?)?))
+        })
+    }
+
     pub fn directory(&self) -> Option<&H::Directory> {
         self.joined.as_ref().filter(|_| self.is_attached).map(|joined| &joined.directory)
     }
@@ -116,6 +130,13 @@ impl<H: Host> Membership<H> {
         self.write_with(OwnFiles::hold_marker);
     }
 
+    /// From now on the marker stays locked for as long as this process, or one that it forks, keeps it open.
+    pub fn share_marker(&mut self) {
+        if let Some(joined) = &self.joined {
+            joined.own_files.share_marker(&joined.directory);
+        }
+    }
+
     /// It is tried in trouble too, so that a claim that reached the ledger is taken back.
     pub fn publish(&mut self, bytes: &[u8]) {
         self.write_with(|own_files, directory| own_files.publish(directory, bytes));
@@ -149,11 +170,11 @@ impl<H: Host> Membership<H> {
     pub fn probe(
         &mut self,
         host: &H,
-        groups: &mut Groups,
+        searches: &mut Searches,
         rules: Rules,
         wanted: impl Fn(&PeerOf<H::Directory>) -> bool,
     ) {
-        self.read_with(|reader, joined| reader.probe(host, &joined.directory, groups, rules, wanted));
+        self.read_with(|reader, joined| reader.probe(host, &joined.directory, searches, rules, wanted));
     }
 
     /// Removes the entry. One that stayed would count for as long as this process lives.

@@ -35,6 +35,10 @@ impl<D: Directory> OwnFiles<D> {
         }
     }
 
+    pub fn share_marker(&self, directory: &D) {
+        self.marker.as_ref().inspect(|marker| directory.share_marker(marker));
+    }
+
     pub fn publish(&mut self, directory: &D, bytes: &[u8]) -> io::Result<()> {
         let published = retry_while_missing(|| {
             let spare = self.spare.take().map_or_else(|| self.new_spare(directory), Ok)?;

@@ -3,13 +3,15 @@
 use std::io;
 use std::time::Duration;
 
-use spawngate_protocol::{Bucket, Evidence, Examiner, Group, Lock, MAX_HEADER, Names, Sighting, State};
+use spawngate_protocol::{
+    Bucket, Budget, Child, Evidence, Examiner, Group, Lock, MAX_HEADER, Names, Sighting, State,
+};
 use spawngate_system::{Directory, Host};
 
 use super::peer_file::{Extent, PeerOf, read_peer};
 use super::reader::Reader;
 use super::removal::remove_files;
-use crate::groups::Groups;
+use crate::searches::{Search, Searches};
 use crate::settings::Options;
 
 /// The reader's own settings, for what an entry does not say.
@@ -20,8 +22,8 @@ pub struct Rules {
 }
 
 impl Rules {
-    pub fn of(options: &Options) -> Self {
-        Self { bucket: Bucket::of(&options.budget), stale_after: options.stale_after }
+    pub fn new(budget: Budget, options: &Options) -> Self {
+        Self { bucket: Bucket::of(&budget), stale_after: options.stale_after }
     }
 }
 
@@ -31,12 +33,12 @@ impl<D: Directory> Reader<D> {
         &mut self,
         host: &H,
         directory: &D,
-        groups: &mut Groups,
+        searches: &mut Searches,
         rules: Rules,
         wanted: impl Fn(&PeerOf<D>) -> bool,
     ) -> io::Result<()> {
         let examiner = Examiner::new(host.identity(), host.now(), rules.stale_after);
-        let (mut machine, mut examined) = (Machine { host, directory, groups }, Ok(()));
+        let (mut machine, mut examined) = (Machine { host, directory, searches }, Ok(()));
         for position in (0..self.snapshot.peers.len()).rev() {
             let peer = &mut self.snapshot.peers[position];
             if !wanted(peer) {
@@ -66,7 +68,7 @@ impl<D: Directory> Reader<D> {
 struct Machine<'a, H: Host> {
     host: &'a H,
     directory: &'a H::Directory,
-    groups: &'a mut Groups,
+    searches: &'a mut Searches,
 }
 
 impl<H: Host> Machine<'_, H> {
@@ -102,7 +104,11 @@ impl<H: Host> Evidence for About<'_, '_, H> {
     }
 
     fn group_runs(&mut self, group: Group) -> bool {
-        self.0.groups.runs(self.0.host, group)
+        self.0.searches.runs(self.0.host, Search::Group(group))
+    }
+
+    fn foreign_child_runs(&mut self, child: Child) -> bool {
+        self.0.searches.runs(self.0.host, Search::Foreign(child))
     }
 
     fn marker_lock(&self) -> Lock {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use spawngate_protocol::{
     Attempt, Awaiting, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Entry, Grant, Instant, Mode,
-    Now, OwnEntry, Pool, Pressure, Refusal, Request, Ticket, Tries, Trouble, Usage, Verdict, Waiting,
+    Nest, Now, OwnEntry, Pool, Pressure, Refusal, Request, Share, Ticket, Tries, Trouble, Usage, Verdict,
+    Waiting, scope,
 };
 use spawngate_system::{Fault, Host};
 
@@ -44,7 +45,8 @@ impl PendingRequest {
 /// After anything but a grant, the caller must attempt again or abort the request.
 #[derive(Debug)]
 pub enum Outcome {
-    Granted(SlotId),
+    /// With its weight.
+    Granted(SlotId, u32),
     /// Attempt again when woken, or after this long.
     Wait(Awaiting, Duration),
     /// A race was lost or a file was busy, and there may still be room. Attempt again after this long.
@@ -64,7 +66,7 @@ pub enum Step {
 pub struct Prepared {
     saved: bool,
     signals: bool,
-    groups: bool,
+    searches: bool,
 }
 
 impl<H: Host> Owner<H> {
@@ -84,7 +86,7 @@ impl<H: Host> Owner<H> {
         if was_busy && pending.granted.is_none() && self.membership.trouble().is_none() {
             self.publish(None);
         }
-        if let Step::Done(Ok(Outcome::Granted(_)) | Err(_)) = step {
+        if let Step::Done(Ok(Outcome::Granted(..)) | Err(_)) = step {
             self.leave_queue(pending);
         }
         step
@@ -119,6 +121,7 @@ impl<H: Host> Owner<H> {
         let PendingRequest { ticket, request, .. } = *pending;
         let attempt = Attempt {
             ask: request.ask(charge, now.instant),
+            max_weight: request.max_weight(self.limit()),
             since: request.since,
             label: pending.label.as_deref(),
             now,
@@ -129,7 +132,8 @@ impl<H: Host> Owner<H> {
         let (weight, limit) = (request.options.weight, self.limit());
         Some(match decision {
             Decision::Grant(grant) => {
-                Ok(Outcome::Granted(*pending.granted.insert(self.grant(&request, &attempt, grant))))
+                let weight = grant.weight();
+                Ok(Outcome::Granted(*pending.granted.insert(self.grant(&request, &attempt, grant)), weight))
             }
             Decision::Fail => {
                 Err(self.membership.fault().cloned().unwrap_or_else(|| self.always_busy()).into())
@@ -138,10 +142,15 @@ impl<H: Host> Owner<H> {
                 self.effects.caller_retries = true;
                 Ok(Outcome::Retry(BUSY_PAUSE))
             }
+            Decision::Wait(_) | Decision::Refuse(_) if self.settle_for_less(&mut pending.request) => {
+                Ok(Outcome::Retry(Duration::ZERO))
+            }
             _ if weight > limit => Err(Error::TooHeavy { weight, limit }),
             Decision::Retry(pause) => Ok(Outcome::Retry(pause)),
-            // A group that was counted for want of a search may be what is in the way.
-            _ if self.groups.needs_search() && !std::mem::replace(&mut prepared.groups, true) => return None,
+            // What was counted for want of a search may be what is in the way.
+            _ if self.searches.any_wanted() && !std::mem::replace(&mut prepared.searches, true) => {
+                return None;
+            }
             Decision::Refuse(refusal) => Err(self.refuse(&attempt, refusal)),
             Decision::Wait(awaiting) => {
                 self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, pending.waker.clone()));
@@ -200,7 +209,7 @@ impl<H: Host> Owner<H> {
             retry_after: refusal.retry_after.map(|wait| wait.as_secs_f64()),
             in_use: usage.in_use,
             limit,
-            holders: largest_holders(self.members(&own), attempt.now.instant),
+            holders: largest_holders(self.members(&own), scope(self.host.identity()), attempt.now.instant),
             label: attempt.label.map(Into::into),
             kind: RefusalKind::of(refusal),
             pool: self.settings.options.pool.clone(),
@@ -209,7 +218,7 @@ impl<H: Host> Owner<H> {
     }
 
     fn enqueue(&mut self, waiting: Waiting) {
-        if self.queue.insert(waiting) {
+        if self.queue.insert(waiting) || self.has_moved_nest() {
             self.publish(None);
             self.membership.prepare();
         }
@@ -286,6 +295,14 @@ impl<H: Host> Pool for Admission<'_, H> {
 
     fn verdict(&mut self, attempt: &Attempt<'_>, effort: Effort) -> Verdict {
         self.owner.verdict(attempt, effort)
+    }
+
+    fn share(&mut self, attempt: &Attempt<'_>) -> Share {
+        self.owner.share(self.ticket, attempt)
+    }
+
+    fn nest(&self, attempt: &Attempt<'_>) -> Option<Nest> {
+        self.owner.nest(attempt.since)
     }
 
     fn unsettled_claims(&self, attempt: &Attempt<'_>) -> Usage {

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use spawngate_protocol::{Charge, Child, Group, Instant, MAX_SLOTS, Slot, scope};
+use spawngate_protocol::{Charge, Child, Instant, MAX_SLOTS, Slot, scope};
 use spawngate_system::Host;
 
 use super::own_slots::{OwnSlot, SlotId};
 use super::schedule::POLL;
 use super::state::Owner;
 use crate::error::Error;
+use crate::searches::Search;
 
 /// Each watch is a descriptor.
 const CHILD_WATCHES: usize = 32;
@@ -40,7 +41,7 @@ impl<H: Host> Owner<H> {
 
     /// A process that has already ended releases the slot.
     pub fn tie(&mut self, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
-        match self.slot(id).map(|slot| slot.child) {
+        match self.slot(id).map(|slot| slot.tied()) {
             None => return Ok(()),
             Some(Some(child)) if child.pid != pid => {
                 return Err(Error::AlreadyTied { first: child.pid, pid });
@@ -54,7 +55,7 @@ impl<H: Host> Owner<H> {
             return Err(Error::OwnGroup(pid));
         }
         let child = Child { pid, start: seen.map_or(0, |seen| seen.start), group };
-        child.followed_group().into_iter().for_each(|group| self.groups.forget(group));
+        child.followed_group().into_iter().for_each(|group| self.searches.forget(group));
         if seen.is_none() && !self.group_runs(child) {
             self.release(id);
             return Ok(());
@@ -77,12 +78,12 @@ impl<H: Host> Owner<H> {
 
     /// Releases a slot unless a process keeps it.
     pub fn release_untied(&mut self, id: SlotId) -> bool {
-        self.slot(id).is_some_and(|slot| slot.child.is_none()) && self.release(id)
+        self.slot(id).is_some_and(|slot| slot.tied().is_none()) && self.release(id)
     }
 
     /// Releases a tied slot if its process, or its whole group, has ended.
     pub fn release_ended(&mut self, id: SlotId) {
-        let Some(child) = self.slot(id).and_then(|slot| slot.child) else { return };
+        let Some(child) = self.slot(id).and_then(|slot| slot.tied()) else { return };
         if (self.host.was_reaped(child.pid) || self.host.find(child.process()).is_none())
             && !self.group_runs(child)
         {
@@ -96,7 +97,7 @@ impl<H: Host> Owner<H> {
         let start = self.host.inspect(pid).map(|seen| seen.start);
         // The pid of a group's leader still names the group once the leader has ended.
         let is_it = |slot: &&Slot| {
-            slot.child.is_some_and(|child| {
+            slot.tied().is_some_and(|child| {
                 child.pid == pid && start.map_or(child.group.is_some(), |start| child.process().may_be(start))
             })
         };
@@ -119,6 +120,8 @@ impl<H: Host> Owner<H> {
             starting: None,
             label: None,
             child: Some(Child { pid, start, group: None }),
+            program: None,
+            loan: None,
             adopted: true,
         });
         let Some(slot) = counted.or(uncounted) else { return Ok(None) };
@@ -128,17 +131,17 @@ impl<H: Host> Owner<H> {
         Ok(Some(id))
     }
 
-    pub fn note_group(&mut self, group: Group, member: Option<u32>) {
-        if !self.groups.note(group, member, self.host.instant()) || self.is_closed() {
+    pub fn note_search(&mut self, search: Search, found: Option<u32>) {
+        if !self.searches.note(search, found, self.host.instant()) || self.is_closed() {
             return;
         }
         self.wake_keeper_for_waiters();
-        if member.is_some() {
+        if found.is_some() {
             return;
         }
-        let follows_it = |slot: &Slot| slot.child.and_then(|child| child.followed_group()) == Some(group);
+        let follows_it = |slot: &Slot| slot.tied().is_some_and(|child| search.is_about(child));
         if self.collect_children(|own| follows_it(own.slot())) {
-            self.announce();
+            self.announce_ends();
         } else if self.membership.check_attached() {
             self.probe(|peer| peer.entry.slots().iter().any(follows_it));
         }
@@ -151,6 +154,13 @@ impl<H: Host> Owner<H> {
         }
     }
 
+    /// After children have ended. A gate that closes for that needs no last version but the one that closing writes.
+    pub(super) fn announce_ends(&mut self) {
+        if !self.is_about_to_close() {
+            self.announce();
+        }
+    }
+
     /// Drops the `wanted` slots whose process has ended, and ends warm-ups. The answer is whether anything changed.
     pub(super) fn collect_children(&mut self, wanted: impl Fn(&OwnSlot<H::Watch>) -> bool) -> bool {
         if self.slots.children == 0 {
@@ -159,14 +169,14 @@ impl<H: Host> Owner<H> {
         let (host, now) = (&self.host, self.host.instant());
         let (mut ended, mut warmed) = (Vec::new(), Vec::new());
         for (id, own) in self.slots.iter_mut() {
-            let Some(child) = own.slot().child else { continue };
+            let Some(child) = own.slot().tied() else { continue };
             warmed.extend(own.slot().starting.filter(|until| *until <= now).map(|_| id));
             let runs = || host.is_running_child(child.pid) || host.find(child.process()).is_some();
             if !wanted(own) || (!own.has_outlived_child && runs()) {
                 continue;
             }
             (own.has_outlived_child, own.watch) = (true, None);
-            if !child.followed_group().is_some_and(|group| self.groups.runs(host, group)) {
+            if !child.followed_group().is_some_and(|group| self.searches.runs(host, Search::Group(group))) {
                 ended.push(id);
             }
         }
@@ -184,7 +194,7 @@ impl<H: Host> Owner<H> {
         let watched = self.slots.iter().filter(|(_, own)| own.watch.is_some()).count();
         let unwatched =
             self.slots.iter_mut().filter(|(_, own)| own.watch.is_none() && !own.has_outlived_child);
-        let tied = unwatched.filter_map(|(_, own)| Some((own.slot().child?, own)));
+        let tied = unwatched.filter_map(|(_, own)| Some((own.slot().tied()?, own)));
         for (child, own) in tied.take(CHILD_WATCHES.saturating_sub(watched)) {
             // Checked after the watch is made, in case the pid has passed to a stranger.
             own.watch =
@@ -193,7 +203,7 @@ impl<H: Host> Owner<H> {
     }
 
     fn group_runs(&mut self, child: Child) -> bool {
-        child.followed_group().is_some_and(|group| self.groups.runs(&self.host, group))
+        child.followed_group().is_some_and(|group| self.searches.runs(&self.host, Search::Group(group)))
     }
 
     /// Arranges for the keeper to see the end of a slot's process, and of its warm-up.
@@ -202,7 +212,7 @@ impl<H: Host> Owner<H> {
         let may_watch = wants_watch && self.slots.children as usize <= CHILD_WATCHES;
         let Some(own) = self.slots.get_mut(id) else { return };
         own.watch =
-            own.slot().child.filter(|_| may_watch).and_then(|child| self.host.watch_process(child.pid));
+            own.slot().tied().filter(|_| may_watch).and_then(|child| self.host.watch_process(child.pid));
         let mut due = own.slot().starting.unwrap_or(Instant::NEVER);
         if own.watch.is_none() {
             self.schedule.poll_until = now + LINGER;

@@ -11,11 +11,11 @@ use crate::stored::StateChange;
 impl<H: Host> Owner<H> {
     /// Called each time, just before the lock is let go.
     pub fn take_effects(&mut self) -> Effects {
-        if self.phase == Phase::Retiring && self.is_idle() {
+        if self.is_about_to_close() {
             self.close();
         }
         self.log_problems();
-        self.effects.errands.extend(self.groups.take_searches().into_iter().map(Errand::SearchGroup));
+        self.effects.errands.extend(self.searches.take_wanted().into_iter().map(Errand::Search));
         if self.membership.trouble() == Some(Trouble::Busy) && !self.effects.caller_retries {
             self.effects.errands.push(Errand::Rejoin);
         }
@@ -67,9 +67,10 @@ impl<H: Host> Owner<H> {
         if self.has_left() {
             return;
         }
-        let outlasts = !self.settings.options.orca && (self.owes() || !self.slots.is_empty());
+        // Whoever started a command may remove its directory as soon as the program has ended.
+        let has_place = self.membership.check_attached() || !self.nesting.is_program;
+        let outlasts = has_place && !self.settings.options.orca && (self.owes() || !self.slots.is_empty());
         self.published.header.closed = true;
-        self.membership.check_attached();
         let earlier = self.membership.begin_joining();
         if outlasts {
             self.attach_and_publish();
@@ -83,14 +84,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    fn is_idle(&self) -> bool {
-        self.slots.is_empty() && self.queue.is_empty()
-    }
-
     fn owes(&self) -> bool {
-        self.pacing
-            .spending
-            .checkpoint
-            .is_some_and(|it| !self.pacing.bucket.is_repaid(it, self.host.instant()))
+        self.pacing.spending.checkpoint.is_some_and(|it| !self.bucket().is_repaid(it, self.host.instant()))
     }
 }

@@ -2,9 +2,8 @@
 
 use std::task::Waker;
 
-use spawngate_protocol::Group;
-
 use crate::log::Notes;
+use crate::searches::Search;
 use crate::stored::StateChange;
 
 /// Slow work. Its result comes back to the owner through one of the `note_` methods.
@@ -13,7 +12,7 @@ pub enum Errand {
     ReadSaved,
     ReadSignals,
     CountProcesses,
-    SearchGroup(Group),
+    Search(Search),
     /// Writes the changes that are waiting for the `state_dir`.
     StoreState,
     /// Waits a moment for a busy file, and joins the ledger again.

@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use spawngate_protocol::{Attempt, Charge, Effort, Instant, Judgement, Now, Turns, Verdict};
+use spawngate_protocol::{
+    Ask, Attempt, Charge, Effort, Instant, Judgement, Now, Share, Ticket, Turns, Verdict,
+};
 use spawngate_system::Host;
 
 use super::state::Owner;
@@ -15,29 +17,70 @@ impl<H: Host> Owner<H> {
         if effort == Effort::ListAndProbe {
             self.rescan();
             self.follow_operator();
-            if !self.judge(attempt).verdict.is_go() {
+            if !self.judge(attempt).verdict.is_go() || self.may_cramp(attempt) {
                 self.settle_children();
             }
         }
         let mut judgement = self.judge(attempt);
-        if effort != Effort::Snapshot && !judgement.verdict.is_go() {
-            self.probe_holders();
-            judgement = self.judge(attempt);
-            while judgement.is_behind && self.skip_absent_rivals(attempt.now.instant) {
-                judgement = self.judge(attempt);
-            }
+        let is_cramped = self.may_cramp(attempt);
+        if effort == Effort::Snapshot || (judgement.verdict.is_go() && !is_cramped) {
+            return judgement.verdict;
         }
-        judgement.verdict
+        if is_cramped {
+            self.probe(|peer| peer.entry.header.waiting > 0);
+        }
+        self.probe_holders();
+        judgement = self.judge(attempt);
+        while judgement.is_behind && self.skip_absent_rivals(attempt.now.instant) {
+            judgement = self.judge(attempt);
+        }
+        if !(judgement.verdict.lacks_room() && self.find_nest(attempt.since).is_some()) {
+            return judgement.verdict;
+        }
+        let verdict = self.judge(attempt).verdict;
+        let borrows = verdict.lacks_room() && self.borrowed_share(attempt).is_some();
+        if borrows { Verdict::Go { spends_token: false } } else { verdict }
+    }
+
+    /// For a request whose verdict was a go.
+    pub(super) fn share(&mut self, ticket: Ticket, attempt: &Attempt<'_>) -> Share {
+        let borrows = !self.nesting.inside.is_empty() && !self.judge(attempt).verdict.is_go();
+        if let Some(share) = borrows.then(|| self.borrowed_share(attempt)).flatten() {
+            return share;
+        }
+        if !self.may_cramp(attempt) {
+            return Share { weight: attempt.max_weight, loan: None };
+        }
+        let real = self.conditions(attempt.ask.charge, attempt.now);
+        let rivals = self.membership.reader.snapshot.rivals(self.pacing.spending.checkpoint, attempt.now);
+        Share { weight: self.queue.largest_weight(ticket, attempt, real, rivals), loan: None }
+    }
+
+    /// Whether others could keep an elastic request from its most.
+    fn may_cramp(&self, attempt: &Attempt<'_>) -> bool {
+        attempt.max_weight > attempt.ask.weight && {
+            let real = self.conditions(attempt.ask.charge, attempt.now);
+            real.usage.in_use.saturating_add(attempt.max_weight) > real.limit
+                || self.membership.reader.snapshot.anyone_waits()
+                || !self.queue.is_empty()
+        }
     }
 
     /// Judges all of the gate's waiters.
     pub(super) fn take_turns(&mut self, now: Now) -> Turns {
         let changed = self.queue.recharge(|request| request.charge(&self.pacing.allowances, now.instant));
         let mut turns = Turns { changed, ..Turns::default() };
+        let nest = self.queue.first_since().and_then(|since| self.find_nest(since));
         loop {
             let real = self.conditions(Charge::Automatic, now);
+            let can_borrow = |ask: &Ask| {
+                nest.as_ref().is_some_and(|nest| {
+                    nest.share(ask, ask.weight, &real).is_some()
+                        || nest.settled_weight(ask.weight, real.limit).is_some()
+                })
+            };
             let rivals = self.membership.reader.snapshot.rivals(self.pacing.spending.checkpoint, now);
-            self.queue.take_turns(real, rivals, now.instant, &mut turns);
+            self.queue.take_turns(real, rivals, can_borrow, now.instant, &mut turns);
             if !(turns.is_behind && self.skip_absent_rivals(now.instant)) {
                 return turns;
             }

@@ -9,6 +9,7 @@
 //! | `publishing` | The gate's entry, and its reading of the others |
 //! | `children` | Slots after their grant |
 //! | `pausing`, `sensing` | Pauses, saved settings and the guards |
+//! | `nesting` | A command's lender, and its life as the program |
 //! | `judging`, `admission` | Verdicts, and the protocol's admission |
 //! | `reporting`, `closing` | Status and the log, and leaving |
 //! | `tending` | What the keeper does for it |
@@ -18,6 +19,7 @@ mod children;
 mod closing;
 mod effects;
 mod judging;
+mod nesting;
 mod own_slots;
 mod pausing;
 mod publishing;

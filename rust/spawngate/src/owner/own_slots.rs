@@ -86,7 +86,7 @@ impl<Watch> OwnSlots<Watch> {
 
     /// The one way to a slot without a grant. Its process runs already, so refusing it would only hide it.
     pub fn add_adopted(&mut self, slot: Slot) -> SlotId {
-        self.add(Slot { adopted: true, ..slot })
+        self.add(Slot { adopted: true, child: slot.tied(), program: None, ..slot })
     }
 
     pub fn remove(&mut self, id: SlotId) -> Option<OwnSlot<Watch>> {
@@ -105,7 +105,7 @@ impl<Watch> OwnSlots<Watch> {
 
     pub fn keep_only_children(&mut self) {
         let untied: Vec<_> =
-            self.iter().filter(|(_, own)| own.slot.child.is_none()).map(|(id, _)| id).collect();
+            self.iter().filter(|(_, own)| own.slot.tied().is_none()).map(|(id, _)| id).collect();
         for id in untied {
             self.remove(id);
         }
@@ -148,7 +148,7 @@ impl<Watch> OwnSlots<Watch> {
     fn tally(&mut self, slot: &Slot, apply: fn(u32, u32) -> u32) {
         let user_starting = slot.charge == Charge::User && slot.starting.is_some();
         self.user_starting = apply(self.user_starting, user_starting.into());
-        self.children = apply(self.children, slot.child.is_some().into());
+        self.children = apply(self.children, slot.tied().is_some().into());
         self.adopted = apply(self.adopted, slot.adopted.into());
     }
 }

@@ -1,6 +1,6 @@
 //! Writing the gate's entry, and reading the others.
 
-use spawngate_protocol::{Claim, OwnEntry, Slot, Usage, counted_twice, encode_plain, scope};
+use spawngate_protocol::{Claim, OwnEntry, Slot, Usage, encode_plain, overlap, scope};
 use spawngate_system::{Fault, Host};
 
 use super::state::{Owner, Published};
@@ -34,7 +34,7 @@ impl<H: Host> Owner<H> {
 
     /// Publishes a change to the gate's own slots, waiters or pause.
     pub fn announce(&mut self) {
-        self.published.counted_twice = Usage::default();
+        self.published.overlap = Usage::default();
         if !self.connect() {
             self.publish(None);
         }
@@ -50,7 +50,7 @@ impl<H: Host> Owner<H> {
     }
 
     pub(super) fn scan(&mut self) -> OwnEntry {
-        self.published.counted_twice = Usage::default();
+        self.published.overlap = Usage::default();
         self.membership.scan(&self.host)
     }
 
@@ -62,33 +62,41 @@ impl<H: Host> Owner<H> {
     }
 
     pub(super) fn probe(&mut self, wanted: impl Fn(&PeerOf<H::Directory>) -> bool) {
-        self.membership.probe(&self.host, &mut self.groups, Rules::of(&self.settings.options), wanted);
-        self.published.counted_twice = self.count_twice();
+        let rules = Rules::new(self.budget(), &self.settings.options);
+        self.membership.probe(&self.host, &mut self.searches, rules, wanted);
+        self.published.overlap = self.find_overlap();
     }
 
     /// Finds out whether what stands in a request's way is real.
     pub(super) fn probe_holders(&mut self) {
-        let borrowed = self.borrows_limit().then(|| self.limit());
-        self.probe(|peer| peer.takes_something() || (borrowed.is_some() && peer.own_limit() == borrowed));
+        let (borrowed, is_command) =
+            (self.borrows_limit().then(|| self.limit()), self.settings.options.is_command);
+        let is_nested = !self.nesting.inside.is_empty();
+        self.probe(|peer| {
+            peer.takes_something()
+                || (borrowed.is_some() && peer.own_limit() == borrowed)
+                || (is_command && peer.own_budget().is_some())
+                || (is_nested && !peer.entry.header.inside.is_empty())
+        });
     }
 
     /// Only a probe reads the slots of other owners, so this follows one.
-    fn count_twice(&self) -> Usage {
+    fn find_overlap(&self) -> Usage {
         let mut slots = self.membership.reader.snapshot.peers.iter().flat_map(|peer| peer.entry.slots());
-        if self.slots.adopted == 0 && !slots.any(|slot| slot.adopted) {
+        if self.slots.adopted == 0 && !slots.any(|slot| slot.adopted || slot.loan.is_some()) {
             return Usage::default();
         }
-        let own = self.own_entry();
-        let members = self.members(&own);
-        let twice = counted_twice(&members, scope(self.host.identity())).into_iter();
-        twice.map(|(member, slot)| members[member].entry.slots()[slot].usage()).sum()
+        overlap(&self.members(&self.own_entry()), scope(self.host.identity()))
     }
 
     fn encode(&mut self, claim: Option<&Claim>) -> serde_json::Result<()> {
         let (now, limit, borrows_limit) = (self.host.now(), self.limit(), self.borrows_limit());
+        let budget = self.budget();
         let (claimed, token) = (claim.map(Claim::slot), claim.and_then(Claim::checkpoint));
         let (Published { header, bytes, .. }, spending) = (&mut self.published, &self.pacing.spending);
         (header.updated, header.limit, header.borrows_limit) = (now.instant, Some(limit), borrows_limit);
+        header.budget = Some(budget);
+        header.inside = if self.queue.is_empty() { Vec::new() } else { self.nesting.inside.clone() };
         header.claim = claimed.map(Slot::usage);
         header.usage = self.slots.usage + header.claim.unwrap_or_default();
         header.oldest = self.slots.oldest().or(claimed.map(|slot| slot.since));
@@ -99,7 +107,16 @@ impl<H: Host> Owner<H> {
         bytes.clear();
         if self.settings.options.orca {
             let admits = spending.admits.iter().copied().chain(token.map(|_| now.unix_ms)).collect();
-            return encode_plain(bytes, header, self.host.identity().process.pid, now.unix_ms, admits);
+            let own = self.slots.iter().map(|(_, own)| own.slot());
+            let of_run = own.chain(claimed).next().filter(|_| self.settings.options.is_command);
+            return encode_plain(
+                bytes,
+                header,
+                self.host.identity().process.pid,
+                now.unix_ms,
+                admits,
+                of_run,
+            );
         }
         serde_json::to_writer(&mut *bytes, header)?;
         bytes.push(b'\n');

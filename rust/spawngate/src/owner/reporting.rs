@@ -21,7 +21,7 @@ impl<H: Host> Owner<H> {
             scope: scope(self.host.identity()),
             limit: self.limit(),
             has_saved_limit: self.saved.values.limit.is_some(),
-            budget: options.budget,
+            budget: self.budget(),
             owed: self.owed(now),
             pool_pause: self.pool_pause(),
             fault: self.membership.fault(),
@@ -34,6 +34,10 @@ impl<H: Host> Owner<H> {
     pub fn with_own_state(&self, status: Status) -> Status {
         let counters = Some(self.reports.counters.clone());
         Status { paused: Some(self.is_paused()), pressure: Some(self.guards.pressure), counters, ..status }
+    }
+
+    pub fn waiters_ahead(&self) -> u32 {
+        self.queue.front().first().map_or(0, |own| self.membership.reader.snapshot.waiters_before(own))
     }
 
     pub fn fault(&self) -> Option<&Fault> {

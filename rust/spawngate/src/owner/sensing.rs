@@ -43,7 +43,7 @@ impl<H: Host> Owner<H> {
     /// `table` has each pid and its parent's. A trip goes on to [`Owner::trip`].
     pub fn note_processes(&mut self, table: io::Result<Vec<(u32, u32)>>) -> Option<Trip> {
         (self.guards.is_counting_processes, self.effects.wakes_keeper) = (false, true);
-        let children = self.slots.iter().filter_map(|(_, own)| Some(own.slot().child?.pid));
+        let children = self.slots.iter().filter_map(|(_, own)| Some(own.slot().tied()?.pid));
         let roots: FxHashSet<_> = children.chain([self.host.identity().process.pid]).collect();
         let table = self.known("the growth breaker cannot read the process table", table);
         let trees = table.map(|table| ProcessTrees::count(&table, &roots));
@@ -122,7 +122,7 @@ impl<H: Host> Owner<H> {
 
     fn root_name(&self, pid: u32) -> String {
         let mut slots = self.slots.iter().map(|(_, own)| own.slot());
-        match slots.find(|slot| slot.child.is_some_and(|child| child.pid == pid)).map(|slot| &slot.label) {
+        match slots.find(|slot| slot.tied().is_some_and(|child| child.pid == pid)).map(|slot| &slot.label) {
             Some(Some(label)) => format!("pid {pid} ({:?})", shortened(label)),
             Some(None) => format!("pid {pid}"),
             None => format!("pid {pid} (this program)"),

@@ -1,8 +1,9 @@
 //! The parts of an owner, and what follows from them without asking the machine.
 
 use spawngate_protocol::{
-    Allowances, Bucket, Charge, Conditions, Entry, Header, Instant, Member, Mode, Monitor, Now, OwnerId,
-    Pause, PoolPause, Pressure, Queue, Spending, State, Usage, VERSION, counted, scope,
+    Allowances, Bucket, Budget, Charge, Conditions, Entry, Header, Instant, Member, Mode, Monitor, Now,
+    OwnerId, Pause, PoolPause, Pressure, Process, Queue, SlotName, Spending, State, Usage, VERSION, counted,
+    scope,
 };
 use spawngate_system::{Host, Location};
 
@@ -10,9 +11,9 @@ use super::effects::{Effects, Errand};
 use super::own_slots::OwnSlots;
 use super::schedule::Schedule;
 use crate::error::Error;
-use crate::groups::Groups;
 use crate::ledger::Membership;
 use crate::problem::Problem;
+use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::Counters;
 use crate::stored::{Saved, StateChange};
@@ -26,7 +27,8 @@ pub struct Owner<H: Host> {
     pub(super) pacing: Pacing,
     pub(super) membership: Membership<H>,
     pub(super) published: Published,
-    pub(super) groups: Groups,
+    pub(super) searches: Searches,
+    pub(super) nesting: Nesting,
     pub(super) saved: SavedReading,
     pub(super) guards: Guards,
     pub(super) reports: Reports,
@@ -45,7 +47,6 @@ pub enum Phase {
 }
 
 pub struct Pacing {
-    pub bucket: Bucket,
     pub allowances: Allowances,
     pub spending: Spending,
 }
@@ -55,8 +56,19 @@ pub struct Published {
     pub header: Header,
     /// Kept for its capacity.
     pub bytes: Vec<u8>,
-    /// What adopted slots count a second time. It holds only until an entry changes.
-    pub counted_twice: Usage,
+    /// What adopted and borrowed slots count a second time. It holds only until an entry changes.
+    pub overlap: Usage,
+}
+
+/// Only a command has any of this.
+#[derive(Default)]
+pub struct Nesting {
+    /// Read when the pool first has no room.
+    pub ancestors: Option<Vec<Process>>,
+    /// The slots around its request.
+    pub inside: Vec<SlotName>,
+    /// Its process has become the program, and a helper tends the gate.
+    pub is_program: bool,
 }
 
 /// The saved settings' folder is looked up again when either of these changes: a gate that had no descriptors may
@@ -114,7 +126,7 @@ impl<H: Host> Owner<H> {
             stale_after_ms: options
                 .stale_after
                 .map(|span| u64::try_from(span.as_millis()).unwrap_or(u64::MAX)),
-            budget: Some(options.budget),
+            borrows_budget: options.is_command,
             observe: options.mode == Mode::Observe,
             ..Header::default()
         };
@@ -123,10 +135,11 @@ impl<H: Host> Owner<H> {
             phase: Phase::Open,
             slots: OwnSlots::default(),
             queue: Queue::default(),
-            pacing: Pacing { bucket: Bucket::of(&options.budget), allowances, spending },
+            pacing: Pacing { allowances, spending },
             membership: Membership::default(),
-            published: Published { header, bytes: Vec::new(), counted_twice: Usage::default() },
-            groups: Groups::default(),
+            published: Published { header, bytes: Vec::new(), overlap: Usage::default() },
+            searches: Searches::default(),
+            nesting: Nesting::default(),
             saved: SavedReading::default(),
             guards: Guards { is_forked, ..Guards::default() },
             reports: Reports::default(),
@@ -168,7 +181,25 @@ impl<H: Host> Owner<H> {
     }
 
     pub(super) fn borrows_limit(&self) -> bool {
-        self.settings.options.borrows_limit && self.saved.values.cap(&self.settings).is_none()
+        self.settings.options.is_command && self.saved.values.cap(&self.settings).is_none()
+    }
+
+    pub(super) fn budget(&self) -> Budget {
+        let options = &self.settings.options;
+        let borrowed = options.is_command.then(|| self.membership.reader.snapshot.lowest_budget());
+        borrowed.flatten().unwrap_or(options.budget)
+    }
+
+    pub(super) fn bucket(&self) -> Bucket {
+        Bucket::of(&self.budget())
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.slots.is_empty() && self.queue.is_empty()
+    }
+
+    pub(super) fn is_about_to_close(&self) -> bool {
+        self.phase == Phase::Retiring && self.is_idle()
     }
 
     pub(super) fn is_paused(&self) -> bool {
@@ -176,7 +207,7 @@ impl<H: Host> Owner<H> {
     }
 
     pub(super) fn owed(&self, now: Now) -> u64 {
-        self.membership.reader.snapshot.owed(&self.pacing.bucket, self.pacing.spending.checkpoint, now)
+        self.membership.reader.snapshot.owed(&self.bucket(), self.pacing.spending.checkpoint, now)
     }
 
     /// The gate and the pool as last seen, without any claim of its own.
@@ -184,12 +215,12 @@ impl<H: Host> Owner<H> {
         let (options, others) = (&self.settings.options, self.membership.reader.snapshot.usage());
         Conditions {
             limit: self.limit(),
-            budget: options.budget,
+            budget: self.budget(),
             mode: options.mode,
             paused: self.is_paused(),
             critical: self.guards.pressure == Pressure::Critical,
             user_starting: self.slots.user_starting,
-            usage: counted(self.slots.usage, others, self.published.counted_twice),
+            usage: counted(self.slots.usage, others, self.published.overlap),
             owed: if charge == Charge::Automatic { self.owed(now) } else { 0 },
         }
     }

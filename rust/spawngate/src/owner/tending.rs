@@ -34,13 +34,21 @@ impl<H: Host> Owner<H> {
             self.schedule.stop_watching();
             self.slots.iter_mut().for_each(|(_, own)| own.watch = None);
         }
-        let has_changed = self.tend_children(events, now.instant) | self.refresh_if_due(now.instant);
+        let has_ended = self.tend_children(events, now.instant);
+        if self.is_about_to_close() {
+            return Some(Tended { due: now.instant, debounce: None });
+        }
+        let has_changed = has_ended | self.refresh_if_due(now.instant);
         if self.schedule.take_reading(now.instant) {
             self.read_saved_in_background(now.instant);
         }
         if self.queue.is_empty() {
             self.schedule.stop_watching();
-            self.retry_lost_ledger(now.instant);
+            if self.nesting.is_program {
+                self.look_for_enclosed(now.instant);
+            } else {
+                self.retry_lost_ledger(now.instant);
+            }
         } else {
             if events.exit || events.change {
                 self.schedule.look_soon(now.instant);
@@ -63,7 +71,7 @@ impl<H: Host> Owner<H> {
         }
         let has_changed = self.collect_children(|own| events.exit || (polls && own.watch.is_none()));
         if has_changed {
-            self.announce();
+            self.announce_ends();
         }
         has_changed
     }
@@ -117,7 +125,7 @@ impl<H: Host> Owner<H> {
         self.refresh_pressure_for_waiters(now.instant);
         let mut turns = self.take_turns(now);
         self.effects.wakers.append(&mut turns.wake);
-        if turns.changed || is_late {
+        if turns.changed || is_late || self.has_moved_nest() {
             self.publish(None);
         }
         self.watch_holders();
@@ -147,9 +155,9 @@ impl<H: Host> Owner<H> {
                 pids.push(peer.id.pid());
             }
             if peer.state != State::Running {
-                let children = peer.entry.slots().iter().filter_map(|slot| slot.child);
+                let children = peer.entry.slots().iter().filter_map(|slot| slot.tied());
                 pids.extend(children.map(|it| {
-                    it.followed_group().and_then(|it| self.groups.last_member(it)).unwrap_or(it.pid)
+                    it.followed_group().and_then(|it| self.searches.last_member(it)).unwrap_or(it.pid)
                 }));
             }
         }
@@ -166,7 +174,7 @@ impl<H: Host> Owner<H> {
 
     fn next_duty(&self, now: Instant) -> Instant {
         let schedule = &self.schedule;
-        let children = || self.slots.iter().map(|(_, own)| own).filter(|own| own.slot().child.is_some());
+        let children = || self.slots.iter().map(|(_, own)| own).filter(|own| own.slot().tied().is_some());
         let polls = now < schedule.poll_until || children().any(|own| own.watch.is_none());
         let warm_ups = children().filter_map(|own| own.slot().starting);
         // A gate that looks every half second needs no wake-up of its own to read what is saved.

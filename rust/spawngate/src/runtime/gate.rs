@@ -81,6 +81,11 @@ impl<H: Host> Gate<H> {
         self.owner.with(caller, |owner| owner.limit())
     }
 
+    /// How many requests of other gates stand before this gate's first.
+    pub fn waiters_ahead(&self) -> u32 {
+        self.owner.blocking(|owner| owner.waiters_ahead())
+    }
+
     /// `waker` is woken on another thread, and must not block.
     pub fn request(&self, request: Request, label: Option<String>, waker: Waker) -> PendingRequest {
         PendingRequest::new(self.tickets.fetch_add(1, Ordering::Relaxed), request, label, waker)
@@ -126,6 +131,11 @@ impl<H: Host> Gate<H> {
     /// A process that has already ended releases the slot.
     pub fn tie(&self, caller: &impl Caller, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
         self.owner.with(caller, |owner| owner.tie(id, pid, tie))
+    }
+
+    /// For a command that is about to `exec`. The slot lasts as long as this process, or as the group to `follow`.
+    pub fn become_program(&self, id: SlotId, follow: Option<u32>) {
+        self.owner.blocking(|owner| owner.become_program(id, follow));
     }
 
     /// The answer is whether the slot was still held.

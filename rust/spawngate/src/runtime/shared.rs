@@ -157,9 +157,9 @@ impl<H: Host> SharedOwner<H> {
                     .chain(tripped.into_iter().flatten())
                     .collect()
             }
-            Errand::SearchGroup(group) => {
-                let member = self.host.search_group(group);
-                vec![self.locked(|owner| owner.note_group(group, member))]
+            Errand::Search(search) => {
+                let found = search.run(&self.host);
+                vec![self.locked(|owner| owner.note_search(search, found))]
             }
             Errand::StoreState => {
                 let next = || lock(&self.state_changes).pop_front();

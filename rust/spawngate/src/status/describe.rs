@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
-use spawngate_protocol::{Bucket, Budget, Instant, Member, Now, PoolPause, State, Usage, counted_twice};
+use spawngate_protocol::{
+    Bucket, Budget, Instant, Loans, Member, Now, PoolPause, Slot, State, Usage, counted_slots,
+};
 use spawngate_system::{Fault, Location};
 
 use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, Status, WaiterStatus};
@@ -11,12 +13,14 @@ use crate::problem::Problem;
 
 const HOLDERS_NAMED: usize = 3;
 
-pub fn largest_holders(mut members: Vec<Member<'_>>, now: Instant) -> Vec<Holder> {
+pub fn largest_holders(mut members: Vec<Member<'_>>, scope: u32, now: Instant) -> Vec<Holder> {
     members.retain(|member| member.entry.header.usage.in_use > 0);
-    members.sort_by_key(|member| (Reverse(member.entry.header.usage.in_use), member.id.pid()));
+    let borrows = |member: &Member<'_>| member.entry.slots().iter().any(|slot| slot.loan.is_some());
+    members.sort_by_key(|it| (Reverse(it.entry.header.usage.in_use), borrows(it), it.id.pid()));
     let holder = |Member { id, state, entry }| Holder {
         name: entry.header.name.clone(),
         pid: id.pid(),
+        foreign: !id.is_in(scope),
         state,
         in_use: entry.header.usage.in_use,
         oldest_age: entry.header.oldest.map(|since| now.since(since).as_secs_f64()),
@@ -42,12 +46,15 @@ pub struct StatusSource<'a> {
 
 impl StatusSource<'_> {
     pub fn describe(mut self) -> Status {
-        let doubles: BTreeSet<_> = counted_twice(&self.members, self.scope).into_iter().collect();
+        let counted = counted_slots(&self.members, self.scope);
+        let loans = Loans::among(&counted.iter().map(|it| it.slot).collect::<Vec<_>>());
+        let mut slots = counted.iter().zip(loans.covered).peekable();
         let (mut owners, mut usage) = (Vec::new(), Usage::default());
         for (position, member) in self.members.iter().enumerate() {
-            let (owner, counted) = self.describe_owner(member, |slot| doubles.contains(&(position, slot)));
+            let own = std::iter::from_fn(|| slots.next_if(|(it, _)| it.member == position));
+            let (owner, counted) = self.describe_owner(member, own.map(|(it, borrowed)| (it.slot, borrowed)));
             usage = usage + counted;
-            owners.extend(Some(owner).filter(|owner| owner.state != State::Gone || owner.in_use > 0));
+            owners.extend(Some(owner).filter(|owner| owner.state != State::Gone || !owner.slots.is_empty()));
         }
         owners.sort_by_key(|owner| (Reverse(owner.in_use), owner.pid));
         let mut problems: Vec<_> = self.fault.cloned().map(Problem::LedgerUnusable).into_iter().collect();
@@ -75,21 +82,26 @@ impl StatusSource<'_> {
         }
     }
 
-    fn describe_owner(&self, member: &Member<'_>, is_double: impl Fn(usize) -> bool) -> (OwnerStatus, Usage) {
+    /// `counted` has those of its slots that no other counts, each with what it has borrowed.
+    fn describe_owner<'a>(
+        &self,
+        member: &Member<'_>,
+        counted: impl Iterator<Item = (&'a Slot, u32)>,
+    ) -> (OwnerStatus, Usage) {
         let header = &member.entry.header;
         let age = |since: Instant| self.now.instant.since(since).as_secs_f64();
-        let (mut usage, mut slots) = (header.usage, Vec::new());
-        for (position, slot) in member.entry.slots().iter().enumerate() {
-            if is_double(position) {
-                usage = usage - slot.usage();
-                continue;
-            }
+        // A plain entry has totals and no slots.
+        let unlisted = header.usage - member.entry.slots().iter().map(Slot::usage).sum();
+        let (mut usage, mut slots) = (unlisted, Vec::new());
+        for (slot, borrowed) in counted {
+            usage = usage + Usage { in_use: slot.weight - borrowed, ..slot.usage() };
             slots.push(SlotStatus {
                 label: slot.label.clone(),
                 weight: slot.weight,
+                borrowed,
                 charge: slot.charge,
                 starting: slot.starting.is_some(),
-                pid: slot.child.map(|child| child.pid),
+                pid: slot.tied().map(|child| child.pid),
                 orphan: member.state == State::Gone,
                 age: age(slot.since),
             });
@@ -98,6 +110,7 @@ impl StatusSource<'_> {
         let owner = OwnerStatus {
             name: header.name.clone(),
             pid: member.id.pid(),
+            foreign: !member.id.is_in(self.scope),
             state: member.state,
             in_use: usage.in_use,
             waiting: header.waiting,

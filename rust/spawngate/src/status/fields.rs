@@ -33,6 +33,8 @@ pub struct Status {
 pub struct OwnerStatus {
     pub name: String,
     pub pid: u32,
+    /// It is in another pid namespace, and so are its slots' pids.
+    pub foreign: bool,
     pub state: State,
     pub in_use: u32,
     pub waiting: u32,
@@ -48,6 +50,9 @@ pub struct OwnerStatus {
 pub struct Holder {
     pub name: String,
     pub pid: u32,
+    /// A refusal that release 0.1 pickled does not say.
+    #[serde(default)]
+    pub foreign: bool,
     pub state: State,
     pub in_use: u32,
     /// In seconds. A plain entry does not say.
@@ -58,6 +63,8 @@ pub struct Holder {
 pub struct SlotStatus {
     pub label: Option<String>,
     pub weight: u32,
+    /// The part of `weight` that is counted for its lender.
+    pub borrowed: u32,
     pub charge: Charge,
     pub starting: bool,
     pub pid: Option<u32>,

@@ -74,7 +74,7 @@ fn a_request_that_loses_every_race_for_a_token_gets_what_an_empty_bucket_gives()
             None
         });
         let (retries, end) = retries_and_end(&gate, RequestOptions { timeout: Some(MILLISECOND), ..options });
-        assert_eq!((retries, matches!(end, Ok(Outcome::Granted(_)))), (24, goes), "{end:?}");
+        assert_eq!((retries, matches!(end, Ok(Outcome::Granted(..)))), (24, goes), "{end:?}");
         pool.solo.stop_intercepting();
     }
 }
@@ -85,9 +85,9 @@ fn a_slow_attempt_at_a_token_is_made_again_twice() {
         let pool = Pool::new(8);
         let gate = pool.join();
         *spawngate_system::lock(&pool.solo.listing_takes) = listing_takes;
-        assert!(matches!(retries_and_end(&gate, RequestOptions::default()), (0, Ok(Outcome::Granted(_)))));
+        assert!(matches!(retries_and_end(&gate, RequestOptions::default()), (0, Ok(Outcome::Granted(..)))));
         let (retries, end) = retries_and_end(&gate, declared(Intent::Automation));
-        assert!(retries == expected && matches!(end, Ok(Outcome::Granted(_))), "{retries} {end:?}");
+        assert!(retries == expected && matches!(end, Ok(Outcome::Granted(..))), "{retries} {end:?}");
     }
 }
 
@@ -96,7 +96,7 @@ fn a_claim_whose_entry_was_removed_is_published_again_before_it_is_granted() {
     let pool = Pool::new(1);
     let (gate, rival) = (pool.join(), pool.join());
     clean_after(&pool, &gate, 1);
-    assert!(matches!(retries_and_end(&gate, RequestOptions::default()), (0, Ok(Outcome::Granted(_)))));
+    assert!(matches!(retries_and_end(&gate, RequestOptions::default()), (0, Ok(Outcome::Granted(..)))));
     assert_eq!(take(&rival, RequestOptions::default()), None);
     pool.solo.stop_intercepting();
 }
@@ -109,7 +109,7 @@ fn an_entry_that_is_always_removed_is_trouble_with_the_ledger() {
         clean_after(&pool, &gate, u32::MAX);
         match (retries_and_end(&gate, RequestOptions::default()), on_ledger_error) {
             ((24, Err(Error::Ledger(_))), OnLedgerError::Raise)
-            | ((24, Ok(Outcome::Granted(_))), OnLedgerError::Local) => {}
+            | ((24, Ok(Outcome::Granted(..))), OnLedgerError::Local) => {}
             other => panic!("{other:?}"),
         }
         assert!(gate.take_notes().0[0].text.contains("removes this gate's entry"));
@@ -161,7 +161,7 @@ fn a_scanner_that_opens_each_new_entry_delays_a_request_and_no_more() {
         is_open.then_some(ErrorKind::WouldBlock)
     });
     let (retries, end) = retries_and_end(&gate, RequestOptions::default());
-    assert!(retries > 0 && matches!(end, Ok(Outcome::Granted(_))), "{retries} {end:?}");
+    assert!(retries > 0 && matches!(end, Ok(Outcome::Granted(..))), "{retries} {end:?}");
     pool.solo.stop_intercepting();
     assert_eq!((take(&pool.join(), RequestOptions::default()), gate.take_notes().0.len()), (None, 0));
 }

@@ -1,10 +1,12 @@
 //! The real runtime on a simulated machine.
 //!
 //! [`explore`] tries every schedule of two or three owners, [`simulate`] tries random ones of more, and a
-//! [`witness`] that reads no entry judges both. [`timed`] checks the rules about time, [`interference`] forces the
+//! [`witness`] that reads no entry judges both. [`timed`] checks the rules about time, [`commands`] those of `run`,
+//! [`interference`] forces the
 //! rarest races, [`failures`] makes each use of the machine fail in turn, and [`damage`] feeds a gate spoilt files.
 //! The ignored tests are the long runs behind `make proof` and `make fuzz`.
 
+mod commands;
 mod daemon;
 mod damage;
 mod explore;

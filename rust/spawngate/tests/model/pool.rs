@@ -86,7 +86,7 @@ pub fn queued() -> RequestOptions {
 pub fn take(gate: &Daemon, wish: RequestOptions) -> Option<SlotId> {
     let mut request =
         gate.request(RequestOptions { timeout: Some(Duration::ZERO), wait: Some(false), ..wish }, None);
-    if let Ok(Outcome::Granted(id)) = gate.settle(&mut request) { Some(id) } else { None }
+    if let Ok(Outcome::Granted(id, _)) = gate.settle(&mut request) { Some(id) } else { None }
 }
 
 pub fn wait(gate: &Daemon, wish: RequestOptions) -> (Request, Awaiting, Duration) {

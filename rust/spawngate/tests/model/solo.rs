@@ -86,6 +86,13 @@ impl Solo {
         host
     }
 
+    /// A `spawngate run`, in a process that descends from that of `parent`.
+    pub fn command(&self, options: Options, parent: Option<&Daemon>) -> Daemon {
+        let host = self.process(0, None);
+        self.machine().processes[host.who].parent = parent.map(|gate| gate.host().who);
+        Daemon::join(&host, Options { is_command: true, ..options })
+    }
+
     pub fn join(&self, options: Options) -> Daemon {
         Daemon::join(&self.process(0, None), options)
     }
@@ -97,7 +104,7 @@ pub fn audit(machine: &Machine, flaw: Option<Flaw>) -> Result<(), Violation> {
     let (solo, options) = (Solo::new(machine.clone()), machine.witness.terms.options());
     let Machine { witness, processes, now, .. } = machine;
     let in_use = Daemon::join(&solo.process(0, flaw), options.clone()).status().in_use;
-    let least = witness.load(*now, |hold| hold.is_certain(processes)).weight;
+    let least = witness.weight(processes, |hold| hold.is_certain(processes));
     // Children in another namespace cannot be seen to end.
     let is_unseen = |owner: Who| processes[owner].namespace != 0;
     let most = witness

@@ -30,7 +30,7 @@ fn the_default_deadline_is_twelve_seconds() {
             Err(Error::Refused(refused)) => {
                 assert_eq!((refused.reason, goes_then), (Reason::Deadline, false))
             }
-            other => assert!(goes_then && matches!(other, Ok(Outcome::Granted(_)))),
+            other => assert!(goes_then && matches!(other, Ok(Outcome::Granted(..)))),
         }
         assert_eq!(starter.status().waiting, 0);
     }
@@ -43,7 +43,7 @@ fn a_paced_waiter_is_woken_when_its_token_comes() {
     assert_eq!(drain(&pool.join()), 3);
     let (mut request, ..) = wait(&gate, declared(Intent::Automation));
     assert_eq!(pool.keep(&gate, HOUR).unwrap().as_millis(), 3333);
-    assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(_))));
+    assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(..))));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_head_that_is_dead_stopped_or_hung_is_passed_within_two_seconds() {
         let [(head, _), (gate, mut request)] = line_of_two(&pool);
         pool.set_life(&head, life);
         assert!(pool.keep(&gate, 2 * SECOND).is_some_and(|after| after >= at_least), "{life:?}");
-        assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(_))), "{life:?}");
+        assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(..))), "{life:?}");
     }
 }
 
@@ -141,7 +141,7 @@ fn a_head_whose_keeper_runs_but_whose_thread_hangs_is_passed_within_two_seconds(
         pool.keep(&gate, 10 * MILLISECOND).is_some()
     });
     assert!(woken_at.is_some_and(|hundredths| hundredths >= 99), "{woken_at:?}");
-    assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(_))));
+    assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(..))));
 }
 
 #[test]
@@ -166,7 +166,7 @@ fn a_head_whose_turn_was_taken_by_a_request_that_does_not_queue_keeps_its_place(
         assert_eq!(pool.keep(&head, 5 * SECOND), None);
         gates[jumper].release(&Blocking, id);
         wait(&gates[0], queued());
-        assert!(matches!(head.settle(&mut request), Ok(Outcome::Granted(_))));
+        assert!(matches!(head.settle(&mut request), Ok(Outcome::Granted(..))));
     }
 }
 

@@ -176,6 +176,19 @@ impl Witness {
         self.holds.iter().filter(|hold| counts(hold)).map(load).fold(Load::default(), Load::plus)
     }
 
+    /// What the holds take from the cap. One that others run inside counts for its own weight or for theirs,
+    /// whichever is more, so that none of its units serves two of them.
+    pub fn weight(&self, processes: &Processes, counts: impl Fn(&Hold) -> bool) -> u32 {
+        let mut holds: Vec<_> = self.holds.iter().filter(|hold| counts(hold)).map(|hold| (hold, 0)).collect();
+        let mut outermost = 0;
+        // A process comes after its ancestors, so all that is inside a hold is taken before it.
+        while let Some((hold, inside)) = holds.pop() {
+            let around = holds.iter_mut().rfind(|(it, _)| processes.descends(hold.owner, it.owner));
+            *around.map_or(&mut outermost, |(_, sum)| sum) += hold.load.weight.max(inside);
+        }
+        outermost
+    }
+
     pub fn is_gone(&self, owner: Who, processes: &Processes) -> bool {
         !processes[owner].is_alive() || self.closed.contains(&owner)
     }
@@ -213,8 +226,8 @@ impl Witness {
 
     fn judge_grant(&mut self, granted: Load, asked: Instant, processes: &Processes, now: Instant) {
         let Terms { limit, budget, .. } = self.terms;
-        let load =
-            self.load(now, |hold| hold.is_certain(processes) && (!hold.is_plain || hold.since < asked));
+        let counts = |hold: &Hold| hold.is_certain(processes) && (!hold.is_plain || hold.since < asked);
+        let load = Load { weight: self.weight(processes, counts), ..self.load(now, counts) };
         let story = |witness: &Self| format!("{load:?} is held under {:?}", witness.terms);
         self.require(Rule::Cap, load.weight <= limit, story);
         if granted.automatic == 0 {

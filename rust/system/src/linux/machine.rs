@@ -10,7 +10,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::time::{ClockId, clock_gettime};
 use spawngate_protocol::{Identity, Instant, Process, Sighting, fingerprint};
 
+use super::namespaces::{TOP_NAMESPACE, numbers, offset_of};
 use super::pid::open_pidfd;
+use super::stat::Stat;
 use crate::seam::Directory;
 use crate::unix::{self, Folder, ProcessTable};
 
@@ -20,6 +22,7 @@ pub struct Machine {
     clock_offset: i64,
     /// False after an `unshare` that mounted no new /proc: its numbers are then another namespace's.
     proc_is_ours: bool,
+    is_on_top: bool,
 }
 
 impl Machine {
@@ -29,6 +32,7 @@ impl Machine {
             identity: Identity { process, boot: String::new(), namespace: 0 },
             clock_offset: 0,
             proc_is_ours: true,
+            is_on_top: false,
         }
     }
 
@@ -42,8 +46,9 @@ impl Machine {
         let start = Stat::parse(read("/proc/self/stat")?.as_bytes()).map_or(0, |stat| stat.start);
         let offsets = read("/proc/self/timens_offsets")?;
         // Without /proc, nothing says whose pids are ours. A namespace of its own has every owner judged by its lock.
-        let pid_namespace = fs::metadata("/proc/self/ns/pid")
-            .map_or_else(|_| format!("{pid} {:?}", SystemTime::now()), |found| found.ino().to_string());
+        let inode = fs::metadata("/proc/self/ns/pid").ok().map(|found| found.ino());
+        let pid_namespace =
+            inode.map_or_else(|| format!("{pid} {:?}", SystemTime::now()), |it| it.to_string());
         // Start times are shown shifted by the reader's time namespace, so they compare only within one.
         let namespace =
             fingerprint(format!("{pid_namespace} {}", offset_of("boottime", &offsets)).as_bytes());
@@ -51,6 +56,7 @@ impl Machine {
         Ok(Self {
             identity: Identity { process: Process { pid, start }, boot, namespace },
             clock_offset: offset_of("monotonic", &offsets),
+            is_on_top: inode == Some(TOP_NAMESPACE) && offset_of("boottime", &offsets) == 0,
             proc_is_ours: fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == &*pid.to_string()),
         })
     }
@@ -58,6 +64,20 @@ impl Machine {
     pub fn instant(&self) -> Instant {
         let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from).unwrap_or_default();
         Instant((now.as_nanos() as u64).saturating_add_signed(-self.clock_offset))
+    }
+
+    pub fn sees_every_namespace(&self) -> bool {
+        self.is_on_top && self.proc_is_ours
+    }
+
+    pub fn parent_of(&self, pid: u32) -> Option<u32> {
+        let shown_as = self.stat(pid)?.parent;
+        if self.proc_is_ours {
+            return Some(shown_as);
+        }
+        let pids = |name: &str| Some(numbers(&fs::read(format!("/proc/{name}/status")).ok()?, "NSpid"));
+        let depth = pids("self")?.len().checked_sub(1)?;
+        pids(&shown_as.to_string())?.get(depth).copied()
     }
 
     fn stat(&self, pid: u32) -> Option<Stat> {
@@ -97,56 +117,8 @@ fn number_in_proc(pid: u32) -> Option<u32> {
     info.lines().find_map(|line| line.strip_prefix("Pid:"))?.trim().parse().ok()
 }
 
-fn offset_of(clock: &str, offsets: &str) -> i64 {
-    let line = offsets.lines().find_map(|line| line.strip_prefix(clock)).unwrap_or_default();
-    let parts = line.split_whitespace().filter_map(|part| part.parse::<i64>().ok());
-    parts.zip([1_000_000_000, 1]).map(|(part, unit)| part.saturating_mul(unit)).fold(0, i64::saturating_add)
-}
-
-struct Stat {
-    runs: bool,
-    stopped: bool,
-    start: u64,
-}
-
-impl Stat {
-    fn parse(line: &[u8]) -> Option<Self> {
-        // The command's name may hold anything, brackets too.
-        let after_name = &line[line.iter().rposition(|byte| *byte == b')')? + 1..];
-        let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
-        let state = fields.next()?;
-        let threads: u32 = fields.nth(16)?.parse().ok()?;
-        let start = fields.nth(1)?.parse().ok()?;
-        // A process whose first thread has ended shows as a zombie while its other threads run.
-        Some(Self {
-            runs: !matches!(state, "Z" | "X") || threads > 1,
-            stopped: matches!(state, "T" | "t"),
-            start,
-        })
-    }
-}
-
 pub fn machine_id() -> String {
     let files = ["/etc/machine-id", "/var/lib/dbus/machine-id", "/proc/sys/kernel/hostname"];
     let mut ids = files.iter().filter_map(|path| Some(fs::read_to_string(path).ok()?.trim().to_owned()));
     ids.find(|id| !id.is_empty() && id != "uninitialized").unwrap_or_default()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_name_cannot_pass_for_a_state() {
-        let line = b"7 (a) Z 1 \xff) T 1 7 7 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 991 0";
-        let stat = Stat::parse(line).unwrap();
-        assert!(stat.runs && stat.stopped && stat.start == 991);
-    }
-
-    #[test]
-    fn offsets_are_seconds_and_nanoseconds() {
-        let offsets = "monotonic       -5         7\nboottime     86400         0\n";
-        assert_eq!(offset_of("monotonic", offsets), -4_999_999_993);
-        assert_eq!(offset_of("boottime", ""), 0);
-    }
 }

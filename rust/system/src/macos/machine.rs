@@ -33,6 +33,14 @@ impl Machine {
         Ok(Self::guess())
     }
 
+    pub fn sees_every_namespace(&self) -> bool {
+        false
+    }
+
+    pub fn parent_of(&self, pid: u32) -> Option<u32> {
+        crate::elsewhere::parent_of(pid)
+    }
+
     pub fn instant(&self) -> Instant {
         // CLOCK_MONOTONIC goes on during sleep here.
         let awake = clock_gettime(ClockId::from_raw(libc::CLOCK_UPTIME_RAW));

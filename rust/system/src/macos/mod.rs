@@ -5,4 +5,4 @@ mod watcher;
 
 pub use self::machine::{Machine, machine_id};
 pub use self::watcher::{Watch, Watcher};
-pub use crate::elsewhere::{Flag, MachineSensors};
+pub use crate::elsewhere::{Flag, MachineSensors, search_foreign};

@@ -70,6 +70,10 @@ pub trait Directory: Send {
     /// Leaves in `held` a marker that is locked for as long as it is kept and this process lives, but not by a
     /// forked child. One that is still in place is kept, since replacing it would let go of its lock.
     fn hold_marker(&self, name: &str, held: &mut Option<Self::Marker>) -> io::Result<()>;
-    /// Never called for a marker of this process.
+    /// Makes a marker's lock last through an `exec`, for as long as a child that is forked after this keeps it.
+    fn share_marker(&self, marker: &Self::Marker);
+    /// Neither of these is ever called for a marker of this process.
     fn marker_lock(&self, name: &str) -> Lock;
+    /// The pid that the holder of its lock has in this namespace, if it has one.
+    fn marker_holder(&self, name: &str) -> Option<u32>;
 }

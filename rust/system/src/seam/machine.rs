@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use spawngate_protocol::{Group, Identity, Instant, Now, Process, Reading, Sighting};
+use spawngate_protocol::{Child, Group, Identity, Instant, Now, Process, Reading, Sighting};
+
+const MOST_ANCESTORS: usize = 1024;
 
 pub trait Clock {
     fn instant(&self) -> Instant;
@@ -30,6 +32,8 @@ pub trait Processes {
     /// A cheap proof that `pid` is a child of this process and still runs.
     fn is_running_child(&self, pid: u32) -> bool;
 
+    fn parent_of(&self, pid: u32) -> Option<u32>;
+
     fn group_of(&self, pid: u32) -> Option<u32>;
     /// Whether `pid`, which a search once found in the group, still runs in it.
     fn is_member(&self, pid: u32, group: Group) -> bool;
@@ -37,6 +41,20 @@ pub trait Processes {
     fn has_vanished(&self, group: Group) -> bool;
     /// Slow: a running member, from the process table. `None` only on proof that there is none.
     fn search_group(&self, group: Group) -> Option<u32>;
+
+    /// Whether every pid namespace of the machine is below this one.
+    fn sees_every_namespace(&self) -> bool;
+    /// Slow, and only if so: the pid here of a process that may be another namespace's `child`, or in its group.
+    /// `None` only on proof that there is none.
+    fn search_foreign(&self, child: Child) -> Option<u32>;
+
+    /// The process itself, its parent, and so on as far as they can be seen.
+    fn ancestors(&self, pid: u32) -> Vec<Process> {
+        let named = |pid| Some(Process { pid, start: self.inspect(pid)?.start });
+        // On Windows a parent's pid is kept after its end, and may have passed to a younger process.
+        let parent = |child: &Process| named(self.parent_of(child.pid)?).filter(|it| it.start <= child.start);
+        std::iter::successors(named(pid), parent).take(MOST_ANCESTORS).collect()
+    }
 
     /// `process`, unless it has ended or its pid has passed to a stranger.
     fn find(&self, process: Process) -> Option<Sighting> {
@@ -46,7 +64,10 @@ pub trait Processes {
 
 /// Another thread may be changing the environment, so this is asked only while a gate is being made.
 pub trait Environment {
+    /// Without the ASCII white space around it.
     fn variable(&self, name: &str) -> Option<OsString>;
+    /// The cores that this process may use, by its affinity and its cgroup's quota.
+    fn cpus(&self) -> u32;
     /// With a leading `~` expanded.
     fn absolute(&self, path: &Path) -> io::Result<PathBuf>;
 }

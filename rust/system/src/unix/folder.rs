@@ -127,7 +127,7 @@ impl Directory for Folder {
         };
         // A marker exists for a moment before it is locked, when a reader would take it for abandoned. So it gets
         // a size only once it is locked. Where locks do not work it stays empty, and proves nothing.
-        if fcntl(&*marker, FcntlArg::F_SETLK(&whole_file())).is_ok()
+        if fcntl(&*marker, FcntlArg::F_SETLK(&whole_file(libc::F_WRLCK as _))).is_ok()
             && found.is_none_or(|stat| stat.st_size == 0)
         {
             ftruncate(&*marker, 1)?;
@@ -135,13 +135,27 @@ impl Directory for Folder {
         Ok(())
     }
 
+    /// A process's lock ends with an `exec`, and a fork does not pass it on. Linux also has locks that belong to the
+    /// open file, which readers see alike. Only other pid namespaces ask, so elsewhere the lock may end.
+    fn share_marker(&self, marker: &Descriptor) {
+        // Two locks can overlap only if both are for reading.
+        let shared = whole_file(libc::F_RDLCK as _);
+        let _ = fcntl(marker, FcntlArg::F_SETLK(&shared));
+        #[cfg(target_os = "linux")]
+        let _ = fcntl(marker, FcntlArg::F_OFD_SETLK(&shared));
+    }
+
+    fn marker_holder(&self, name: &str) -> Option<u32> {
+        let lock = lock_on(&self.open_file(name, OFlag::O_RDONLY).ok()?).ok()?;
+        lock.l_pid.try_into().ok().filter(|pid| *pid > 0)
+    }
+
     fn marker_lock(&self, name: &str) -> Lock {
         let ask = || -> io::Result<Lock> {
             let file = File::from(self.open_file(name, OFlag::O_RDONLY)?);
             // The size is read first: read after the lock, it could be that of a marker locked in between.
             let found = file.metadata()?;
-            let mut lock = whole_file();
-            fcntl(&file, FcntlArg::F_GETLK(&mut lock))?;
+            let lock = lock_on(&file)?;
             let age = SystemTime::now().duration_since(found.modified()?).unwrap_or_default();
             Ok(match lock.l_type == libc::F_UNLCK as libc::c_short {
                 false => Lock::Held,
@@ -153,7 +167,12 @@ impl Directory for Folder {
     }
 }
 
-fn whole_file() -> libc::flock {
-    let (l_type, l_whence) = (libc::F_WRLCK as libc::c_short, libc::SEEK_SET as libc::c_short);
-    libc::flock { l_type, l_whence, l_start: 0, l_len: 0, l_pid: 0 }
+fn lock_on(file: &impl AsFd) -> io::Result<libc::flock> {
+    let mut lock = whole_file(libc::F_WRLCK as _);
+    fcntl(file, FcntlArg::F_GETLK(&mut lock))?;
+    Ok(lock)
+}
+
+fn whole_file(l_type: libc::c_short) -> libc::flock {
+    libc::flock { l_type, l_whence: libc::SEEK_SET as _, l_start: 0, l_len: 0, l_pid: 0 }
 }

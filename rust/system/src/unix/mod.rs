@@ -6,11 +6,14 @@ mod descriptor;
 mod files;
 mod folder;
 mod groups;
+mod helper;
 mod pin;
 mod pipe;
 mod places;
 mod private;
 mod process;
+mod program;
+mod user;
 
 pub use std::fs::{remove_file, rename};
 
@@ -18,6 +21,7 @@ pub use std::fs::{remove_file, rename};
 pub use self::descriptor::Descriptor;
 pub use self::folder::Folder;
 pub use self::groups::{ProcessTable, has_vanished, is_member, search_group};
+pub use self::helper::leave_helper;
 pub use self::pipe::Pipe;
 pub use self::places::{
     KeptFile, create_private_file, default_base, keep_file, open_to_read, orca_location, saved_root,
@@ -25,3 +29,4 @@ pub use self::places::{
 };
 pub use self::private::create_own_folders;
 pub use self::process::{count_forks, forks, group_of, is_running_child, was_reaped, with_signals_blocked};
+pub use self::program::{Launcher, arguments};

@@ -6,9 +6,9 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use nix::libc;
-use nix::unistd::{User, geteuid};
 
 use super::descriptor::Descriptor;
+use super::user::{home, own_tmp_folder};
 use crate::seam::Location;
 
 pub type KeptFile = Descriptor<File>;
@@ -18,21 +18,15 @@ pub fn keep_file(file: File) -> io::Result<KeptFile> {
 }
 
 pub fn default_base() -> PathBuf {
-    format!("/tmp/.spawngate-{}", geteuid()).into()
+    own_tmp_folder(".spawngate-")
 }
 
 pub fn orca_location() -> Location {
-    Location {
-        base: format!("/tmp/.orca-daemon-{}", geteuid()).into(),
-        chosen: false,
-        folder: "terminals".into(),
-    }
+    Location { base: own_tmp_folder(".orca-daemon-"), chosen: false, folder: "terminals".into() }
 }
 
-/// By the user database, since cron, sudo and services each have their own idea of `HOME`.
 pub fn saved_root() -> Option<PathBuf> {
-    let home = User::from_uid(geteuid()).ok()??.dir;
-    home.is_absolute().then(|| home.join(".local/state/spawngate"))
+    Some(home()?.join(".local/state/spawngate"))
 }
 
 pub fn create_private_file(path: &Path) -> io::Result<File> {

@@ -11,6 +11,7 @@ use nix::fcntl::{AT_FDCWD, OFlag, openat};
 use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstat, mkdirat};
 use nix::unistd::geteuid;
 
+use super::user::is_outsider;
 use crate::seam::{Fault, Location};
 
 const FOLDER: OFlag = OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
@@ -56,7 +57,7 @@ pub fn create_folder_at(parent: impl AsFd, name: &Path) -> nix::Result<()> {
 /// Root with a user's environment would leave a directory there that the user could never use or remove.
 fn refuse_as_root_in(parent: &Path) -> Result<(), Fault> {
     match fs::metadata(parent).map(|found| found.uid()) {
-        Ok(owner) if owner != 0 && geteuid().is_root() => Err(refused(
+        Ok(owner) if owner != 0 && geteuid().is_root() && !is_outsider(owner) => Err(refused(
             Errno::EACCES,
             parent,
             format!("it belongs to uid {owner}, so root creates nothing in it"),

@@ -134,6 +134,13 @@ impl Directory for Folder {
         Ok(())
     }
 
+    /// There is no fork here.
+    fn share_marker(&self, _: &File) {}
+
+    fn marker_holder(&self, _: &str) -> Option<u32> {
+        None
+    }
+
     fn marker_lock(&self, name: &str) -> Lock {
         let no_writers = FILE_SHARE_READ | FILE_SHARE_DELETE;
         match open_file(&self.path.join(name), File::options().read(true).share_mode(no_writers)) {

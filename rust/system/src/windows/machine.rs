@@ -46,6 +46,14 @@ impl Machine {
         Ok(Self::guess())
     }
 
+    pub fn sees_every_namespace(&self) -> bool {
+        false
+    }
+
+    pub fn parent_of(&self, pid: u32) -> Option<u32> {
+        crate::elsewhere::parent_of(pid)
+    }
+
     pub fn instant(&self) -> Instant {
         let mut awake = 0;
         match self.precise_clock {

@@ -9,6 +9,7 @@ mod machine;
 mod places;
 mod private;
 mod process;
+mod program;
 mod retries;
 mod watcher;
 
@@ -24,5 +25,6 @@ pub use self::places::{
 };
 pub use self::private::create_own_folders;
 pub use self::process::{is_running_child, was_reaped};
+pub use self::program::{Launcher, arguments};
 pub use self::watcher::{Watch, Watcher};
-pub use crate::elsewhere::{Flag, MachineSensors};
+pub use crate::elsewhere::{Flag, MachineSensors, search_foreign};

@@ -74,7 +74,7 @@ fn judge(own: &Queue, others: &mut Snapshot<()>, attempt: Attempt<'_>, real: Con
 
 fn take_turns(own: &mut Queue, others: &mut Snapshot<()>, real: Conditions, now_ms: u64) -> Turns {
     let mut turns = Turns::default();
-    own.take_turns(real, others.rivals(None, at_ms(now_ms)), at_ms(now_ms).instant, &mut turns);
+    own.take_turns(real, others.rivals(None, at_ms(now_ms)), |_| false, at_ms(now_ms).instant, &mut turns);
     turns
 }
 
@@ -241,4 +241,38 @@ fn a_place_is_kept_moved_and_given_up() {
     assert_eq!(own.front().len(), 64);
     own.into_wakers().for_each(Waker::wake);
     assert_eq!(woken.0.load(SeqCst), 100);
+}
+
+#[test]
+fn an_elastic_request_leaves_each_other_waiter_its_least_where_both_fit() {
+    let weight = |own: &Queue, theirs: &[(u64, u32)], max_weight| {
+        let mut others = others(&[&theirs.iter().map(|(since, _)| (*since, PERSON)).collect::<Vec<_>>()]);
+        let header = &mut others.peers[0].entry.header;
+        header.waiters.iter_mut().zip(theirs).for_each(|(waiter, (_, weight))| waiter.weight = *weight);
+        header.limit = Some(8);
+        let (attempt, real) =
+            (Attempt { max_weight, ..attempt(5, PERSON) }, Conditions { limit: 8, ..using(1) });
+        own.largest_weight(5, &attempt, real, others.rivals(None, attempt.now))
+    };
+    let alone = queue(&[(5, PERSON)]);
+    assert_eq!((weight(&alone, &[], 9), weight(&alone, &[], 3)), (7, 3));
+    assert_eq!(weight(&alone, &[(4, 2), (6, 1)], 9), 4);
+    assert_eq!(weight(&alone, &[(6, 7), (7, 2), (8, 5)], 9), 5);
+    assert_eq!(weight(&queue(&[(4, PERSON), (5, PERSON), (6, PERSON)]), &[(7, 5)], 9), 5);
+}
+
+#[test]
+fn a_waiter_that_can_borrow_is_woken_only_if_room_is_what_it_lacks() {
+    for (charge, owed, woken) in [(PERSON, 0, 1), (ROBOT, 3 * TOKEN, 0)] {
+        let (mut own, mut turns) = (queue(&[(1, charge)]), Turns::default());
+        own.take_turns(Conditions { owed, ..using(2) }, Vec::new(), |_| true, Instant(0), &mut turns);
+        assert_eq!((turns.wake.len(), own.first_since()), (woken, Some(at_ms(1).instant)));
+    }
+}
+
+#[test]
+fn a_waiters_place_is_behind_those_who_rank_before_it() {
+    let others = others(&[&[(1, PERSON), (5, PERSON), (9, PERSON)], &[(2, ROBOT), (3, PERSON)]]);
+    assert_eq!(others.waiters_before(&queue(&[(5, PERSON)]).front()[0]), 2);
+    assert!(others.anyone_waits() && !Snapshot::<()>::default().anyone_waits());
 }

@@ -37,7 +37,7 @@ struct Totals {
 fn ask(gate: &Daemon, options: RequestOptions) -> (Request, Option<SlotId>) {
     let mut request = gate.request(options, Some("label".into()));
     match gate.settle(&mut request) {
-        Ok(Outcome::Granted(id)) => (request, Some(id)),
+        Ok(Outcome::Granted(id, _)) => (request, Some(id)),
         Err(error @ (Error::Ledger(_) | Error::Closed(_))) => panic!("{error}"),
         _ => (request, None),
     }
@@ -109,7 +109,7 @@ fn feed(mut machine: Machine, specimens: &[File], seed: u64, totals: &mut Totals
     let limit = random.bool().then_some(TERMS.limit);
     let (mode, orca) = (if random.u8(..8) == 0 { Mode::Observe } else { Mode::Enforce }, random.u8(..8) == 0);
     let gate =
-        solo.join(Options { limit, borrows_limit: limit.is_none(), budget, mode, orca, ..TERMS.options() });
+        solo.join(Options { limit, is_command: limit.is_none(), budget, mode, orca, ..TERMS.options() });
     let own = solo.machine().names();
     plant(&mut solo.machine(), specimens, random);
     let names = solo.machine().names();

@@ -122,6 +122,50 @@ fn debt(ticks: &'static [u64], first: Script) -> Case {
     Case { ticks, ..paced("a debt outlasts its gate", Budget { burst: 1, ..ROOMY }, &scripts) }
 }
 
+fn elastic() -> Case {
+    case("two take what is free", 3, 1, &[&[Join, Race, Stretch(1, 2)], &[Join, Race, Stretch(1, 3)]])
+}
+
+fn elastic_beside_a_release() -> Case {
+    case(
+        "an elastic request and a release",
+        3,
+        2,
+        &[&[Join, Ask(2), Race, Release, Ask(1)], &[Join, Race, Stretch(1, 3)]],
+    )
+}
+
+const LENDS: Script = &[Run(None), Ask(1), Exec, Race];
+const BORROWS: Script = &[Run(Some(0)), Race, Ask(1)];
+
+fn last_unit() -> Case {
+    case("two borrow the last unit", 1, 2, &[LENDS, BORROWS, BORROWS])
+}
+
+/// The stranger last saw the pool empty, so it claims before it lists, and may miss the borrower's claim.
+fn dying_lender() -> Case {
+    let scripts: [Script; 3] = [
+        &[Join, Race, Ask(1), Started],
+        &[Run(None), Ask(1), Exec, Race, Die],
+        &[Run(Some(1)), Race, Ask(1)],
+    ];
+    case("a lender ends beside a borrower and a stranger", 1, 1, &scripts)
+}
+
+fn loan_and_room() -> Case {
+    case("a borrower needs the last slot too", 2, 2, &[LENDS, &[Run(Some(0)), Race, Ask(2)], ASKS])
+}
+
+fn elastic_loans() -> Case {
+    let borrows: Script = &[Run(Some(0)), Race, Stretch(1, 2)];
+    case("two borrow what is unlent", 2, 2, &[&[Run(None), Ask(2), Exec, Race], borrows, borrows])
+}
+
+fn chain() -> Case {
+    let middle: Script = &[Run(Some(0)), Ask(1), Exec, Race, Die];
+    case("a borrower that lends ends", 1, 2, &[LENDS, middle, &[Run(Some(1)), Race, Ask(1)], BORROWS])
+}
+
 fn quick() -> Vec<Case> {
     vec![
         Case { attempts: 2, ..last_slot(2) },
@@ -148,6 +192,13 @@ fn quick() -> Vec<Case> {
         dead_holder(),
         bounded(0, 0, reaping()),
         bounded(0, 0, adoption()),
+        Case { attempts: 2, ..elastic() },
+        elastic_beside_a_release(),
+        bounded(1, 0, last_unit()),
+        bounded(0, 0, dying_lender()),
+        bounded(0, 0, loan_and_room()),
+        bounded(0, 0, elastic_loans()),
+        bounded(0, 0, chain()),
     ]
 }
 
@@ -169,6 +220,12 @@ fn deep() -> Vec<Case> {
         Case { apart: true, ..dead_holder() },
         reaping(),
         adoption(),
+        bounded(2, UNBOUNDED, Case { attempts: 3, ..elastic() }),
+        Case { attempts: 2, ..last_unit() },
+        dying_lender(),
+        loan_and_room(),
+        elastic_loans(),
+        bounded(1, 0, chain()),
     ]
 }
 
@@ -189,8 +246,8 @@ fn every_schedule_of_two_owners_keeps_every_rule() {
 }
 
 #[test]
-fn every_schedule_of_three_owners_keeps_every_rule() {
-    keeps_every_rule(quick().into_iter().filter(|case| case.scripts.len() == 3));
+fn every_schedule_of_more_owners_keeps_every_rule() {
+    keeps_every_rule(quick().into_iter().filter(|case| case.scripts.len() > 2));
 }
 
 #[test]
@@ -215,6 +272,13 @@ fn reading_before_writing_breaks_every_limit() {
     breaks(Rule::Starting, flaw, last_start(2));
     breaks(Rule::Live, flaw, last_live(2));
     breaks(Rule::Rate, flaw, last_token(2));
+}
+
+#[test]
+fn elastic_weights_and_loans_break_the_cap_without_what_they_rely_on() {
+    breaks(Rule::Cap, Some(Flaw::ReadBeforeWrite), elastic());
+    breaks(Rule::Cap, Some(Flaw::Unseen("claim")), bounded(0, 0, dying_lender()));
+    breaks(Rule::FreeSlotIsTaken, Some(Flaw::Unseen("program")), bounded(0, 0, last_unit()));
 }
 
 #[test]

@@ -14,7 +14,7 @@ use crate::machine::{Life, Machine, Op, Reply, Who, digest};
 use crate::solo::audit;
 use crate::witness::{Event, Rule, Violation};
 
-const MOST_OWNERS: usize = 3;
+const MOST_OWNERS: usize = 4;
 
 pub struct Explored {
     pub states: usize,
@@ -54,6 +54,9 @@ fn explore(case: &Case) -> Result<Explored, Violation> {
     let (mut machine, owners) = (Machine::new(case.terms), 0..case.scripts.len());
     for who in owners.clone() {
         machine.processes.start_owner(if case.apart { who as u64 } else { 0 }, machine.now);
+        if let Act::Run(parent) = case.scripts[who][0] {
+            machine.processes[who].parent = parent;
+        }
     }
     for who in owners.clone() {
         machine.processes.start_child(who, machine.now);

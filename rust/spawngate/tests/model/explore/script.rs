@@ -18,13 +18,19 @@ pub const UNBOUNDED: u8 = u8::MAX;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Act {
     Join,
+    /// As a command, whose process descends from that owner's if one is named.
+    Run(Option<Who>),
     /// An interactive request of this weight, which does not wait.
     Ask(u32),
+    /// The same, for as much as is free between these weights.
+    Stretch(u32, u32),
     /// A deferrable one.
     Restore,
     Started,
     /// To the child of this owner, of which each has one.
     Tie,
+    /// The process becomes its program.
+    Exec,
     /// The child of that owner.
     Adopt(Who),
     Release,
@@ -36,6 +42,17 @@ pub enum Act {
     Die,
     /// What comes before this runs first, one owner after another. Without it, that is nothing.
     Race,
+}
+
+impl Act {
+    fn request(self) -> RequestOptions {
+        let usual = RequestOptions { timeout: Some(Duration::ZERO), ..RequestOptions::default() };
+        match self {
+            Self::Ask(weight) => RequestOptions { weight, ..usual },
+            Self::Stretch(weight, most) => RequestOptions { weight, max_weight: Some(most), ..usual },
+            _ => RequestOptions { intent: Some(Intent::AutomaticRestore), ..usual },
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -87,8 +104,9 @@ impl Case {
             match (*act, &gate, held) {
                 (Act::Race, ..) => cue(Cue::Race),
                 (Act::Die, ..) => cue(Cue::Die),
-                (Act::Join, ..) => {
+                (Act::Join | Act::Run(_), ..) => {
                     let options = Options {
+                        is_command: *act != Act::Join,
                         orca: self.plain,
                         on_ledger_error: OnLedgerError::Raise,
                         ..self.terms.options()
@@ -96,10 +114,9 @@ impl Case {
                     gate = Some(Daemon::join(host, options));
                 }
                 (_, None, _) => panic!("{act:?} comes before Join"),
-                (Act::Ask(weight), Some(gate), _) => {
-                    held = self.ask(gate, position as u64, weight, false, &cue)
+                (Act::Ask(_) | Act::Stretch(..) | Act::Restore, Some(gate), _) => {
+                    held = self.ask(gate, position as u64, act.request(), &cue)
                 }
-                (Act::Restore, Some(gate), _) => held = self.ask(gate, position as u64, 1, true, &cue),
                 (Act::Adopt(owner), Some(gate), _) => {
                     _ = gate.adopt(pids[self.child_of(owner)]).expect("open")
                 }
@@ -109,7 +126,7 @@ impl Case {
                     host.tell(Event::Closing);
                     gate.close();
                 }
-                (Act::Started | Act::Tie | Act::Release, _, None) => {}
+                (Act::Started | Act::Tie | Act::Exec | Act::Release, _, None) => {}
                 (Act::Started, Some(gate), Some((slot, id))) => {
                     host.tell(Event::Started { slot, at: Default::default() });
                     gate.started(&Blocking, id);
@@ -121,6 +138,7 @@ impl Case {
                     gate.tie(&Blocking, id, pids[child], Tie::default()).expect("an untied slot");
                     host.tell(Event::Tied { slot });
                 }
+                (Act::Exec, Some(gate), Some((_, id))) => gate.become_program(id, None),
                 (Act::Release, Some(gate), Some((slot, id))) => {
                     host.tell(Event::Released { slot });
                     gate.release(&Blocking, id);
@@ -134,22 +152,17 @@ impl Case {
         &self,
         gate: &Daemon,
         slot: u64,
-        weight: u32,
-        automatic: bool,
+        options: RequestOptions,
         cue: impl Fn(Cue),
     ) -> Option<(u64, SlotId)> {
-        let intent = automatic.then_some(Intent::AutomaticRestore);
-        let mut request = gate.request(
-            RequestOptions { intent, weight, timeout: Some(Duration::ZERO), ..RequestOptions::default() },
-            None,
-        );
+        let (mut request, automatic) = (gate.request(options, None), options.intent.is_some());
         for attempt in 0..UNBOUNDED {
             if attempt == self.attempts {
                 cue(Cue::Alone);
             }
             let asked = gate.host().instant();
             match gate.attempt(&mut request) {
-                Ok(Outcome::Granted(id)) => {
+                Ok(Outcome::Granted(id, weight)) => {
                     gate.host().tell(Event::Granted { slot, load: Load::of_start(weight, automatic), asked });
                     return Some((slot, id));
                 }

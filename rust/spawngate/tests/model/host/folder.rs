@@ -137,6 +137,13 @@ impl Directory for Folder {
         Ok(())
     }
 
+    /// A simulated process never forks, and keeps its lock until it ends.
+    fn share_marker(&self, _: &Marker) {}
+
+    fn marker_holder(&self, _: &str) -> Option<u32> {
+        None
+    }
+
     fn marker_lock(&self, name: &str) -> Lock {
         self.port.call(Op::AskLock(Text::of(name))).lock()
     }

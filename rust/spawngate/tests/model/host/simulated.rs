@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use spawngate_protocol::{Group, Identity, Instant, Lock, Now, Reading, Sighting};
+use spawngate_protocol::{Child, Group, Identity, Instant, Lock, Now, Reading, Sighting};
 use spawngate_system::{
     Clock, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes, Sensors,
     Sleep, Storage, Threads, Turn, lock,
@@ -127,6 +127,18 @@ impl Processes for Simulated {
         self.process(Op::Inspect(pid)).is_some_and(|found| found.is_alive() && found.parent == Some(self.who))
     }
 
+    fn parent_of(&self, pid: u32) -> Option<u32> {
+        Some(self.process(Op::Parent(pid))?.pid)
+    }
+
+    fn sees_every_namespace(&self) -> bool {
+        false
+    }
+
+    fn search_foreign(&self, _: Child) -> Option<u32> {
+        unreachable!("no namespace is above another")
+    }
+
     fn group_of(&self, pid: u32) -> Option<u32> {
         Some(self.process(Op::Inspect(pid))?.group)
     }
@@ -151,6 +163,10 @@ impl Processes for Simulated {
 impl Environment for Simulated {
     fn variable(&self, _: &str) -> Option<OsString> {
         None
+    }
+
+    fn cpus(&self) -> u32 {
+        2
     }
 
     fn absolute(&self, path: &Path) -> io::Result<PathBuf> {

@@ -23,6 +23,7 @@ pub const BOOTED_FOR: Instant = Instant(1_000_000_000_000);
 pub enum Op {
     Clock,
     Inspect(u32),
+    Parent(u32),
     GroupMember(u32),
     BeginListing,
     EndListing,
@@ -126,6 +127,7 @@ impl Machine {
         match op {
             Op::Clock => return Ok(Reply::Clock(self.now, self.unix_ms())),
             Op::Inspect(pid) => return Ok(Reply::Process(self.processes.find(namespace, *pid).copied())),
+            Op::Parent(of) => return Ok(Reply::Process(self.processes.parent(namespace, *of).copied())),
             Op::GroupMember(of) => return Ok(Reply::Process(self.processes.member(namespace, *of).copied())),
             Op::BeginListing => self.files.begin_listing(reader),
             Op::EndListing => return Ok(Reply::Listing(self.files.end_listing(reader, way))),

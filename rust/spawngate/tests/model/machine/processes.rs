@@ -62,6 +62,16 @@ impl Processes {
         self.iter().find(|it| (it.namespace, it.pid) == (namespace, pid) && it.life != Life::Reaped)
     }
 
+    /// One in another namespace cannot be seen.
+    pub fn parent(&self, namespace: u64, pid: u32) -> Option<&Process> {
+        Some(&self[self.find(namespace, pid)?.parent?])
+            .filter(|it| it.namespace == namespace && it.is_alive())
+    }
+
+    pub fn descends(&self, who: Who, from: Who) -> bool {
+        std::iter::successors(self[who].parent, |it| self[*it].parent).any(|ancestor| ancestor == from)
+    }
+
     pub fn member(&self, namespace: u64, group: u32) -> Option<&Process> {
         self.iter().find(|it| (it.namespace, it.group) == (namespace, group) && it.is_alive())
     }

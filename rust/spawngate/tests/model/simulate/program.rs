@@ -162,7 +162,7 @@ impl Program {
         let outcome = self.gate.attempt(&mut pending.request);
         let now = self.now();
         match outcome {
-            Ok(Outcome::Granted(id)) => return self.take(&pending, id, asked),
+            Ok(Outcome::Granted(id, _)) => return self.take(&pending, id, asked),
             Err(Error::Refused(_)) => return,
             Ok(Outcome::Retry(nap) | Outcome::Wait(_, nap)) => pending.due = now + nap,
             other => panic!("{other:?}"),

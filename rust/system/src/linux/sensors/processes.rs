@@ -7,6 +7,7 @@ use std::path::Path;
 use nix::libc::ESRCH;
 
 use super::text::is_out_of_reach;
+use crate::linux::stat::Stat;
 
 fn list(proc: &Path) -> io::Result<Vec<u32>> {
     if fs::read_link(proc.join("self"))?.as_os_str() != &*std::process::id().to_string() {
@@ -18,10 +19,10 @@ fn list(proc: &Path) -> io::Result<Vec<u32>> {
 
 /// Each pid, and its parent's.
 pub fn table(proc: &Path) -> io::Result<Vec<(u32, u32)>> {
-    let (mut table, mut line) = (Vec::new(), [0; 256]);
+    let (mut table, mut line) = (Vec::new(), [0; 1024]);
     for pid in list(proc)? {
         match File::open(proc.join(format!("{pid}/stat"))).and_then(|mut file| file.read(&mut line)) {
-            Ok(length) => table.extend(parent(&line[..length]).map(|parent| (pid, parent))),
+            Ok(length) => table.extend(Stat::parse(&line[..length]).map(|stat| (pid, stat.parent))),
             // It has ended, before or after its file was opened.
             Err(error) if is_out_of_reach(&error) || error.raw_os_error() == Some(ESRCH) => {}
             // A table with holes in it would make the next whole one look like growth.
@@ -29,17 +30,4 @@ pub fn table(proc: &Path) -> io::Result<Vec<(u32, u32)>> {
         }
     }
     Ok(table)
-}
-
-fn parent(stat: &[u8]) -> Option<u32> {
-    let after_name = stat.rsplit(|byte| *byte == b')').next()?;
-    str::from_utf8(after_name).ok()?.split_ascii_whitespace().nth(1)?.parse().ok()
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_name_cannot_pass_for_a_parent() {
-        assert_eq!(super::parent(b"7 (a) S 1 \xff) S 42 7 7 0"), Some(42));
-    }
 }

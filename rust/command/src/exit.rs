@@ -1,0 +1,60 @@
+//! The ways in which the command ends without its program.
+
+use std::ffi::OsStr;
+use std::io::{self, ErrorKind};
+
+use spawngate::{Error, FullPool, RefusalKind};
+
+use crate::output;
+
+pub const FAILED: i32 = 1;
+const MISTAKE: i32 = 2;
+/// `EX_TEMPFAIL`
+const REFUSED: i32 = 75;
+const CANNOT_RUN: i32 = 126;
+const NOT_FOUND: i32 = 127;
+
+pub struct Failure {
+    pub code: i32,
+    pub message: String,
+}
+
+impl Failure {
+    pub fn mistake(message: impl ToString) -> Self {
+        Self { code: MISTAKE, message: message.to_string() }
+    }
+
+    /// With the code that a shell would give.
+    pub fn cannot_start(program: &OsStr, error: &io::Error) -> Self {
+        let program = program.to_string_lossy();
+        // Windows calls an empty name an invalid parameter.
+        if error.kind() == ErrorKind::NotFound || program.is_empty() {
+            let hint = if program.contains(' ') {
+                "; give the program and its arguments as separate words"
+            } else {
+                ""
+            };
+            return Self { code: NOT_FOUND, message: format!("{program}: not found{hint}") };
+        }
+        let cause = error.to_string();
+        let cause = cause.split(" (os error").next().unwrap_or_default();
+        Self { code: CANNOT_RUN, message: format!("{program}: cannot be run: {cause}") }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Refused(refused) if refused.kind == RefusalKind::CapReached => {
+                let (pool, holder) = (&refused.pool, refused.holders.first());
+                let full = FullPool { pool, limit: refused.limit, holder, orca: refused.orca };
+                Self { code: REFUSED, message: full.message(&output::language()) }
+            }
+            Error::Refused(refused) => Self { code: REFUSED, message: refused.to_string() },
+            Error::Ledger(fault) => {
+                Self { code: FAILED, message: format!("the ledger cannot be used: {fault}") }
+            }
+            mistake => Self::mistake(mistake),
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! C's `main`, because Rust's own ignores SIGPIPE and opens closed streams, and the program would inherit both.
+#![no_main]
+
+use std::ffi::{c_char, c_int};
+
+#[expect(unsafe_code, reason = "the entry point")]
+#[unsafe(no_mangle)]
+extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
+    // SAFETY: they come from the C runtime.
+    let words = unsafe { spawngate_system::arguments(count, words) };
+    spawngate_command::main(words.get(1..).unwrap_or_default())
+}

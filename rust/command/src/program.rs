@@ -1,0 +1,98 @@
+//! Running a program in this command's place. The answer is its exit code, where there is anyone left to give it to.
+
+use std::ffi::OsString;
+
+use spawngate::{Gate, SlotId};
+use spawngate_system::{Launcher, System};
+
+use crate::exit::Failure;
+
+#[cfg(unix)]
+pub use self::unix::{replace_self, run_in_slot};
+#[cfg(windows)]
+pub use self::windows::{replace_self, run_in_slot};
+
+pub struct Program<'a> {
+    pub words: &'a [OsString],
+    pub variables: Vec<(&'static str, OsString)>,
+    pub follows_group: bool,
+}
+
+#[cfg(unix)]
+mod unix {
+    use std::time::Duration;
+
+    use spawngate_system::leave_helper;
+
+    use super::{Failure, Gate, Launcher, OsString, Program, SlotId, System};
+    use crate::output;
+
+    pub fn replace_self(launcher: &Launcher, words: &[OsString]) -> Result<i32, Failure> {
+        Err(Failure::cannot_start(&words[0], &launcher.exec(words, &[])))
+    }
+
+    /// The slot is in the ledger under this pid before the program is, so no instant leaves the program uncounted.
+    pub fn run_in_slot(
+        launcher: &Launcher,
+        gate: &Gate<System>,
+        slot: SlotId,
+        program: &Program<'_>,
+    ) -> Result<i32, Failure> {
+        let failure = |error| Failure::cannot_start(&program.words[0], &error);
+        let group = program.follows_group.then(|| launcher.lead_group()).transpose().map_err(failure)?;
+        gate.become_program(slot, group);
+        output::warn(gate.take_notes());
+        let keep = || {
+            gate.host().keep(|| {
+                // There is no stream left to say them on.
+                gate.take_notes();
+                (!gate.is_closed()).then_some(Duration::MAX)
+            });
+        };
+        if let Err(error) = leave_helper(keep) {
+            output::complain(&format!(
+                "cannot start its helper, so other pid namespaces will not count it: {error}"
+            ));
+        }
+        Err(failure(launcher.exec(program.words, &program.variables)))
+    }
+}
+
+#[cfg(windows)]
+mod windows {
+    use std::process::Child;
+    use std::time::Duration;
+
+    use spawngate::{Blocking, Tie};
+
+    use super::{Failure, Gate, Launcher, OsString, Program, SlotId, System};
+    use crate::exit::FAILED;
+    use crate::output;
+
+    /// The keeper hears of the program's end, but not while the program's group keeps the slot.
+    const LOOK_FOR_EXIT: Duration = Duration::from_millis(250);
+
+    pub fn replace_self(launcher: &Launcher, words: &[OsString]) -> Result<i32, Failure> {
+        launcher.spawn(words, &[]).map(exit_code).map_err(|error| Failure::cannot_start(&words[0], &error))
+    }
+
+    pub fn run_in_slot(
+        launcher: &Launcher,
+        gate: &Gate<System>,
+        slot: SlotId,
+        program: &Program<'_>,
+    ) -> Result<i32, Failure> {
+        let started = launcher.spawn(program.words, &program.variables);
+        let mut child = started.map_err(|error| Failure::cannot_start(&program.words[0], &error))?;
+        gate.tie(&Blocking, slot, child.id(), Tie { group: program.follows_group, ..Tie::default() })?;
+        gate.host().keep(|| {
+            output::warn(gate.take_notes());
+            matches!(child.try_wait(), Ok(None)).then_some(LOOK_FOR_EXIT)
+        });
+        Ok(exit_code(child))
+    }
+
+    fn exit_code(mut child: Child) -> i32 {
+        child.wait().ok().and_then(|status| status.code()).unwrap_or(FAILED)
+    }
+}

@@ -1,0 +1,164 @@
+//! The command line of `run`.
+
+use std::ffi::OsString;
+use std::path::Path;
+
+use clap::error::{ContextKind, ErrorKind};
+use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
+use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, typed_cap, typed_count};
+use spawngate::{Options, quoted};
+use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
+use spawngate_system::System;
+
+use super::values::{Jobs, choice, time};
+use crate::exit::Failure;
+
+const ORCA_POOL: &str = "terminals";
+
+pub enum Parsed {
+    Run(Box<Flags>),
+    Help(String),
+}
+
+pub struct Flags {
+    pub options: Options,
+    pub request: RequestOptions,
+    pub jobs: Option<Jobs>,
+    pub label: Option<String>,
+    pub follows_group: bool,
+    pub is_quiet: bool,
+    /// Never empty.
+    pub program: Vec<OsString>,
+}
+
+fn command() -> Command {
+    let flag = |name: &'static str, help: &'static str| {
+        Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
+    };
+    let option = |name, value: &'static str, help| {
+        let takes_value = flag(name, help).action(ArgAction::Set).value_name(value);
+        takes_value.value_parser(value_parser!(OsString)).allow_negative_numbers(true)
+    };
+    let program =
+        Arg::new("program").value_parser(value_parser!(OsString)).num_args(0..).trailing_var_arg(true);
+    Command::new("spawngate run")
+        .no_binary_name(true)
+        .args_override_self(true)
+        .help_template(
+            "usage: spawngate run [options] -- PROGRAM [ARGUMENT ...]\n\n\
+            Queue for a slot, then run a program in it.\n\n\
+            options:\n{options}\n\n\
+            example:\n  \
+            spawngate run --pool ffmpeg --limit 4 --timeout 10m -- ffmpeg -i a.mov a.mp4\n  \
+            spawngate run --limit cpus --jobs 1..cpus -- make",
+        )
+        .args([
+            option("pool", "POOL", "the pool (default: jobs)"),
+            option(
+                "limit",
+                "N",
+                "the cap, or cpus, unless a variable or\n`spawngate limit` sets one\n(default: the lowest of the pool's gates)",
+            ),
+            option("intent", "INTENT", "one of interactive, user-resume,\nautomatic-restore, automation"),
+            option("weight", "N", "how many slots it counts for (default: 1)"),
+            option(
+                "jobs",
+                "MIN..MAX",
+                "as many slots as are free, or just N, and tell\nmake, cargo and the like; MAX may be cpus",
+            ),
+            option("timeout", "TIME", "the longest wait, as 30 or 10m\n(default: for ever)"),
+            flag("no-wait", "at a full cap, exit with 75 at once"),
+            flag("quiet", "say nothing about a wait"),
+            option("label", "TEXT", "shown in status; at most 256 characters"),
+            flag("follow-group", "keep the slot for its whole process group"),
+            option("on-ledger-error", "HOW", "local: run it anyway (default); raise: exit 1"),
+            option("directory", "DIR", "where the ledgers are, as a gate's directory="),
+            flag("orca", "the pool of Orca's own terminal daemons"),
+            program.hide(true),
+        ])
+}
+
+pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
+    let given = match command().try_get_matches_from(words) {
+        Ok(matches) => Given(matches),
+        Err(error) if error.kind() == ErrorKind::DisplayHelp => return Ok(Parsed::Help(error.to_string())),
+        Err(error) => return Err(misuse(&reworded(&error))),
+    };
+    let (weight, jobs) =
+        (given.value("weight", typed_count)?, given.value("jobs", |it| Jobs::parse(host, it))?);
+    let request = RequestOptions {
+        intent: given.value("intent", |it| choice(&INTENT, it))?,
+        weight: weight.unwrap_or(1),
+        timeout: given.value("timeout", time)?,
+        wait: Some(!given.0.get_flag("no-wait")),
+        ..RequestOptions::default()
+    };
+    let (orca, follows_group) = (given.0.get_flag("orca"), given.0.get_flag("follow-group"));
+    let pool = given.text("pool").unwrap_or(if orca { ORCA_POOL } else { "jobs" }.into());
+    let on_ledger_error = given.value("on-ledger-error", |it| choice(&ON_LEDGER_ERROR, it))?;
+    let limit = given.value("limit", |it| typed_cap(host, it))?;
+    if orca && pool != ORCA_POOL {
+        return Err(misuse(&format!("with --orca the pool is {ORCA_POOL}, not {}", quoted(&pool))));
+    }
+    if orca && follows_group {
+        return Err(misuse(
+            "--follow-group cannot be used with --orca, whose entries end with their process",
+        ));
+    }
+    if weight.is_some() && jobs.is_some() {
+        return Err(misuse("argument --jobs: not allowed with argument --weight"));
+    }
+    let program: Vec<OsString> = given.0.get_many("program").into_iter().flatten().cloned().collect();
+    let Some(file) = program.first().map(|first| Path::new(first).file_name().unwrap_or_default()) else {
+        return Err(Failure::mistake("name the program to run, as in: spawngate run -- make test"));
+    };
+    let options = Options {
+        // Never the arguments, which may hold secrets.
+        name: file.to_string_lossy().chars().take(MAX_TEXT).collect(),
+        limit,
+        is_command: true,
+        directory: given.0.get_one::<OsString>("directory").map(Into::into),
+        on_ledger_error: on_ledger_error.unwrap_or(OnLedgerError::Local),
+        orca,
+        ..Options::new(&pool)
+    };
+    let too_long = |label: &str| Failure::mistake(LABEL.mistake(format!("one of {}", label.chars().count())));
+    let label = given.text("label").map(|it| (LABEL.parse)(&it).ok_or_else(|| too_long(&it))).transpose()?;
+    let is_quiet = given.0.get_flag("quiet");
+    Ok(Parsed::Run(Box::new(Flags { options, request, jobs, label, follows_group, is_quiet, program })))
+}
+
+struct Given(ArgMatches);
+
+impl Given {
+    fn text(&self, name: &str) -> Option<String> {
+        self.0.get_one::<OsString>(name).map(|text| text.to_string_lossy().into_owned())
+    }
+
+    fn value<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, Failure> {
+        let parsed = self.text(name).map(|text| parse(&text)).transpose();
+        parsed.map_err(|mistake| misuse(&format!("argument --{name}: {mistake}")))
+    }
+}
+
+fn misuse(message: &str) -> Failure {
+    Failure::mistake(format!("{} (see spawngate run --help)", message.chars().take(300).collect::<String>()))
+}
+
+/// In one line, and in the words of the other subcommands.
+fn reworded(error: &clap::Error) -> String {
+    let context = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
+    let argument = context(ContextKind::InvalidArg);
+    let name = argument.split(' ').next().unwrap_or_default();
+    match error.kind() {
+        ErrorKind::UnknownArgument => format!("unrecognized arguments: {argument}"),
+        ErrorKind::InvalidValue => format!("argument {name}: expected one argument"),
+        ErrorKind::TooManyValues => {
+            format!(
+                "argument {name}: ignored explicit argument {}",
+                quoted(&context(ContextKind::InvalidValue))
+            )
+        }
+        other => format!("{other}: {argument}"),
+    }
+}

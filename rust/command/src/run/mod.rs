@@ -1,0 +1,50 @@
+//! `spawngate run`: wait for a slot, and run a program in it.
+
+mod flags;
+mod jobs;
+mod notice;
+mod values;
+mod waiting;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use spawngate::{Blocking, Gate, Keeper, Notes, Origin, Settings};
+use spawngate_system::{Launcher, System};
+
+use self::flags::{Flags, Parsed};
+use crate::exit::{FAILED, Failure};
+use crate::output;
+use crate::program::{Program, run_in_slot};
+
+pub fn run(launcher: &Launcher, words: &[OsString]) -> Result<i32, Failure> {
+    let host = System::unthreaded();
+    let flags = match flags::parse(&host, words)? {
+        Parsed::Run(flags) => flags,
+        Parsed::Help(text) => return Ok(io::stdout().write_all(text.as_bytes()).map_or(FAILED, |()| 0)),
+    };
+    let mut notes = Notes::default();
+    let settings = Settings::resolve(&host, flags.options.clone(), &mut notes)?;
+    output::warn(notes);
+    // The gate holds the keeper for as long as it is open.
+    let gate = Gate::join(&Keeper::new(host), &settings, Origin::New, |_| ())?;
+    let ended = run_in(&gate, launcher, &flags);
+    gate.close();
+    ended
+}
+
+fn run_in(gate: &Gate<System>, launcher: &Launcher, flags: &Flags) -> Result<i32, Failure> {
+    gate.check_ledger()?;
+    let mut request = flags.request;
+    if let Some(jobs) = flags.jobs {
+        (request.weight, request.max_weight) = jobs.weights(gate.limit(&Blocking));
+    }
+    let (slot, weight) = waiting::acquire(gate, request, flags)?;
+    let variables = flags.jobs.map(|_| jobs::variables(weight)).unwrap_or_default();
+    run_in_slot(
+        launcher,
+        gate,
+        slot,
+        &Program { words: &flags.program, variables, follows_group: flags.follows_group },
+    )
+}

@@ -1,0 +1,73 @@
+//! What `run` says while it waits.
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use spawngate::{Gate, Status, duration, pid_words};
+use spawngate_protocol::{Instant, Intent, Request};
+use spawngate_system::{Clock, System};
+
+use crate::output;
+
+/// A person sees the wait, and needs one line. A shorter wait is not worth it.
+const AT_A_TERMINAL: Duration = Duration::from_millis(300);
+/// Whoever reads a log, or an agent, would take a long silence for a hang.
+const FIRST_ELSEWHERE: Duration = Duration::from_secs(30);
+const AGAIN_ELSEWHERE: Duration = Duration::from_secs(60);
+
+pub struct Notices {
+    pub next: Instant,
+    request: Request,
+    is_terminal: bool,
+}
+
+impl Notices {
+    pub fn new(request: Request, is_quiet: bool) -> Self {
+        let is_terminal = io::stderr().is_terminal();
+        let first = request.since + if is_terminal { AT_A_TERMINAL } else { FIRST_ELSEWHERE };
+        Self { next: if is_quiet { Instant::NEVER } else { first }, request, is_terminal }
+    }
+
+    pub fn give_if_due(&mut self, gate: &Gate<System>) {
+        let now = gate.host().instant();
+        if now < self.next {
+            return;
+        }
+        let status = gate.status();
+        let mut line = self.explanation(&status);
+        if self.is_terminal {
+            line.extend((status.waiting > 1).then(|| format!("; {} more waiting", status.waiting - 1)));
+            self.next = Instant::NEVER;
+        } else {
+            let (place, waited) = (gate.waiters_ahead() + 1, now.since(self.request.since).as_secs_f64());
+            let all = status.waiting.max(place);
+            line += &format!("; place {place} of {all} in the queue, after {}", duration(waited));
+            self.next = now + AGAIN_ELSEWHERE;
+        }
+        output::complain(&line);
+    }
+
+    fn explanation(&self, status: &Status) -> String {
+        let Status { pool, in_use, limit, budget, .. } = status;
+        let weight = self.request.options.weight;
+        let largest = status.owners.first().filter(|owner| owner.in_use > 0).map(|owner| {
+            let name = if owner.name.is_empty() { "a program" } else { &owner.name };
+            format!(", {} by {name} ({})", owner.in_use, pid_words(owner.pid, owner.foreign))
+        });
+        let holders = format!("{in_use} of {limit} in use{}", largest.unwrap_or_default());
+        if in_use.saturating_add(weight) > *limit {
+            let wanted = if weight == 1 { "a slot".into() } else { format!("{weight} slots") };
+            return format!("waiting for {wanted} in {pool}: {holders}");
+        }
+        let why =
+            if matches!(self.request.options.intent, Some(Intent::AutomaticRestore | Intent::Automation)) {
+                let (used, live, rate) = (budget.live_in_use, budget.limits.live, budget.limits.rate);
+                format!(
+                    "waiting for the automatic budget in {pool}: {used} of {live} live, {rate} new a second"
+                )
+            } else {
+                format!("waiting for its turn in {pool}: what is free is kept for those who came first")
+            };
+        if self.is_terminal { why } else { format!("{why}; {holders}") }
+    }
+}

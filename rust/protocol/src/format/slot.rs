@@ -1,0 +1,102 @@
+//! One slot, as an entry lists it.
+
+use serde::{Deserialize, Serialize};
+
+use crate::budget::Charge;
+use crate::process::{Group, Process};
+use crate::time::Instant;
+use crate::usage::Usage;
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Slot {
+    pub since: Instant,
+    pub weight: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charge: Charge,
+    /// It is starting until then.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub starting: Option<Instant>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub child: Option<Child>,
+    /// The owner's own process, once it has become the program. The lock on the marker then lasts as long as the
+    /// slot. It is no `child`, which a reader in another pid namespace would go on counting after that lock has ended.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub program: Option<Child>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub loan: Option<Loan>,
+    /// Not counted while another slot counts the same process.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub adopted: bool,
+}
+
+impl Slot {
+    pub(crate) fn starting(since: Instant, weight: u32, charge: Charge, label: Option<&str>) -> Self {
+        let (starting, label) = (Some(Instant::NEVER), label.map(Into::into));
+        Self {
+            since,
+            weight,
+            charge,
+            starting,
+            label,
+            child: None,
+            program: None,
+            loan: None,
+            adopted: false,
+        }
+    }
+
+    /// The process that it lasts as long as.
+    pub fn tied(&self) -> Option<Child> {
+        self.child.or(self.program)
+    }
+
+    pub(crate) fn name(&self) -> Option<SlotName> {
+        self.tied().map(|Child { pid, start, .. }| SlotName { pid, start, since: self.since })
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage::of_slot(self.weight, self.charge, self.starting.is_some())
+    }
+}
+
+/// The process that a slot lasts as long as.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Child {
+    pub pid: u32,
+    pub start: u64,
+    /// The slot lasts as long as this process group instead.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub group: Option<u32>,
+}
+
+impl Child {
+    pub fn process(&self) -> Process {
+        Process { pid: self.pid, start: self.start }
+    }
+
+    pub fn followed_group(&self) -> Option<Group> {
+        self.group.map(|id| Group { id, first: self.process() })
+    }
+}
+
+/// A tied slot, as others refer to it. It keeps its name when it is adopted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SlotName {
+    pub pid: u32,
+    pub start: u64,
+    pub since: Instant,
+}
+
+/// The part of a slot's weight that another slot already counts.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Loan {
+    pub units: u32,
+    /// The lender, then the lender's lender, and so on. The first that is still held covers the loan.
+    pub from: Vec<SlotName>,
+}

@@ -1,0 +1,133 @@
+//! A process that stays behind when this one becomes another program, which must never notice it.
+
+use std::ffi::c_int;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::{fs, io, mem};
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::{WaitStatus, waitpid};
+use nix::unistd::{ForkResult, chdir, fork, setsid};
+
+use super::process::with_signals_blocked;
+use super::program::fill_standard_streams;
+
+/// Runs `work` in a copy of this process, which must have one thread.
+///
+/// The copy is nobody's child here, is in no session of the caller's, and keeps only the descriptors that this process
+/// opened itself. Its signals stay blocked, so that one which is aimed at the program by name leaves it alone.
+pub fn leave_helper(work: impl FnOnce()) -> io::Result<()> {
+    let serve = || {
+        let _ = chdir("/");
+        close_inherited();
+        linux::name_self();
+        let _ = catch_unwind(AssertUnwindSafe(work));
+        exit(0)
+    };
+    with_signals_blocked(|| {
+        if let Some(is_child) = linux::fork_unseen_if_init() {
+            if is_child {
+                let _ = setsid();
+                serve();
+            }
+            return Ok(());
+        }
+        let had_child_signal = is_pending(Signal::SIGCHLD);
+        let forked = linux::without_adopting(|| fork_orphan(serve));
+        if !had_child_signal && is_pending(Signal::SIGCHLD) {
+            let _ = SigSet::from(Signal::SIGCHLD).wait();
+        }
+        Ok(forked?)
+    })
+}
+
+fn fork_orphan(serve: impl FnOnce()) -> nix::Result<()> {
+    // SAFETY: the process has one thread, so its copies may do anything.
+    let ForkResult::Parent { child } = unsafe { fork() }? else {
+        let _ = setsid();
+        // SAFETY: as above.
+        exit(unsafe { fork() }.map_or_else(
+            |errno| errno as c_int,
+            |forked| {
+                forked.is_child().then(serve);
+                0
+            },
+        ))
+    };
+    // With SIGCHLD ignored, this waits for the exit and then fails.
+    match waitpid(child, None) {
+        Ok(WaitStatus::Exited(_, errno @ 1..)) => Err(Errno::from_raw(errno)),
+        _ => Ok(()),
+    }
+}
+
+/// So that a pipe or a lock ends when the program closes it. Ours are the ones that an `exec` would close.
+fn close_inherited() {
+    // SAFETY: nothing in this process owns a descriptor that it inherited.
+    let close = |number| unsafe {
+        if libc::fcntl(number, libc::F_GETFD) == 0 {
+            libc::close(number);
+        }
+    };
+    match fs::read_dir("/dev/fd").or_else(|_| fs::read_dir("/proc/self/fd")) {
+        Ok(listing) => {
+            listing.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).for_each(close)
+        }
+        // SAFETY: it takes no arguments.
+        Err(_) => (0..unsafe { libc::getdtablesize() }.min(1 << 20)).for_each(close),
+    }
+    fill_standard_streams();
+}
+
+fn is_pending(signal: Signal) -> bool {
+    // SAFETY: all zeroes are a valid set, and both calls stay within it.
+    unsafe {
+        let mut pending = mem::zeroed();
+        libc::sigpending(&mut pending) == 0 && libc::sigismember(&pending, signal as c_int) == 1
+    }
+}
+
+fn exit(code: c_int) -> ! {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::_exit(code) }
+}
+
+/// An orphan becomes the child of pid 1, or of the nearest ancestor that has asked for orphans. We may be either.
+#[cfg(target_os = "linux")]
+mod linux {
+    use nix::libc;
+    use nix::sys::prctl;
+
+    /// Every process of its namespace is pid 1's. But `wait` passes over a child that sends no signal when it ends.
+    /// The answer is whether this is the child, or `None` if there was no fork.
+    pub fn fork_unseen_if_init() -> Option<bool> {
+        // SAFETY: with no flags and no stack this is a fork, of a process that has one thread.
+        let clone = || unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };
+        (std::process::id() == 1).then(clone).filter(|pid| *pid >= 0).map(|pid| pid == 0)
+    }
+
+    pub fn without_adopting<T>(act: impl FnOnce() -> T) -> T {
+        let adopts = prctl::get_child_subreaper() == Ok(true) && prctl::set_child_subreaper(false).is_ok();
+        let done = act();
+        adopts.then(|| prctl::set_child_subreaper(true));
+        done
+    }
+
+    pub fn name_self() {
+        let _ = prctl::set_name(c"spawngate-keep");
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod linux {
+    pub fn fork_unseen_if_init() -> Option<bool> {
+        None
+    }
+
+    pub fn without_adopting<T>(act: impl FnOnce() -> T) -> T {
+        act()
+    }
+
+    pub fn name_self() {}
+}

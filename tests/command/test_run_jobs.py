@@ -1,0 +1,63 @@
+"""`--jobs` and `cpus`."""
+
+import json
+import os
+
+import pytest
+from support.waiting import eventually
+
+from .tools import NOTHING, PYTHON, pools, spawngate
+
+ENVIRONMENT = [*PYTHON, "import json, os; print(json.dumps(dict(os.environ)))"]
+JOBS = [*PYTHON, "import os, sys; print(os.environ['SPAWNGATE_JOBS'], flush=True); sys.stdin.read()"]
+
+
+def exported(jobs, **variables):
+    return json.loads(spawngate("run", "--limit", "4", "--jobs", jobs, *ENVIRONMENT, env=variables).stdout)
+
+
+@pytest.mark.parametrize(("jobs", "granted"), [("1..3", "3"), ("2..9", "4"), ("3", "3"), ("9", "4"), (" 1 .. 2 ", "2")])
+def test_the_grant_is_exported(jobs, granted):
+    found = exported(jobs, CARGO_BUILD_JOBS="64", MAKEFLAGS=None)
+    names = ["SPAWNGATE_JOBS", "CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "PYTEST_XDIST_AUTO_NUM_WORKERS"]
+    assert [found[name] for name in names] == [granted] * 4
+    assert found["MAKEFLAGS"] == f"-j{granted}"
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("ks -j16 --no-print-directory", "ks --no-print-directory -j2"),
+        ("-j 16 -l 3 --jobs=8 --jobs 8 -j", "-l 3 -j2"),
+        (" -j8 --jobserver-auth=3,4 --jobserver-fds=3,4", "-j2"),
+        (r"w -Ia\ -j3 -- FLAGS=a\ \ -j9 B=\\ -j7", r"w -Ia\ -j3 -j2 -- FLAGS=a\ \ -j9 B=\\ -j7"),
+    ],
+)
+def test_other_words_of_makeflags_stay(given, expected):
+    found = exported("2", MAKEFLAGS=given, CARGO_MAKEFLAGS=given, MFLAGS=None)
+    assert (found["MAKEFLAGS"], found["CARGO_MAKEFLAGS"], found.get("MFLAGS")) == (expected, expected, None)
+
+
+def test_it_takes_what_is_free_and_leaves_each_waiter_behind_it_its_least(make_gate, start):
+    gate, jobs = make_gate("jobs", limit=6), []
+    with gate.acquire():
+        with gate.acquire(weight=5):
+            for wanted in ("1..6", "2..6", "1..6"):
+                jobs.append(start("run", "--jobs", wanted, *JOBS))
+                eventually(lambda: gate.status().waiting == len(jobs))
+        assert [job.stdout.readline() for job in jobs] == ["2\n", "2\n", "1\n"]
+        spawngate("run", "--no-wait", "--jobs", "1..6", *NOTHING, code=75)
+
+
+def test_doctor_knows_the_variable():
+    spawngate("doctor", env={"SPAWNGATE_JOBS": "2"})
+
+
+@pytest.mark.linux
+def test_cpus_are_the_cores_that_the_process_may_use():
+    pinned = {"preexec_fn": lambda: os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])}
+    assert spawngate("run", "--jobs", "1..cpus", *JOBS, input="", **pinned).stdout == "1\n"
+    assert spawngate("run", "--jobs", "2..CPUS", *JOBS, input="", **pinned).stdout == "2\n"
+    assert "the cap of 1" in spawngate("run", "--limit", "cpus", "--weight", "2", *NOTHING, code=2, **pinned).stderr
+    assert pools("jobs", env={"SPAWNGATE_MAX_JOBS": " cpus\r"}, **pinned)[0]["limit"] == 1
+    assert spawngate("limit", "jobs", "cpus", **pinned).stdout == "jobs: 1 (saved for this machine)\n"

@@ -32,7 +32,7 @@ test: build
 	cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command
 	$(BIN)/pytest -q -n 4
 
-# The benchmarks run on Linux, and need cc and redis-server.
+# The benchmarks run on Linux, and need cc and redis-server; the whole of them also GNU parallel and task-spooler.
 bench: build
 	$(BENCH) --figures build/figures.json
 	$(BIN)/python benches/chart.py build/figures.json docs/performance.svg

@@ -1,19 +1,13 @@
-"""What spawngate adds to a spawn, to an import and to a command."""
+"""What spawngate adds to a spawn and to an import."""
 
 import statistics
-import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 from spawngate import Gate
-from timing import microseconds
+from timing import microseconds, time_of
 
 pytestmark = pytest.mark.headline
-
-
-def time_of(*command):
-    return lambda: microseconds(lambda: subprocess.run(command, check=True))
 
 
 @pytest.mark.parametrize("folder", ["disk", "tmpfs"], indirect=True, ids=str)
@@ -27,14 +21,8 @@ def test_run(folder, stack, timer, report, request):
     report.add(case, f"{ratio:.2f} times", ratio, "times")
 
 
-@pytest.mark.parametrize(
-    ("case", "command"),
-    [
-        ("import spawngate", [sys.executable, "-c", "import spawngate"]),
-        ("spawngate run -- true", [Path(sys.executable).with_name("spawngate"), "run", "--", "true"]),
-    ],
-)
-def test_start(folder, timer, report, case, command):
-    times, bare = timer.against(time_of(*command), time_of(sys.executable, "-c", "pass"), 60)
+def test_import(folder, timer, report):
+    times, bare = timer.against(*(time_of(sys.executable, "-c", code) for code in ("import spawngate", "pass")), 60)
     added = (statistics.median(times) - bare) / 1000
-    report.add(f"`{case}`", f"{added:.1f} ms more than a bare interpreter's {bare / 1000:.1f} ms", added, "ms added")
+    figure = f"{added:.1f} ms more than a bare interpreter's {bare / 1000:.1f} ms"
+    report.add("`import spawngate`", figure, added, "ms added")

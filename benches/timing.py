@@ -14,6 +14,10 @@ def microseconds(act):
     return (perf_counter_ns() - start) / 1000
 
 
+def time_of(*command):
+    return lambda: microseconds(lambda: subprocess.run(command, check=True))
+
+
 def spawn():
     subprocess.Popen(["/bin/true"]).wait()
 

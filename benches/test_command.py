@@ -1,0 +1,107 @@
+"""`spawngate run` beside the commands that people wrap programs in."""
+
+import os
+import shlex
+import statistics
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+from spawngate import Gate
+from support.waiting import eventually
+from timing import time_of
+
+SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
+CORES = len(os.sched_getaffinity(0))
+TOOLS = ["spawngate", "flock", "sem", "task-spooler"]
+
+FUNCTION = """
+int count_{0}(const char *text, char **found, int most) {{
+    int count = 0;
+    for (const char *end; count < most && (end = strchr(text, 'a' + {0})); text = end + 1)
+        if (asprintf(&found[count], "%.*s", (int)(end - text), text) > {0}) count++;
+    return count;
+}}
+"""
+
+
+@pytest.fixture
+def wrappers(folder, monkeypatch, stack, request):
+    """For each tool, what to put before a program so that it waits for the one slot."""
+    # As for a user, who pays for the look-up of the home folder. Nothing is written there.
+    monkeypatch.delenv("SPAWNGATE_SAVED_DIR")
+    for name, value in (("PARALLEL_HOME", folder), ("TS_SOCKET", folder / "socket"), ("TMPDIR", folder)):
+        monkeypatch.setenv(name, str(value))
+    if request.node.callspec.params.get("tool") == "task-spooler":
+        stack.callback(subprocess.run, ["tsp", "-K"], check=True)
+    return {
+        "spawngate": [SPAWNGATE, "run", "--limit", "1", "--"],
+        "flock": ["flock", str(folder / "lock")],
+        "sem": ["sem", "--will-cite", "--id", folder.name, "--fg", "--quote"],
+        "task-spooler": ["tsp", "-f", "-n"],
+    }
+
+
+@pytest.mark.parametrize(
+    ("tool", "owners"),
+    [pytest.param("spawngate", 8, marks=pytest.mark.headline), ("spawngate", 0), ("sem", 0), ("task-spooler", 0)],
+)
+def test_start(wrappers, stack, timer, report, tool, owners):
+    for _ in range(owners):
+        stack.enter_context(stack.enter_context(Gate("jobs")).acquire())
+    command = [SPAWNGATE, "run", "--"] if tool == "spawngate" else wrappers[tool]
+    rounds = 30 if tool == "sem" else 600
+    times, flock = timer.against(time_of(*command, "true"), time_of(*wrappers["flock"], "true"), rounds)
+    took = statistics.median(times)
+    case = f"`true` under {tool}{f', beside {owners} owners' if owners else ''}"
+    report.add(case, f"{took / 1000:.1f} ms, {took / flock:.2f} times flock's {flock / 1000:.1f}", took / flock, "times")
+
+
+@pytest.mark.uninterrupted
+@pytest.mark.parametrize("waiting", [1, 16])
+@pytest.mark.parametrize("tool", TOOLS)
+def test_memory_while_waiting(folder, wrappers, stack, timer, report, tool, waiting):
+    def start(*program):
+        return stack.enter_context(subprocess.Popen([*wrappers[tool], *program], stdin=subprocess.DEVNULL))
+
+    def measure():
+        waiters = [psutil.Process(start("true").pid) for _ in range(waiting)]
+        # Until each has gone round its loop of waiting a few times.
+        time.sleep(4)
+        return [member.memory_full_info() for it in waiters for member in (it, *it.children(recursive=True))]
+
+    # A file, since sem keeps a program's output until its end.
+    held = folder / "held"
+    try:
+        start("sh", "-c", 'touch "$0"; while test -e "$0"; do sleep 0.1; done', held)
+        eventually(held.exists)
+        used = timer.once(measure)
+    finally:
+        held.unlink(missing_ok=True)
+    each = sum(it.pss for it in used) / waiting / 2**20
+    report.add(f"a command that waits under {tool}, 1 of {waiting}", f"{each:.2f} MiB", each, "MiB")
+
+
+@pytest.mark.uninterrupted
+@pytest.mark.parametrize("started", [CORES, 16 * CORES])
+@pytest.mark.parametrize("functions", [1, 20])
+def test_a_build_whose_compiler_is_gated(folder, timer, report, functions, started):
+    files = 24 * CORES
+    source = "#include <stdio.h>\n#include <string.h>\n" + "".join(map(FUNCTION.format, range(functions)))
+    for number in range(files):
+        (folder / f"{number}.c").write_text(source)
+    objects = [f"{number}.o" for number in range(files)]
+    make = ["make", "-sBC", folder, "CFLAGS=-O2 -D_GNU_SOURCE", *objects]
+    gated = shlex.join([SPAWNGATE, "run", "--limit", str(CORES), "--", "cc"])
+    times, plain = timer.against(time_of(*make, f"-j{started}", f"CC={gated}"), time_of(*make, f"-j{CORES}"), 9)
+    ratio, each = statistics.median(times) / plain, plain * CORES / files / 1000
+    case = f"{files} files of {'one function' if functions == 1 else f'{functions} functions'}"
+    report.add(
+        f"{case}, `make -j{started}` with a gated compiler against `make -j{CORES}`",
+        f"{ratio:.2f} times, at {each:.0f} ms a file",
+        ratio,
+        "times",
+    )

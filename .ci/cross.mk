@@ -24,7 +24,7 @@ cross-lint: $(BIN)/.installed
 	$(CROSS_ENV) cargo clippy --locked --quiet --all-targets --target $(WINDOWS) --target aarch64-apple-darwin -- -D warnings
 	$(BIN)/mypy --cache-dir $(CROSS_OUT)/mypy-linux --platform linux
 	$(BIN)/mypy --cache-dir $(CROSS_OUT)/mypy-darwin --platform darwin
-	$(BIN)/mypy --cache-dir $(CROSS_OUT)/mypy-win32 --platform win32 --exclude '_cli/(child_unix|relay).py'
+	$(BIN)/mypy --cache-dir $(CROSS_OUT)/mypy-win32 --platform win32
 
 # There is no Windows SDK. Crates name three of its libraries and use nothing in them, and proptest needs two functions.
 $(CROSS_LIBS)/floats.lib:
@@ -34,7 +34,7 @@ $(CROSS_LIBS)/floats.lib:
 	$(CROSS_ENV) LINK= "$$(rustc --print target-libdir)/../bin/rust-lld" -flavor link /lib /machine:x64 /def:$(@D)/floats.def /out:$@
 
 cross-rust: $(CROSS_LIBS)/floats.lib
-	$(CROSS_ENV) cargo test --locked --quiet --workspace --exclude spawngate-bindings --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
+	$(CROSS_ENV) cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
 
 $(CROSS_SITE)/.installed: $(BIN)/.installed
 	rm -rf $(CROSS_SITE)
@@ -45,7 +45,8 @@ $(CROSS_SITE)/.installed: $(BIN)/.installed
 	touch $@
 
 cross-python: $(CROSS_SITE)/.installed $(CROSS_LIBS)/floats.lib
-	$(CROSS_ENV) cargo build --locked --quiet --package spawngate-bindings --target $(WINDOWS)
+	$(CROSS_ENV) cargo build --locked --quiet --package spawngate-bindings --package spawngate-command --target $(WINDOWS)
+	cp $(CROSS_OUT)/$(WINDOWS)/debug/spawngate.exe python/spawngate/_spawngate.exe
 	cp $(CROSS_OUT)/$(WINDOWS)/debug/_native.dll python/spawngate/_native.pyd
 	@# Wine's file operations take milliseconds.
 	$(CROSS_ENV) PYTHONPATH='Z:$(CURDIR)/python;Z:$(CROSS_SITE)' \

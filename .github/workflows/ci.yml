@@ -78,8 +78,12 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
+      # maturin packs the command that this builds. On Linux it is built in maturin's container, for its older glibc.
+      - if: runner.os != 'Linux'
+        run: python backend/spawngate_backend.py
       - uses: PyO3/maturin-action@v1
         with:
+          before-script-linux: python3.10 backend/spawngate_backend.py
           # On Linux it builds in a container, whose interpreters go by their versions.
           args: --release --out dist --interpreter ${{ runner.os == 'Linux' && format('python{0}', matrix.python) || 'python' }}
           manylinux: "2_28"

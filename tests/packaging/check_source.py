@@ -1,15 +1,16 @@
-"""Each way to install from source. `make package` builds the sdist and runs this."""
+"""Each other way to install. `make package` builds the wheel and the sdist, and runs this."""
 
 import fnmatch
 import os
 import sys
 import tarfile
 
-from installed import Environment, built, output_of
+import pytest
+from installed import Environment, built, check_command, output_of
 from support.manual import README, ROOT, blocks, shell_run
 
 NEEDED = [
-    *("Cargo.lock", "Cargo.toml", "LICENSE", "PKG-INFO", "README.md", "pyproject.toml"),
+    *("Cargo.lock", "Cargo.toml", "LICENSE", "PKG-INFO", "README.md", "pyproject.toml", "backend/*.py"),
     *("python/spawngate/*.py", "python/spawngate/*.pyi", "python/spawngate/py.typed"),
     *("rust/*/Cargo.toml", "rust/*/src/*.rs"),
 ]
@@ -29,6 +30,16 @@ def test_the_sdist_runs_the_main_job(tmp_path):
 
 def test_an_install_from_git_runs_the_main_job(tmp_path):
     Environment(tmp_path, f"git+{ROOT.as_uri()}").check_main_job()
+
+
+@pytest.mark.parametrize("installer", [["pipx"], ["uv", "tool"]], ids=" ".join)
+def test_an_installer_of_tools_gives_the_whole_command(tmp_path, monkeypatch, installer):
+    for name in ("PIPX_HOME", "PIPX_MAN_DIR", "UV_TOOL_DIR", "UV_CACHE_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    for name in ("PIPX_BIN_DIR", "UV_TOOL_BIN_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / "bin"))
+    output_of(sys.executable, "-m", *installer, "install", "--python", sys.executable, built("*.whl"))
+    check_command(tmp_path / "bin")
 
 
 def test_the_readmes_install_commands_work_in_a_fresh_clone(tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from installed import Environment, built, output_of
+from spawngate import __version__
 from support.manual import ROOT
 
 
@@ -23,7 +24,8 @@ def test_it_holds_the_package_and_nothing_else():
     with zipfile.ZipFile(built("*.whl")) as wheel:
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
     sources = output_of("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT / "python")
-    assert names == {*sources.split(), "spawngate/_native.abi3.so"}
+    script = f"spawngate-{__version__}.data/scripts/spawngate"
+    assert names == {*sources.split(), "spawngate/_native.abi3.so", "spawngate/_spawngate", script}
 
 
 def test_a_typed_program_passes_mypy_strict_and_runs(environment):

@@ -22,6 +22,17 @@ def built(pattern):
     return path
 
 
+def as_user(scripts, *command, **options):
+    variables = {name: value for name, value in os.environ.items() if name.startswith("SPAWNGATE_")}
+    return output_of(*command, env={**variables, "PATH": f"{scripts}{os.pathsep}{os.defpath}"}, **options)
+
+
+def check_command(scripts):
+    assert (scripts / "spawngate").read_bytes().startswith(b"\x7fELF")
+    status = as_user(scripts, "spawngate", "run", "--limit", "1", "--", "spawngate", "status", "jobs")
+    assert status.startswith("jobs: 1 of 1 in use")
+
+
 class Environment:
     def __init__(self, folder, requirement):
         self.folder = folder
@@ -30,11 +41,10 @@ class Environment:
         output_of(sys.executable, "-m", "pip", "--python", self.python, "install", "--no-cache-dir", requirement)
 
     def run(self, *command):
-        variables = {name: value for name, value in os.environ.items() if name.startswith("SPAWNGATE_")}
-        variables["PATH"] = f"{self.python.parent}{os.pathsep}{os.defpath}"
-        return output_of(*command, cwd=self.folder, env=variables)
+        return as_user(self.python.parent, *command, cwd=self.folder)
 
     def check_main_job(self):
         assert self.run("python", "-c", "import spawngate; print(spawngate.__file__)").startswith(str(self.folder))
         self.run("python", shutil.copy(MAIN_JOB, self.folder))
-        assert self.run("spawngate", "run", "--limit", "1", "--", "echo", "it ran") == "it ran\n"
+        assert self.run("python", "-m", "spawngate", "run", "--", "echo", "it ran") == "it ran\n"
+        check_command(self.python.parent)

@@ -40,6 +40,8 @@ def spawn(gate: Gate) -> int:
     with gate.acquire(intent=Intent.USER_RESUME, client=("tab", 1), timeout=5, weight=2, label="shell") as slot:
         slot.started()
         assert oldest(gate.status()) >= 0
+    with gate.acquire(max_weight="cpus") as elastic:
+        assert elastic.weight >= 1
     gate.adopt(os.getpid()).release()
     process, master = gate.spawn_pty(NOTHING)
     process.wait()

@@ -57,7 +57,9 @@ def test_start(wrappers, stack, timer, report, tool, owners):
     times, flock = timer.against(time_of(*command, "true"), time_of(*wrappers["flock"], "true"), rounds)
     took = statistics.median(times)
     case = f"`true` under {tool}{f', beside {owners} owners' if owners else ''}"
-    report.add(case, f"{took / 1000:.1f} ms, {took / flock:.2f} times flock's {flock / 1000:.1f}", took / flock, "times")
+    report.add(
+        case, f"{took / 1000:.1f} ms, {took / flock:.2f} times flock's {flock / 1000:.1f}", took / flock, "times"
+    )
 
 
 @pytest.mark.uninterrupted

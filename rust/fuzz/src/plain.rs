@@ -8,6 +8,7 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     else {
         return;
     };
-    encode_plain(&mut written, &entry.header, 7, 0, Vec::new()).unwrap();
-    assert_eq!(parse_plain(&written, 7).unwrap().header, entry.header);
+    encode_plain(&mut written, &entry.header, 7, 0, Vec::new(), entry.slots.iter().flatten().next()).unwrap();
+    let again = parse_plain(&written, 7).unwrap();
+    assert_eq!((again.header, again.slots), (entry.header, entry.slots));
 });

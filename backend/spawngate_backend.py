@@ -25,7 +25,8 @@ def build_command(maturin_arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--target")
     target = parser.parse_known_args(maturin_arguments)[0].target
-    command = ["cargo", "build", "--release", "--locked", "--quiet", "--package", "spawngate-command"]
+    # With the whole workspace's features, maturin finds the shared crates already compiled.
+    command = ["cargo", "build", "--release", "--locked", "--quiet", "--workspace", "--bin", "spawngate"]
     command += ["--message-format=json-render-diagnostics", *(["--target", target] if target else [])]
     messages = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
     [built] = (Path(path) for line in messages.splitlines() if (path := json.loads(line).get("executable")))

@@ -54,3 +54,8 @@ class Build:
         done = subprocess.run([self._python, "-m", "spawngate", *words], capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         return done.stdout
+
+    def run(self, *words, prefix=()):
+        """A started `spawngate run`, with pipes for its input and output."""
+        command = [*prefix, Path(self._python).with_name("spawngate"), "run", *words]
+        return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)

@@ -35,6 +35,7 @@ test: build
 # The benchmarks run on Linux, and need cc and redis-server; the whole of them also GNU parallel and task-spooler.
 bench: build
 	$(BENCH) --figures build/figures.json
+	$(BIN)/python -m pip install --quiet --group chart
 	$(BIN)/python benches/chart.py build/figures.json docs/performance.svg
 
 bench-short: build

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -156,7 +157,9 @@ def test_doctor_finds_a_private_tmp_from_both_sides_and_its_cure_mends_it(machin
     assert "this process has a private /tmp" in found
     assert "make /tmp/.spawngate-$(id -u) outside with mode 700 and mount it writable" in found
     apart = machine.hold(*inside)
-    assert "the count of jobs is split" in unwrapped(machine.call(*COMMAND, "doctor", code=1))
+    # By its pid, since doctor also finds the sandboxes of tests that run beside this one.
+    split = rf"the count of jobs is split: [^:]*\(pid {psutil.Process(apart.pid).children()[0].pid}\)"
+    assert re.search(split, unwrapped(machine.call(*COMMAND, "doctor", code=1)))
     apart.communicate()
 
     machine.hold()

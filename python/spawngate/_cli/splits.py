@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from .machine import machines_root
 
 _PROCESSES_NAMED = 3
+_NAMED_BY_UID = re.compile(r"(/tmp/\.[a-z-]+)\d+")
 
 
 def check(base: str, pool: str | None, *, orca: bool) -> Iterator[tuple[str, str]]:
@@ -40,8 +41,7 @@ def check(base: str, pool: str | None, *, orca: bool) -> Iterator[tuple[str, str
 
 def sharing(base: str) -> str:
     # Here it may bear a uid that only the sandbox uses.
-    path = re.sub(r"^(/tmp/\.[a-z-]+)\d+$", r"\1$(id -u)", base)
-    path = shlex.quote(base) if path == base else path
+    path = f"{named[1]}$(id -u)" if (named := _NAMED_BY_UID.fullmatch(base)) else shlex.quote(base)
     return f"make {path} outside with mode 700 and mount it writable at that path, as by bwrap --bind or podman -v"
 
 
@@ -57,8 +57,19 @@ def _other_views(base: str) -> list[list[str]]:
     """The pids that see each directory other than ours at `base`."""
     views: dict[tuple[int, int] | None, list[str]] = {}
     for pid in sorted((found.name for found in Path("/proc").glob("[0-9]*")), key=int):
-        views.setdefault(_identity(f"/proc/{pid}/root{base}"), []).append(pid)
+        views.setdefault(_identity(_as_seen_by(pid, base)), []).append(pid)
     return [pids for view, pids in views.items() if view not in (None, _identity(base))]
+
+
+def _as_seen_by(pid: str, base: str) -> str:
+    """In a /tmp of its own, a sandbox names the default directory by the uid that the user has inside."""
+    root, named = f"/proc/{pid}/root", _NAMED_BY_UID.fullmatch(base)
+    if named and not os.path.exists(root + base) and _identity(f"{root}/tmp") != _identity("/tmp"):
+        for line in _read(pid, "uid_map").splitlines():
+            inside, outside, count = map(int, line.split())
+            if outside <= os.geteuid() < outside + count:
+                return f"{root}{named[1]}{inside + os.geteuid() - outside}"
+    return root + base
 
 
 def _identity(path: str) -> tuple[int, int] | None:
@@ -72,7 +83,7 @@ def _identity(path: str) -> tuple[int, int] | None:
 def _entries(pid: str, base: str, pool: str | None) -> list[tuple[str, str]]:
     """The pool and the owner's pid of each entry that `pid` sees."""
     try:
-        files = list(Path(f"/proc/{pid}/root{base}").glob(f"{pool or '*'}/[0-9]*"))
+        files = list(Path(_as_seen_by(pid, base)).glob(f"{pool or '*'}/[0-9]*"))
     except OSError:
         return []
     return [(file.parent.name, file.stem.partition("-")[0]) for file in files if file.suffix in (".held", ".json")]

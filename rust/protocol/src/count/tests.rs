@@ -196,6 +196,7 @@ fn warm_ups_end_and_the_absent_leave_the_queue_and_totals_without_slots_stay() {
         charge: Charge::User,
         weight: 1,
         deferrable: false,
+        more: 0,
         blocked_locally: false,
     };
     let busy = with(entry(0, vec![warming(NOW_MS), warming(NOW_MS + 1), warming(NOW_MS + 2)]), |header| {

@@ -74,6 +74,9 @@ pub struct Waiter {
     pub since: Instant,
     pub charge: Charge,
     pub weight: u32,
+    /// How much more it takes if that is free.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub more: u32,
     /// Whether `budget.live` applies to it.
     pub deferrable: bool,
     /// Kept back by something that only its own gate can see, so it holds up nobody.

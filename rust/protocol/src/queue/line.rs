@@ -30,12 +30,14 @@ pub enum Turn {
 pub struct Line {
     real: Conditions,
     set_aside: Usage,
+    /// What elastic waiters would take on top of that.
+    wished: u32,
     users: u32,
 }
 
 impl Line {
     pub fn new(real: Conditions) -> Self {
-        Self { real, set_aside: Usage::default(), users: 0 }
+        Self { real, set_aside: Usage::default(), wished: 0, users: 0 }
     }
 
     pub fn set_aside_for(&mut self, waiter: &Waiter, terms: &Terms) -> Turn {
@@ -59,14 +61,15 @@ impl Line {
             return Turn::Gathering;
         }
         self.set_aside = self.set_aside + Usage::of_slot(waiter.weight, waiter.charge, true);
+        self.wished = self.wished.saturating_add(waiter.more);
         self.users += u32::from(own_user);
         Turn::Ready
     }
 
-    /// The same for one that is behind the request, which gathers nothing yet.
+    /// The same for one that is behind the request, which gathers nothing yet and gets only its least.
     pub fn set_aside_if_ready(&mut self, waiter: &Waiter, terms: &Terms) {
         let before = self.set_aside;
-        if self.set_aside_for(waiter, terms) == Turn::Gathering {
+        if self.set_aside_for(&Waiter { more: 0, ..*waiter }, terms) == Turn::Gathering {
             self.set_aside = before;
         }
     }
@@ -77,7 +80,7 @@ impl Line {
     }
 
     pub fn spare(&self) -> u32 {
-        self.real.limit.saturating_sub((self.real.usage + self.set_aside).in_use)
+        self.real.limit.saturating_sub((self.real.usage + self.set_aside).in_use).saturating_sub(self.wished)
     }
 
     /// What is left for a request that stands here.
@@ -118,6 +121,7 @@ mod tests {
         since: Instant(0),
         charge: Charge::Interactive,
         weight: 1,
+        more: 0,
         deferrable: true,
         blocked_locally: false,
     };

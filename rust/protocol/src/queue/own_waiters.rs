@@ -38,6 +38,7 @@ impl Waiting {
             since: request.since,
             charge: attempt.ask.charge,
             weight: attempt.ask.weight,
+            more: attempt.max_weight - attempt.ask.weight,
             deferrable: attempt.ask.is_deferrable(),
             blocked_locally: awaiting.is_local(),
         };
@@ -152,7 +153,8 @@ impl Queue {
         Judgement { verdict, is_behind: alone.is_go() && !verdict.is_go() }
     }
 
-    /// The weight of an elastic request that may go: what is free, less what the other waiters need at least.
+    /// The weight of an elastic request that may go: what is free, less the most that the waiters ahead
+    /// would take and the least that those behind need.
     pub fn largest_weight<'a>(
         &'a self,
         ticket: Ticket,

@@ -262,6 +262,22 @@ fn an_elastic_request_leaves_each_other_waiter_its_least_where_both_fit() {
 }
 
 #[test]
+fn elastic_waiters_get_the_same_whichever_looks_first() {
+    let weight = |since, more| {
+        let mut others = others(&[&[(5, PERSON)]]);
+        others.peers[0].entry.header.waiters[0].more = more;
+        others.peers[0].entry.header.limit = Some(8);
+        let attempt = Attempt { max_weight: 8, ..attempt(since, PERSON) };
+        let real = Conditions { limit: 8, ..using(0) };
+        Queue::default().largest_weight(1, &attempt, real, others.rivals(None, attempt.now))
+    };
+    assert_eq!([weight(4, 7), weight(6, 7), weight(6, 2)], [7, 1, 5]);
+    let elastic = Attempt { max_weight: 8, ..attempt(5, PERSON) };
+    let request = Request { options: RequestOptions::default(), since: elastic.since };
+    assert_eq!(Waiting::new(1, request, &elastic, Awaiting::Cap, Waker::noop().clone()).waiter.more, 7);
+}
+
+#[test]
 fn a_waiter_that_can_borrow_is_woken_only_if_room_is_what_it_lacks() {
     for (charge, owed, woken) in [(PERSON, 0, 1), (ROBOT, 3 * TOKEN, 0)] {
         let (mut own, mut turns) = (queue(&[(1, charge)]), Turns::default());

@@ -97,6 +97,17 @@ def test_a_version_1_entry_opens_whole(make_gate, ledger):
     assert (status.budget.starting_in_use, status.pauses[0].reason, status.problems) == (1, "a reason", ())
 
 
+def test_a_commands_version_1_entry_opens_whole(make_gate, ledger):
+    gate = make_gate()
+    [own] = ledger.glob("*.held")
+    shutil.copy(VERSION_1.with_stem("entry-1-command"), own.with_stem(own.stem.rpartition("-")[0] + "-v1"))
+    status = gate.status()
+    owner = status.owners[0]
+    assert (owner.name, owner.in_use, owner.waiting, status.problems) == ("stored run", 3, 1, ())
+    # Its lender is gone, so it borrows nothing.
+    assert [(slot.label, slot.pid, slot.weight, slot.borrowed) for slot in owner.slots] == [("make", 2147483001, 3, 0)]
+
+
 def test_what_a_later_release_adds_is_ignored(make_gate, make_peer, ledger):
     make_peer().hold(2)
     [entry] = ledger.glob("*.held")

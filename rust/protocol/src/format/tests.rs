@@ -42,6 +42,12 @@ fn an_entry_is_written_as_it_was_read() {
 }
 
 #[test]
+fn a_stored_entry_of_a_command_loses_no_field() {
+    let stored = include_str!("../../../../tests/stored/entry-1-command.held");
+    assert_eq!(written(&Entry::parse(stored.as_bytes(), true).unwrap()), stored);
+}
+
+#[test]
 fn an_entry_may_reach_each_limit_and_not_pass_it() {
     let changes: [fn(&mut Entry, usize); 5] = [
         |entry, over| entry.header.waiters = vec![entry.header.waiters[0]; 64 + over],

@@ -11,7 +11,7 @@ PLUGINS = HERE / "plugins"
 
 
 def pytest_in(folder, *arguments, **options):
-    command = [sys.executable, "-m", "pytest", "-q", "-p", "name_lists", "-p", "readers_stand_in", *arguments]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "name_lists", "-p", "stand_ins", *arguments]
     return subprocess.run(command, cwd=folder, env={**os.environ, "PYTHONPATH": str(PLUGINS)}, **options)
 
 

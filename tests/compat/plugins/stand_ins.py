@@ -1,12 +1,10 @@
-"""A pytest plugin that lets 0.1's guard tests import `spawngate._readers` in a build that has none."""
+"""A pytest plugin that lets 0.1's tests import the private modules that this build no longer has."""
 
 import importlib.util
 import sys
 from types import ModuleType
 
 import spawngate
-
-NAME = "spawngate._readers"
 
 
 class Readers(ModuleType):
@@ -24,5 +22,8 @@ class Readers(ModuleType):
         self._proc = path
 
 
-if not importlib.util.find_spec(NAME):
-    spawngate._readers = sys.modules[NAME] = Readers(NAME)
+for module in (Readers("spawngate._readers"), ModuleType("spawngate._cli.numbers")):
+    if not importlib.util.find_spec(module.__name__):
+        package, _, name = module.__name__.rpartition(".")
+        sys.modules[module.__name__] = module
+        setattr(sys.modules[package], name, module)

@@ -50,7 +50,7 @@ def test_a_bad_line_fails_the_run(run_without, line, workers, complaint):
 
 def test_the_stand_in_passes_on_where_the_sensors_are(tmp_path):
     # The working directory comes first on the path, so this is the package that is found.
-    (tmp_path / "spawngate").mkdir()
+    (tmp_path / "spawngate/_cli").mkdir(parents=True)
     (tmp_path / "spawngate/__init__.py").write_text("from . import _native")
     (tmp_path / "spawngate/_native.py").write_text("paths = []\nread_sensors_from = paths.append")
     (tmp_path / "test_old.py").write_text("""if True:

@@ -5,31 +5,40 @@ RUST_SOURCES := Cargo.toml Cargo.lock $(shell find rust -path rust/fuzz -prune -
 # It comes before each call of maturin, which then packs the command with the module.
 BUILD_COMMAND := $(BIN)/python backend/spawngate_backend.py
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
+# The tests start thousands of processes, and each would compile its imports again.
+export PYTHONDONTWRITEBYTECODE :=
+# .ci/run builds without link-time optimisation, and that build must not pass for the usual one.
+BUILT := $(BIN)/.built$(CARGO_PROFILE_RELEASE_LTO)
+RUST_TESTS := cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command
 FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml
 # $(call test_timeout,seconds): as in pyproject.toml, stacks are dumped just before a test is ended.
 test_timeout = --timeout $1 -o faulthandler_timeout=$(shell expr $1 - 10)
 BENCH := $(BIN)/pytest -q benches $(call test_timeout,600) --benchmark-quiet
 
-.PHONY: build demo test bench bench-short lint format
+.PHONY: build demo compile-rust-tests test bench bench-short lint format
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
-	$(BIN)/python -m pip install --quiet --group dev
+	$(BIN)/python -m pip install --quiet --no-compile --group dev
 	touch $@
 
-$(BIN)/.built: $(BIN)/.installed $(RUST_SOURCES)
+$(BUILT): $(BIN)/.installed $(RUST_SOURCES)
+	rm -f $(BIN)/.built*
 	$(BUILD_COMMAND)
 	VIRTUAL_ENV=$(CURDIR)/.venv PIP_QUIET=1 $(BIN)/maturin develop --release --locked --quiet
 	touch $@
 
-build: $(BIN)/.built
+build: $(BUILT)
 
 demo: build
 	$(BIN)/python docs/examples/three_daemons.py
 
+compile-rust-tests:
+	$(RUST_TESTS) --no-run
+
 test: build
-	cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command
+	$(RUST_TESTS)
 	$(BIN)/pytest -q -n 4
 
 # The benchmarks run on Linux, and need cc and redis-server; the whole of them also GNU parallel and task-spooler.

@@ -1,16 +1,16 @@
 # The working tree against each release in tests/compat/releases.txt, which is built from the repository's history.
-.PHONY: compat compat-short bench-compare
+.PHONY: releases compat compat-short bench-compare
 
 WITH_TESTS := PYTHONPATH=$(CURDIR)/tests $(BIN)/python
 
 compat: export COMPAT_PROFILE := release
 compat-short: export COMPAT_PROFILE := dev
-# Hundreds of processes start, and each would compile the package again.
-compat compat-short: export PYTHONDONTWRITEBYTECODE :=
 
-# The releases are built first, so that no test's timeout has to cover a compiler.
-compat compat-short: build
+# They are built first, so that no test's timeout has to cover a compiler.
+releases: $(BIN)/.installed
 	$(WITH_TESTS) -m compat.releases
+
+compat compat-short: build releases
 	$(BIN)/pytest -q -n 4 tests/compat/check_*.py
 	$(WITH_TESTS) -m compat.old_tests $(if $(filter compat-short,$@),--short,-n 4)
 

@@ -34,7 +34,7 @@ $(CROSS_LIBS)/floats.lib:
 	$(CROSS_ENV) LINK= "$$(rustc --print target-libdir)/../bin/rust-lld" -flavor link /lib /machine:x64 /def:$(@D)/floats.def /out:$@
 
 cross-rust: $(CROSS_LIBS)/floats.lib
-	$(CROSS_ENV) cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
+	$(CROSS_ENV) $(RUST_TESTS) --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
 
 $(CROSS_SITE)/.installed: $(BIN)/.installed
 	rm -rf $(CROSS_SITE)

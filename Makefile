@@ -15,7 +15,7 @@ FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml
 test_timeout = --timeout $1 -o faulthandler_timeout=$(shell expr $1 - 10)
 BENCH := $(BIN)/pytest -q benches $(call test_timeout,600) --benchmark-quiet
 
-.PHONY: build demo compile-rust-tests test bench bench-short lint format
+.PHONY: build demo compile-rust-tests test test-rust test-python bench bench-short lint format
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -37,8 +37,12 @@ demo: build
 compile-rust-tests:
 	$(RUST_TESTS) --no-run
 
-test: build
+test: test-rust test-python
+
+test-rust:
 	$(RUST_TESTS)
+
+test-python: build
 	$(BIN)/pytest -q -n 4
 
 # The benchmarks run on Linux, and need cc and redis-server; the whole of them also GNU parallel and task-spooler.

@@ -129,7 +129,13 @@ impl<H: Host> Owner<H> {
             self.publish(None);
         }
         self.watch_holders();
-        self.schedule.plan_delay(turns.ahead.unwrap_or(0), self.host.instant().since(now.instant));
+        let ahead = turns.ahead.unwrap_or(0);
+        self.schedule.plan_delay(ahead, self.host.instant().since(now.instant));
+        if self.settings.options.is_command {
+            // A borrower does not wait for those ahead.
+            let in_its_way = if self.nesting.inside.is_empty() { ahead } else { 0 };
+            self.schedule.plan_nap(in_its_way, self.limit(), now.instant);
+        }
         let next_look = now.instant + turns.next_token.unwrap_or(LOOK).min(LOOK);
         self.schedule.look = self.unannounced_warm_ups(now.instant).fold(next_look, Instant::min);
     }

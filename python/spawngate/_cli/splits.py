@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import stat
+import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
@@ -64,7 +65,8 @@ def _other_views(base: str) -> list[list[str]]:
 def _as_seen_by(pid: str, base: str) -> str:
     """In a /tmp of its own, a sandbox names the default directory by the uid that the user has inside."""
     root, named = f"/proc/{pid}/root", _NAMED_BY_UID.fullmatch(base)
-    if named and not os.path.exists(root + base) and _identity(f"{root}/tmp") != _identity("/tmp"):
+    is_missing = not os.path.exists(root + base) and _identity(f"{root}/tmp") != _identity("/tmp")
+    if sys.platform == "linux" and named and is_missing:
         for line in _read(pid, "uid_map").splitlines():
             inside, outside, count = map(int, line.split())
             if outside <= os.geteuid() < outside + count:

@@ -11,7 +11,7 @@ SEEDS_plain := rust/fuzz/seeds/plain
 SEEDS_name := rust/fuzz/seeds/name
 SEEDS_stored := tests/guards/stored-1 tests/command/version-1
 
-# Every schedule of two and three owners, then seeded runs of more. See rust/spawngate/tests/model.
+# Every schedule of two to four owners, then seeded runs of more. See rust/spawngate/tests/model.
 proof:
 	cargo test --locked --quiet --release -p spawngate --test model -- --ignored --nocapture proof
 

@@ -288,7 +288,7 @@ fn a_waiter_that_can_borrow_is_woken_only_if_room_is_what_it_lacks() {
 
 #[test]
 fn a_waiters_place_is_behind_those_who_rank_before_it() {
-    let others = others(&[&[(1, PERSON), (5, PERSON), (9, PERSON)], &[(2, ROBOT), (3, PERSON)]]);
-    assert_eq!(others.waiters_before(&queue(&[(5, PERSON)]).front()[0]), 2);
+    let others = others(&[&[(1, PERSON), (5, PERSON), (9, PERSON)], &[(2, ROBOT), (3, PERSON), (4, PERSON)]]);
+    assert_eq!(others.waiters_before(&queue(&[(5, PERSON)]).front()[0]), 3);
     assert!(others.anyone_waits() && !Snapshot::<()>::default().anyone_waits());
 }

@@ -7,6 +7,8 @@ BUILD_COMMAND := $(BIN)/python backend/spawngate_backend.py
 export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 # The tests start thousands of processes, and each would compile its imports again.
 export PYTHONDONTWRITEBYTECODE :=
+# Cargo, and the builds that tests start, would look for this make's jobserver.
+unexport MAKEFLAGS MFLAGS
 # .ci/run builds without link-time optimisation, and that build must not pass for the usual one.
 BUILT := $(BIN)/.built$(CARGO_PROFILE_RELEASE_LTO)
 RUST_TESTS := cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command

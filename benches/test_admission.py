@@ -112,7 +112,7 @@ def test_pacing(make, others, timer, report, folder, kind):
 
 
 @ON_BOTH
-@pytest.mark.parametrize("held", [0, pytest.param(200, marks=pytest.mark.headline)])
+@pytest.mark.parametrize("held", [0, 200])
 @pytest.mark.parametrize("kind", PEERS)
 def test_peers(make, others, timer, report, folder, stack, kind, held):
     if kind == "RedisLease":

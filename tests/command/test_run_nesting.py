@@ -50,7 +50,16 @@ def test_a_slot_in_another_pool_lends_nothing(jobs):
 
 
 def test_it_borrows_from_the_slot_of_a_daemons_child(jobs):
-    assert jobs.run([*RUN, "--no-wait", *NOTHING]).returncode == 0
+    # The input is written once the child is tied.
+    assert jobs.run([*ON_CUE, *RUN, "--no-wait", *NOTHING], input=b"\n").returncode == 0
+
+
+def test_a_daemons_child_that_looks_before_it_is_tied_borrows_once_it_is(jobs, start):
+    with jobs.acquire() as slot:
+        job = start("run", *NOTHING)
+        eventually(lambda: jobs.status().waiting == 1)
+        slot.started(job.pid)
+        assert job.wait() == 0
 
 
 @pytest.mark.unix

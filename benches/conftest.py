@@ -6,6 +6,7 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
+import limiters
 import psutil
 import pytest
 from report import Report
@@ -62,6 +63,33 @@ def folder(request, monkeypatch):
 @pytest.fixture
 def make_peer(folder, stack):
     return lambda: stack.enter_context(Peer())
+
+
+@pytest.fixture
+def make(folder, stack):
+    def make(kind="Spawngate", **options):
+        limiter = getattr(limiters, kind)(folder, **options)
+        stack.callback(limiter.close)
+        return limiter
+
+    return make
+
+
+@pytest.fixture
+def others(make_peer, folder):
+    """Another process, whose `owners` each hold some slots."""
+
+    def others(kind="Spawngate", owners=8, each=1, **options):
+        peer = make_peer()
+        peer.run(f"""
+            import limiters, resource
+            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+            owners = [limiters.{kind}({str(folder)!r}, **{options!r}) for _ in range({owners})]
+            slots = [owner.hold() for owner in owners for _ in range({each})]
+        """)
+        return peer
+
+    return others
 
 
 @pytest.fixture

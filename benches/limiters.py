@@ -50,6 +50,7 @@ class Floor(Limiter):
         self._ledger = os.open(Path(folder, "terminals"), os.O_RDONLY)
         self._calls = ctypes.PyDLL(library)
         self.acquire, self.release = self._calls.floor_acquire, self._calls.floor_release
+        self.acquire_and_read = self._calls.floor_acquire_and_read
         assert self._calls.floor_open(self._ledger) >= 0
 
     def hold(self):

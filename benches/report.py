@@ -1,5 +1,6 @@
 import json
 import platform
+import statistics
 
 import psutil
 
@@ -16,13 +17,24 @@ class Report:
 
     def __init__(self):
         self.admissions = []
+        self.ratios = []
         self.others = []
         # For compare.py: each figure as one number, of which less is better.
         self.costs = {}
 
-    def add_admissions(self, limiter, work, folder, figures, **details):
-        on = "tmpfs" if folder.is_relative_to("/dev/shm") else "disk"
-        self.admissions.append({"limiter": limiter, "work": work, "on": on, **details, **figures})
+    @staticmethod
+    def place(folder):
+        return "tmpfs" if folder.is_relative_to("/dev/shm") else "disk"
+
+    def add_ratio(self, case, against, folder, times, yardstick):
+        took, on = statistics.median(times), self.place(folder)
+        self.ratios.append({"case": case, "against": against, "on": on, "ratio": took / yardstick})
+        figure = f"{took / yardstick:.2f} times: {took:,.0f} against {yardstick:,.0f} µs"
+        self.add(f"{case}, against {against}, {on}", figure, took / yardstick, "times")
+
+    def add_admissions(self, limiter, work, folder, figures):
+        on = self.place(folder)
+        self.admissions.append({"limiter": limiter, "work": work, "on": on, **figures})
         for part in ("acquire", "cycle"):
             self.costs[f"{part}, {work}, {on} (µs)"] = figures[part]["median"]
 
@@ -31,7 +43,6 @@ class Report:
         self.costs[f"{case} ({unit})"] = cost
 
     def text(self):
-        spawns = [row["spawn"] for row in self.admissions] or [0]
         rows = [
             (
                 *(row[name] for name in ("limiter", "work", "on")),
@@ -41,10 +52,10 @@ class Report:
             for row in self.admissions
         ]
         machine = f"{platform.platform()}, {psutil.cpu_count()} cores, Python {platform.python_version()}"
-        heading = f"{machine}. A spawn took {min(spawns):.0f} to {max(spawns):.0f} µs."
-        return f"\n{heading}\n\n{table(COLUMNS, rows)}\n{table(('Case', 'Figure'), self.others)}\n"
+        tables = [table(("Case", "Figure"), self.others), *([table(COLUMNS, rows)] if rows else [])]
+        return "\n".join(["", f"{machine}\n", *tables, ""])
 
     def save(self, path):
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(json.dumps(self.admissions))
+        path.write_text(json.dumps(self.ratios))
         path.with_suffix(".md").write_text(self.text())

@@ -1,15 +1,14 @@
-"""What one admission costs: spawngate, its floor, and its peers."""
+"""What one admission costs in a loop with no spawn in it: spawngate, its floor, and its peers."""
 
 import subprocess
 import threading
 
-import limiters
 import pytest
 from support.processes import Sleepers
 from support.waiting import eventually
+from timing import ON_BOTH
 
-ON_BOTH = pytest.mark.parametrize("folder", ["disk", "tmpfs"], indirect=True)
-OWNERS = pytest.mark.parametrize("owners", [0, pytest.param(8, marks=pytest.mark.headline), 64, 256])
+OWNERS = pytest.mark.parametrize("owners", [0, 8, 64, 256])
 PEERS = {
     "Spawngate": "spawngate",
     "BareFlock": "bare flock",
@@ -19,33 +18,6 @@ PEERS = {
     "Diskcache": "diskcache",
     "PosixSemaphore": "posix_ipc",
 }
-
-
-@pytest.fixture
-def make(folder, stack):
-    def make(kind="Spawngate", **options):
-        limiter = getattr(limiters, kind)(folder, **options)
-        stack.callback(limiter.close)
-        return limiter
-
-    return make
-
-
-@pytest.fixture
-def others(make_peer, folder):
-    """Another process, whose `owners` each hold some slots."""
-
-    def others(kind="Spawngate", owners=8, each=1, **options):
-        peer = make_peer()
-        peer.run(f"""
-            import limiters, resource
-            resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
-            owners = [limiters.{kind}({str(folder)!r}, **{options!r}) for _ in range({owners})]
-            slots = [owner.hold() for owner in owners for _ in range({each})]
-        """)
-        return peer
-
-    return others
 
 
 @pytest.fixture(scope="module")
@@ -63,11 +35,11 @@ def test_other_owners(make, others, timer, report, folder, floor_library, kind, 
     limiter = make(kind, library=floor_library) if kind == "Floor" else make(kind, cap=4096)
     name = {"Floor": "system calls alone", "PlainPython": "plain Python", **PEERS}[kind]
     figures = timer.admissions(limiter, 300 if kind == "PlainPython" else 3000)
-    report.add_admissions(name, f"{owners} owners", folder, figures, owners=owners)
+    report.add_admissions(name, f"{owners} owners", folder, figures)
 
 
 @ON_BOTH
-@pytest.mark.parametrize("held", [pytest.param(200, marks=pytest.mark.headline), 4000])
+@pytest.mark.parametrize("held", [200, 4000])
 @pytest.mark.parametrize("holder", ["others", "the gate"])
 def test_children_with_labels(make, others, timer, report, folder, children, holder, held):
     peer, limiter = others(cap=4096, each=int(holder == "the gate")), make(cap=4096)
@@ -121,4 +93,4 @@ def test_peers(make, others, timer, report, folder, stack, kind, held):
         eventually((folder / "redis.sock").exists)
     others(kind, each=held // 8)
     figures = timer.admissions(make(kind), 1500)
-    report.add_admissions(PEERS[kind], f"{held} of 256 held by 8", folder, figures, held=held)
+    report.add_admissions(PEERS[kind], f"{held} of 256 held by 8", folder, figures)

@@ -1,8 +1,5 @@
-"""How soon a waiter or the ledger learns of a change, and what waiting costs."""
+"""How soon a waiter or the ledger learns of a change."""
 
-import ctypes
-import itertools
-import statistics
 import time
 
 import pytest
@@ -42,13 +39,6 @@ def report_delay(report, timer, case, delay, rounds):
     median = summary(delays)["median"]
     figure = f"median {median / 1000:.2f} ms ({median / yardstick:.1f} spawns), worst {max(delays) / 1000:.1f} ms"
     report.add(case, figure, median, "µs")
-
-
-def cpu_clock(pid):
-    """It counts ended threads too. So do /proc's times, but in ticks that are longer than all that a waiter does."""
-    clock = ctypes.c_int()
-    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
-    return clock.value
 
 
 @pytest.mark.headline
@@ -100,39 +90,3 @@ def test_an_exit_frees_its_slot(folder, stack, timer, report, children):
     finally:
         for child in running:
             child.kill()
-
-
-def test_sixty_four_waiting_processes(gate, make_waiter, folder, timer, report):
-    waiters = [make_waiter() for _ in range(64)]
-    clocks = [cpu_clock(waiter.pid) for waiter in waiters]
-
-    def cpu_seconds():
-        return sum(map(time.clock_gettime, clocks))
-
-    def entries():
-        return {entry.name: entry.read_bytes() for entry in folder.glob("terminals/*.held")}
-
-    def idle_share():
-        before, start = cpu_seconds(), time.monotonic()
-        time.sleep(5)
-        return (cpu_seconds() - before) / (time.monotonic() - start)
-
-    with gate.acquire():
-        for waiter in waiters:
-            queue_up(gate, waiter, "slot = gate.acquire(wait=True); time.monotonic()")
-        share = timer.once(idle_share)
-        report.add("64 waiting processes, nothing changes", f"{share:.1%} of a core", share * 100, "% of a core")
-        before = entries()
-    waiters[0].result()
-    time.sleep(1)
-    rewritten = sum(content != before[name] for name, content in entries().items())
-    report.add("64 waiting processes, one release", f"{rewritten} of 65 entries rewritten", rewritten, "entries")
-    delays = []
-    for holder, waiter in itertools.pairwise(waiters[:33]):
-        released = holder.run("released = time.monotonic(); slot.release(); released")
-        delays.append(waiter.result() - released)
-        time.sleep(0.05)
-    median = statistics.median(delays) * 1e6
-    report.add(
-        "a release reaches the first of 32 to 63 waiting processes", f"median {median / 1000:.2f} ms", median, "µs"
-    )

@@ -3,6 +3,9 @@ import statistics
 import subprocess
 from time import perf_counter_ns
 
+import pytest
+
+ON_BOTH = pytest.mark.parametrize("folder", ["disk", "tmpfs"], indirect=True)
 BATCHES = 10
 # A machine's speed changes within a second, so two builds that are compared must take turns far more often.
 TURNS = 40

@@ -7,35 +7,46 @@ import os
 import signal
 import sys
 import termios
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
+
+from ._launcher import Launcher
 
 assert sys.platform != "win32"
 
 
 class Pty:
-    """Points `options` at a new controlling terminal for one start. Its master stays open unless the start fails."""
+    """A new terminal for one start. Its master stays open unless the start fails."""
 
-    _master: int
+    master: int
     _terminal: int
 
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         self._prepare: Callable[[], object] | None = options.get("preexec_fn")
 
-    def __enter__(self) -> int:
-        self._master, self._terminal = os.openpty()
+    def __enter__(self) -> None:
+        self.master, self._terminal = os.openpty()
         for stream in ("stdin", "stdout", "stderr"):
             self._options.setdefault(stream, self._terminal)
-        self._options.update(start_new_session=True, preexec_fn=self._take_in_child)
-        return self._master
 
     def __exit__(self, failure: object, *_: object) -> None:
         os.close(self._terminal)
         if failure:
-            os.close(self._master)
+            os.close(self.master)
+
+    def launcher(self, words: Sequence[Any]) -> Launcher:
+        if self._prepare:
+            # It may rely on the terminal, or ignore a signal again.
+            return Launcher(words, self.options_without_launcher(), terminal=None)
+        return Launcher(words, {**self._options, "start_new_session": True}, self._terminal)
+
+    def options_without_launcher(self) -> dict[str, Any]:
+        return {**self._options, "start_new_session": False, "preexec_fn": self._take_in_child}
 
     def _take_in_child(self) -> None:
+        # uvloop would start the session only after this.
+        os.setsid()
         fcntl.ioctl(self._terminal, termios.TIOCSCTTY, 0)
         # A daemon started with & or nohup ignores some of these, and its terminals must not.
         for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 
+from ._errors import GateClosed
 from ._native import Tie, new_request
 
 TYPE_CHECKING = False
@@ -12,13 +13,15 @@ if TYPE_CHECKING:
     import asyncio
     import subprocess
     from collections.abc import Hashable, Sequence
-    from contextlib import AbstractContextManager
     from typing import Any
 
     from ._engine import Engine
     from ._native import Slot
+    from ._pty import Pty
 
     Command = str | bytes | os.PathLike[Any] | Sequence[str | bytes | os.PathLike[Any]]
+
+_MISTAKES = (TypeError, ValueError, LookupError, GateClosed)
 
 
 class Spawn:
@@ -53,7 +56,7 @@ class Spawn:
 
     def popen(self, args: Command) -> subprocess.Popen[Any]:
         with self._engine.acquire(self._request) as slot:
-            return self._start(slot, args)
+            return self._start(slot, args, self._options)
 
     def run(self, args: Command) -> subprocess.CompletedProcess[Any]:
         import subprocess
@@ -67,7 +70,7 @@ class Spawn:
             options[stream] = subprocess.PIPE
         with self._engine.acquire(self._request) as slot:
             try:
-                with self._start(slot, args) as process:
+                with self._start(slot, args, self._options) as process:
                     try:
                         output = process.communicate(sent, timeout)
                     except BaseException:
@@ -82,49 +85,82 @@ class Spawn:
         return completed
 
     async def create_subprocess_exec(self, *command: Any) -> asyncio.subprocess.Process:
+        from ._starting_async import start
+
         with await self._engine.acquire_async(self._request) as slot:
-            return await self._start_async(slot, command)
+            return await start(self._tie, slot, command, self._options)
 
     def pty(self, args: Command) -> tuple[subprocess.Popen[Any], int]:
-        terminal = _new_terminal(self._options)
-        with self._engine.acquire(self._request) as slot, terminal as master:
-            return self._start(slot, args), master
+        words, terminal = _words(args), _new_terminal(self._options)
+        with self._engine.acquire(self._request) as slot, terminal, terminal.launcher(words) as launcher:
+            try:
+                process = self._start(slot, launcher.command, launcher.options)
+            except OSError as error:
+                with launcher.doing_without(error):
+                    return self._start(slot, args, terminal.options_without_launcher()), terminal.master
+            process.args = args
+            try:
+                launcher.let_go()
+            except BaseException:
+                self._abandon(slot, process)
+                raise
+            return process, terminal.master
 
     async def pty_async(self, args: Command) -> tuple[asyncio.subprocess.Process, int]:
-        command = [args] if isinstance(args, (str, bytes, os.PathLike)) else list(args)
-        if not command:
-            raise ValueError("args must name a program")
-        terminal = _new_terminal(self._options)
-        with await self._engine.acquire_async(self._request) as slot, terminal as master:
-            return await self._start_async(slot, command), master
+        from ._starting_async import abandon, start
 
-    def _start(self, slot: Slot, args: Command) -> subprocess.Popen[Any]:
+        words, terminal, tie = _words(args), _new_terminal(self._options), self._tie
+        if self._options.get("shell"):
+            raise ValueError("shell must be False")
+        with await self._engine.acquire_async(self._request) as slot, terminal, terminal.launcher(words) as launcher:
+            try:
+                process = await start(tie, slot, launcher.command, launcher.options)
+            except OSError as error:
+                with launcher.doing_without(error):
+                    return await start(tie, slot, words, terminal.options_without_launcher()), terminal.master
+            try:
+                launcher.let_go()
+            except BaseException:
+                await abandon(tie, slot, process)
+                raise
+            return process, terminal.master
+
+    def _start(self, slot: Slot, args: Command, options: dict[str, Any]) -> subprocess.Popen[Any]:
         import subprocess
 
-        process = subprocess.Popen(args, **self._options)
+        process = None
         try:
+            self._tie.begin(slot)
+            process = subprocess.Popen(args, **options)
             self._tie.bind(slot, process.pid)
-        except BaseException:
-            # The caller will never have it, so it must not run on.
-            with process:
-                process.kill()
-            slot.release()
+            return process
+        except BaseException as error:
+            if process:
+                self._abandon(slot, process)
+            elif not (getattr(error, "errno", 0) or isinstance(error, (*_MISTAKES, subprocess.SubprocessError))):
+                # A signal's handler has raised it, perhaps just after the fork.
+                self._tie.bind_lost(slot)
             raise
-        return process
 
-    async def _start_async(self, slot: Slot, command: Sequence[Any]) -> asyncio.subprocess.Process:
-        import asyncio
+    def _abandon(self, slot: Slot, process: subprocess.Popen[Any]) -> None:
+        """The caller will never have it, so it must not run on. A group that it leaves keeps the slot."""
+        from contextlib import suppress
 
-        process = await asyncio.create_subprocess_exec(*command, **self._options)
-        try:
+        with suppress(ValueError):
             self._tie.bind(slot, process.pid)
-        except BaseException:
+        with process:
             process.kill()
-            raise
-        return process
+        self._tie.settle(slot)
 
 
-def _new_terminal(options: dict[str, Any]) -> AbstractContextManager[int, None]:
+def _words(args: Command) -> list[Any]:
+    words = [args] if isinstance(args, (str, bytes, os.PathLike)) else list(args)
+    if not words:
+        raise ValueError("args must name a program")
+    return words
+
+
+def _new_terminal(options: dict[str, Any]) -> Pty:
     if sys.platform != "win32":
         from ._pty import Pty
 

@@ -3,7 +3,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use pyo3::exceptions::{PyResourceWarning, PyValueError};
 use pyo3::prelude::*;
 use spawngate::arguments::{PID, WARM_UP};
-use spawngate::{SlotHandle, SlotId};
+use spawngate::{Caller, SlotHandle, SlotId};
 
 use crate::arguments::{Any, flag, number, optional};
 use crate::call::{Attached, Gate, quickly, while_dropping};
@@ -32,6 +32,20 @@ impl Tie {
     fn new(follow_group: &Any<'_>, warm_up: &Any<'_>, awaited: bool) -> PyResult<Self> {
         let warm_up = optional(warm_up, |span| number(&WARM_UP, span))?.unwrap_or_default();
         Ok(Self(spawngate::Tie { group: flag("follow_group", follow_group)?, warm_up, awaited }))
+    }
+
+    /// Comes just before the fork.
+    fn begin(&self, slot: &Slot, py: Python<'_>) -> PyResult<()> {
+        let begun = slot.with(py, |gate, caller, id| gate.begin_spawn(caller, id))?.unwrap_or(Ok(()));
+        begun.map_err(|error| errors::raised(py, error))
+    }
+
+    /// For a spawn that was interrupted before it gave a pid. The child that it may have started keeps the slot.
+    fn bind_lost(&self, slot: &Slot, py: Python<'_>) -> PyResult<()> {
+        let found = slot.with(py, |gate, caller, id| caller.slowly(|| gate.lost_child(id)))?.flatten();
+        // One that is in our own group was not asked to follow it, or is somebody else's.
+        found.map(|pid| slot.tie(py, pid, self.0));
+        Ok(())
     }
 
     fn bind(&self, slot: &Slot, py: Python<'_>, pid: u32) -> PyResult<()> {

@@ -11,7 +11,7 @@ pub const FAILED: i32 = 1;
 const MISTAKE: i32 = 2;
 /// `EX_TEMPFAIL`
 const REFUSED: i32 = 75;
-const CANNOT_RUN: i32 = 126;
+pub const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
 pub struct Failure {

@@ -23,9 +23,9 @@ mod unix;
 mod windows;
 
 pub use self::doorbell::Doorbell;
-#[cfg(unix)]
-pub use self::family::leave_helper;
 pub use self::family::{Launcher, arguments};
+#[cfg(unix)]
+pub use self::family::{leave_helper, start_on_terminal};
 pub use self::fork::{Epoch, Inheritable, PerProcess};
 #[cfg(target_os = "linux")]
 use self::linux as os;

@@ -130,6 +130,17 @@ impl Processes for System {
         self.machine().parent_of(pid)
     }
 
+    fn start_now(&self) -> Option<u64> {
+        self.machine().start_now()
+    }
+
+    fn children(&self) -> Vec<u32> {
+        self.machine().children_of_thread().unwrap_or_else(|| {
+            let table = self.process_table().unwrap_or_default().into_iter();
+            table.filter(|(_, parent)| *parent == self.identity().process.pid).map(|(pid, _)| pid).collect()
+        })
+    }
+
     fn group_of(&self, pid: u32) -> Option<u32> {
         family::group_of(pid)
     }

@@ -15,6 +15,8 @@ pub struct Reader<D: Directory> {
     /// Whether `problems` may have changed. Whoever reports them clears it.
     pub has_news: bool,
     pub(super) pause_pinned: Option<(u64, D::Pin)>,
+    /// Of versions that have been replaced. Dropping one can free its file, which on some disks takes milliseconds.
+    pub spent_pins: Vec<D::Pin>,
     pub(super) strangers: Strangers,
     pub(super) buffer: Vec<u8>,
     /// Each peer's position, by its stem.
@@ -41,8 +43,17 @@ impl Strangers {
 
 impl<D: Directory> Default for Reader<D> {
     fn default() -> Self {
-        let (snapshot, strangers, buffer, positions) = Default::default();
-        Self { snapshot, has_news: true, pause_pinned: None, strangers, buffer, positions, troubled: 0 }
+        let (snapshot, spent_pins, strangers, buffer, positions) = Default::default();
+        Self {
+            snapshot,
+            has_news: true,
+            pause_pinned: None,
+            spent_pins,
+            strangers,
+            buffer,
+            positions,
+            troubled: 0,
+        }
     }
 }
 

@@ -10,6 +10,8 @@ use super::reader::{Reader, Strangers};
 use super::removal::may_pass;
 
 const MAX_NAMES: usize = 16_384;
+/// For when no keeper comes for them.
+const MAX_SPENT_PINS: usize = 1024;
 
 /// What a listing showed besides the peers.
 #[derive(Default)]
@@ -59,6 +61,8 @@ impl<D: Directory> Reader<D> {
                 continue;
             }
             has_changed = true;
+            let spent = peer.file.pinned.take().filter(|_| self.spent_pins.len() < MAX_SPENT_PINS);
+            self.spent_pins.extend(spent.map(|(_, pin)| pin));
             read = read_peer(peer, clock, directory, Extent::Header, &mut self.buffer);
             if read.is_err() {
                 break;

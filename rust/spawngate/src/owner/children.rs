@@ -7,11 +7,11 @@ use spawngate_system::Host;
 
 use super::own_slots::{OwnSlot, SlotId};
 use super::schedule::POLL;
-use super::state::Owner;
+use super::state::{Owner, Phase};
 use crate::error::Error;
 use crate::searches::Search;
 
-/// Each watch is a descriptor.
+/// Each watch is a descriptor, which every spawn must copy. So the rest get theirs once the spawning has stopped.
 const CHILD_WATCHES: usize = 32;
 /// Polling goes on for this long after the last child that needs it, so that a run of short ones never has to wake
 /// the keeper.
@@ -29,7 +29,7 @@ pub struct Tie {
 impl<H: Host> Owner<H> {
     /// `None` once it is released.
     pub fn slot(&self, id: SlotId) -> Option<&Slot> {
-        self.slots.get(id).filter(|_| !self.is_closed())
+        self.slots.get(id).filter(|_| !self.is_closed() || self.slots.is_spawning(id))
     }
 
     pub fn started(&mut self, id: SlotId) {
@@ -62,16 +62,26 @@ impl<H: Host> Owner<H> {
         }
         let warm_until = (!tie.warm_up.is_zero()).then(|| self.host.instant() + tie.warm_up);
         self.slots.change(id, |slot| (slot.child, slot.starting) = (Some(child), warm_until));
+        if self.is_closed() {
+            self.leave();
+            return Ok(());
+        }
+        // The end of the child before, if that is still to be published, needs no write of its own.
+        if let Some(last) = self.schedule.last_tied.replace(id).filter(|last| self.was_reaped(*last)) {
+            self.slots.remove(last);
+        }
         self.announce();
-        self.follow(id, seen.is_some() && !tie.awaited);
+        self.follow(id, seen.is_some() && !tie.awaited && !self.end_can_wait(id));
         Ok(())
     }
 
     /// The answer is whether the slot was still held.
     pub fn release(&mut self, id: SlotId) -> bool {
-        let was_held = !self.is_closed() && self.slots.remove(id).is_some();
-        if was_held {
-            self.announce();
+        let was_held = self.slot(id).is_some() && self.slots.remove(id).is_some();
+        match was_held {
+            true if self.is_closed() => self.leave(),
+            true => self.announce(),
+            false => {}
         }
         was_held
     }
@@ -84,6 +94,9 @@ impl<H: Host> Owner<H> {
     /// Releases a tied slot if its process, or its whole group, has ended.
     pub fn release_ended(&mut self, id: SlotId) {
         let Some(child) = self.slot(id).and_then(|slot| slot.tied()) else { return };
+        if self.end_can_wait(id) && self.was_reaped(id) {
+            return;
+        }
         if (self.host.was_reaped(child.pid) || self.host.find(child.process()).is_none())
             && !self.group_runs(child)
         {
@@ -190,16 +203,35 @@ impl<H: Host> Owner<H> {
     }
 
     /// Gives a watch to children that have none, as far as there are watches to give.
-    pub(super) fn watch_children(&mut self) {
+    pub(super) fn watch_children(&mut self, now: Instant) {
         let watched = self.slots.iter().filter(|(_, own)| own.watch.is_some()).count();
+        let most = if now < self.schedule.poll_until { CHILD_WATCHES } else { MAX_SLOTS };
         let unwatched =
             self.slots.iter_mut().filter(|(_, own)| own.watch.is_none() && !own.has_outlived_child);
         let tied = unwatched.filter_map(|(_, own)| Some((own.slot().tied()?, own)));
-        for (child, own) in tied.take(CHILD_WATCHES.saturating_sub(watched)) {
+        for (child, own) in tied.take(most.saturating_sub(watched)) {
+            let Some(watch) = self.host.watch_process(child.pid) else { return };
             // Checked after the watch is made, in case the pid has passed to a stranger.
-            own.watch =
-                self.host.watch_process(child.pid).filter(|_| self.host.find(child.process()).is_some());
+            own.watch = self.host.find(child.process()).map(|_| watch);
         }
+    }
+
+    fn was_reaped(&self, id: SlotId) -> bool {
+        let child = self.slots.get(id).and_then(Slot::tied);
+        child.is_some_and(|child| child.group.is_none() && self.host.was_reaped(child.pid))
+    }
+
+    /// Whether the end of a slot's process may be left to the next write or poll. Nobody is near to needing the slot,
+    /// and whoever comes to can prove that the process has ended.
+    fn end_can_wait(&self, id: SlotId) -> bool {
+        let (snapshot, scope) = (&self.membership.reader.snapshot, scope(self.host.identity()));
+        self.slots.get(id).is_some_and(|slot| slot.charge == Charge::Interactive)
+            && self.phase == Phase::Open
+            && !self.settings.options.orca
+            && (self.slots.usage + snapshot.usage()).in_use <= self.limit() / 2
+            && self.queue.is_empty()
+            && !snapshot.anyone_waits()
+            && snapshot.peers.iter().all(|peer| peer.id.is_in(scope) && !peer.id.is_plain())
     }
 
     fn group_runs(&mut self, child: Child) -> bool {

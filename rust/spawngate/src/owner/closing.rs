@@ -1,12 +1,15 @@
 //! The end of each call on an owner, and of the owner itself.
 
 use spawngate_protocol::Trouble;
-use spawngate_system::Host;
+use spawngate_system::{Directory, Host};
 
 use super::effects::{Effects, Errand};
 use super::own_slots::OwnSlots;
 use super::state::{Owner, Phase};
 use crate::stored::StateChange;
+
+/// With more than this, the keeper is called to drop them.
+const SPENT_PINS: usize = 256;
 
 impl<H: Host> Owner<H> {
     /// Called each time, just before the lock is let go.
@@ -15,11 +18,17 @@ impl<H: Host> Owner<H> {
             self.close();
         }
         self.log_problems();
+        self.effects.wakes_keeper |= self.membership.reader.spent_pins.len() > SPENT_PINS;
         self.effects.errands.extend(self.searches.take_wanted().into_iter().map(Errand::Search));
         if self.membership.trouble() == Some(Trouble::Busy) && !self.effects.caller_retries {
             self.effects.errands.push(Errand::Rejoin);
         }
         std::mem::take(&mut self.effects)
+    }
+
+    /// For the keeper to drop, outside the lock.
+    pub fn take_spent_pins(&mut self) -> Vec<<H::Directory as Directory>::Pin> {
+        std::mem::take(&mut self.membership.reader.spent_pins)
     }
 
     /// Frees the slots that no process is tied to. The entry stays for as long as the others, or a debt, do.
@@ -40,6 +49,7 @@ impl<H: Host> Owner<H> {
     pub fn retire(&mut self) {
         if self.phase == Phase::Open {
             self.phase = Phase::Retiring;
+            self.settle_children();
         }
     }
 
@@ -66,6 +76,10 @@ impl<H: Host> Owner<H> {
     pub(super) fn leave(&mut self) {
         if self.has_left() {
             return;
+        }
+        // Readers count only the children of a gate that has closed, so the last version must name them all.
+        if self.slots.any_spawning() {
+            return self.announce();
         }
         // Whoever started a command may remove its directory as soon as the program has ended.
         let has_place = self.membership.check_attached() || !self.nesting.is_program;

@@ -7,7 +7,7 @@
 //! |---|---|
 //! | `state` | The parts, and what follows from them |
 //! | `publishing` | The gate's entry, and its reading of the others |
-//! | `children` | Slots after their grant |
+//! | `spawning`, `children` | Slots after their grant |
 //! | `pausing`, `sensing` | Pauses, saved settings and the guards |
 //! | `nesting` | A command's lender, and its life as the program |
 //! | `judging`, `admission` | Verdicts, and the protocol's admission |
@@ -26,6 +26,7 @@ mod publishing;
 mod reporting;
 mod schedule;
 mod sensing;
+mod spawning;
 mod state;
 mod tending;
 

@@ -15,6 +15,8 @@ pub struct OwnSlot<Watch> {
     pub watch: Option<Watch>,
     /// The process that it was tied to has ended, and only its group keeps it.
     pub has_outlived_child: bool,
+    /// While a helper starts its process: the earliest `start` that the process can have.
+    pub spawned_after: Option<u64>,
 }
 
 impl<Watch> OwnSlot<Watch> {
@@ -25,6 +27,7 @@ impl<Watch> OwnSlot<Watch> {
             slot,
             watch: None,
             has_outlived_child: false,
+            spawned_after: None,
         }
     }
 
@@ -68,6 +71,10 @@ impl<Watch> OwnSlots<Watch> {
         self.slots.get(&id).map(OwnSlot::slot)
     }
 
+    pub fn is_spawning(&self, id: SlotId) -> bool {
+        self.slots.get(&id).is_some_and(|own| own.spawned_after.is_some())
+    }
+
     pub fn get_mut(&mut self, id: SlotId) -> Option<&mut OwnSlot<Watch>> {
         self.slots.get_mut(&id)
     }
@@ -103,9 +110,13 @@ impl<Watch> OwnSlots<Watch> {
         }
     }
 
+    pub fn any_spawning(&self) -> bool {
+        self.slots.values().any(|own| own.spawned_after.is_some())
+    }
+
     pub fn keep_only_children(&mut self) {
-        let untied: Vec<_> =
-            self.iter().filter(|(_, own)| own.slot.tied().is_none()).map(|(id, _)| id).collect();
+        let has_none = |own: &OwnSlot<Watch>| own.slot.tied().is_none() && own.spawned_after.is_none();
+        let untied: Vec<_> = self.iter().filter(|(_, own)| has_none(own)).map(|(id, _)| id).collect();
         for id in untied {
             self.remove(id);
         }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 use spawngate_protocol::Instant;
 
+use super::own_slots::SlotId;
+
 /// Waiters are looked at, and a lost ledger is tried, this often whatever the file system says.
 pub const LOOK: Duration = Duration::from_millis(500);
 /// Children that have no watch are checked this often.
@@ -28,6 +30,7 @@ pub struct Schedule<Watch> {
     pub poll: Instant,
     /// Polling goes on until then, whether or not a child needs it.
     pub poll_until: Instant,
+    pub last_tied: Option<SlotId>,
     pub read_saved: Instant,
     /// When the keeper was told to come back.
     pub promised: Instant,
@@ -49,6 +52,7 @@ impl<Watch> Schedule<Watch> {
             look: Instant::NEVER,
             poll: now,
             poll_until: now,
+            last_tied: None,
             read_saved: next_reading(now),
             promised: Instant::NEVER,
             examined_rivals: Default::default(),

@@ -41,7 +41,7 @@ pub enum Phase {
     Open,
     /// The program has dropped the gate, which closes once it holds nothing.
     Retiring,
-    /// Closed, but its last entry could not be written yet.
+    /// Closed, but its last entry could not be written yet, or a spawn is still under way.
     Closing,
     Closed,
 }

@@ -67,7 +67,7 @@ impl<H: Host> Owner<H> {
         let polls = now >= self.schedule.poll;
         if polls {
             self.schedule.poll = now + POLL;
-            self.watch_children();
+            self.watch_children(now);
         }
         let has_changed = self.collect_children(|own| events.exit || (polls && own.watch.is_none()));
         if has_changed {

@@ -128,6 +128,17 @@ impl<H: Host> Gate<H> {
         self.owner.with(caller, |owner| owner.started(id));
     }
 
+    /// Until the slot is tied or released, closing the gate does not free it.
+    pub fn begin_spawn(&self, caller: &impl Caller, id: SlotId) -> Result<(), Error> {
+        self.owner.with(caller, |owner| owner.begin_spawn(id))
+    }
+
+    /// The process that this thread's spawn had started when it was interrupted, if any.
+    pub fn lost_child(&self, id: SlotId) -> Option<u32> {
+        let children = self.host().children();
+        self.owner.blocking(|owner| owner.lost_child(id, &children))
+    }
+
     /// A process that has already ended releases the slot.
     pub fn tie(&self, caller: &impl Caller, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
         self.owner.with(caller, |owner| owner.tie(id, pid, tie))

@@ -126,8 +126,8 @@ impl<H: Host> Keeper<H> {
         let (mut due, mut debounce, mut errands) = (Instant::NEVER, None, Vec::new());
         let tended = lock(&self.gates).tended.clone();
         for owner in tended {
-            let done = owner.in_background(|owner| owner.tend(events));
-            match done.answer {
+            let done = owner.in_background(|owner| (owner.tend(events), owner.take_spent_pins()));
+            match done.answer.0 {
                 Some(tended) => {
                     due = due.min(tended.due);
                     debounce = debounce.into_iter().chain(tended.debounce).min();

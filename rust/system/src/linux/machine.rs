@@ -2,12 +2,14 @@
 
 use std::fs::{self, File};
 use std::io::{self, Read};
+use std::iter;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::time::{ClockId, clock_gettime};
+use nix::unistd::{SysconfVar, sysconf};
 use spawngate_protocol::{Identity, Instant, Process, Sighting, fingerprint};
 
 use super::namespaces::{TOP_NAMESPACE, numbers, offset_of};
@@ -15,6 +17,9 @@ use super::pid::open_pidfd;
 use super::stat::Stat;
 use crate::seam::Directory;
 use crate::unix::{self, Folder, ProcessTable};
+
+/// `PID_MAX_LIMIT`
+const MOST_PIDS: u32 = 1 << 22;
 
 pub struct Machine {
     pub identity: Identity,
@@ -62,8 +67,19 @@ impl Machine {
     }
 
     pub fn instant(&self) -> Instant {
-        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(std::time::Duration::from).unwrap_or_default();
+        let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).unwrap_or_default();
         Instant((now.as_nanos() as u64).saturating_add_signed(-self.clock_offset))
+    }
+
+    pub fn start_now(&self) -> Option<u64> {
+        let since_boot = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
+        let ticks_a_second = sysconf(SysconfVar::CLK_TCK).ok()??;
+        Some((since_boot.as_nanos() * ticks_a_second as u128 / 1_000_000_000) as u64)
+    }
+
+    pub fn children_of_thread(&self) -> Option<Vec<u32>> {
+        let listed = fs::read_to_string("/proc/thread-self/children").ok().filter(|_| self.proc_is_ours)?;
+        listed.split_ascii_whitespace().map(|pid| pid.parse().ok()).collect()
     }
 
     pub fn sees_every_namespace(&self) -> bool {
@@ -99,10 +115,26 @@ impl ProcessTable for Machine {
         }
     }
 
-    fn candidates(&self, _group: u32) -> Option<impl Iterator<Item = u32>> {
+    fn candidates(&self, group: u32) -> Option<impl Iterator<Item = u32>> {
         let listing = fs::read_dir("/proc").ok().filter(|_| self.proc_is_ours)?;
-        Some(listing.filter_map(|found| found.ok()?.file_name().to_str()?.parse().ok()))
+        let listed = listing.filter_map(|found| found.ok()?.file_name().to_str()?.parse().ok());
+        Some(listed.chain(iter::once(group).filter(|_| hides_processes()).flat_map(possible_members)))
     }
+}
+
+/// With `hidepid`, /proc leaves out even the user's own processes once they are not dumpable, as ssh-agent is not.
+fn hides_processes() -> bool {
+    let mounts = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
+    mounts.lines().rfind(|line| line.contains(" /proc proc ")).is_some_and(|line| line.contains("hidepid="))
+}
+
+/// The pids that were given out since the group's own. Trying all takes a second, so the rest come only if no zombie
+/// leader explains why the group exists.
+fn possible_members(group: u32) -> impl Iterator<Item = u32> {
+    let last_word = |path| fs::read_to_string(path).ok()?.split_ascii_whitespace().next_back()?.parse().ok();
+    let most: u32 = last_word("/proc/sys/kernel/pid_max").unwrap_or(MOST_PIDS);
+    let last = last_word("/proc/loadavg").filter(|_| !unix::was_reaped(group)).unwrap_or(most);
+    (group..most).chain(1..group).take_while(move |pid| *pid != last).chain([last])
 }
 
 fn is_zombie(pid: u32) -> bool {

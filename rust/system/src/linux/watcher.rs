@@ -1,21 +1,24 @@
 //! One descriptor for the keeper to sleep on, behind which are an eventfd to wake it, processes and directories.
 
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::libc::FD_SETSIZE;
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
+use nix::sys::resource::{Resource, getrlimit};
 
 use super::pid::open_pidfd;
 use crate::seam::Events;
 use crate::unix::Descriptor;
 
-/// In a whole process. Each is a descriptor.
-const MOST_PROCESSES: usize = 64;
+/// A whole process may watch this many, or more if that is under a quarter of its descriptors.
+const FEW_PROCESSES: usize = 64;
 const WAKER: u64 = 0;
 const DIRECTORY: u64 = 1;
 const PROCESS: u64 = 2;
@@ -100,7 +103,7 @@ impl Watcher {
         let is_lost = std::mem::replace(&mut state.losses_told, state.losses) != state.losses;
         let mut events = if is_lost { Events::ANY } else { Events::default() };
         let Some((epoll, waker)) = &state.open else { return events };
-        let mut ready = [EpollEvent::empty(); MOST_PROCESSES + 2];
+        let mut ready = [EpollEvent::empty(); FEW_PROCESSES + 2];
         let count = epoll.0.wait(&mut ready, EpollTimeout::ZERO).unwrap_or(0);
         for event in &ready[..count] {
             match (event.data(), &state.inotify) {
@@ -127,8 +130,10 @@ impl Watcher {
 
     pub fn watch_process(self: &Arc<Self>, pid: u32) -> Option<Watch> {
         let mut state = self.lock();
-        let (epoll, _) = state.open.as_ref().filter(|_| state.processes < MOST_PROCESSES)?;
-        let pidfd = Descriptor::anonymous(open_pidfd(pid)?)?;
+        let (epoll, _) = state.open.as_ref()?;
+        let pidfd =
+            if state.processes < FEW_PROCESSES { open_pidfd(pid) } else { one_of_many(pid, state.processes) };
+        let pidfd = Descriptor::anonymous(pidfd?)?;
         epoll.0.add(&pidfd, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, PROCESS)).ok()?;
         state.processes += 1;
         Some(Watch { watcher: self.clone(), target: Target::Process(pidfd) })
@@ -162,6 +167,18 @@ impl Watcher {
         }
         state
     }
+}
+
+/// It leaves the program the numbers that `select` can take, if there are enough others.
+fn one_of_many(pid: u32, watched: usize) -> Option<OwnedFd> {
+    let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
+    let pidfd = (watched < (limit / 4) as usize).then(|| open_pidfd(pid))??;
+    if limit < 2 * FD_SETSIZE as u64 {
+        return Some(pidfd);
+    }
+    let moved = fcntl(&pidfd, FcntlArg::F_DUPFD_CLOEXEC(FD_SETSIZE as _)).ok()?;
+    // SAFETY: a descriptor that was just made has no other owner.
+    Some(unsafe { OwnedFd::from_raw_fd(moved) })
 }
 
 impl Drop for Watch {

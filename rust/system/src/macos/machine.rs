@@ -2,7 +2,7 @@
 
 use std::ffi::{CStr, c_int};
 use std::mem::offset_of;
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{io, ptr};
 
 use nix::errno::Errno;
@@ -39,6 +39,14 @@ impl Machine {
 
     pub fn parent_of(&self, pid: u32) -> Option<u32> {
         crate::elsewhere::parent_of(pid)
+    }
+
+    pub fn start_now(&self) -> Option<u64> {
+        Some(SystemTime::now().duration_since(UNIX_EPOCH).ok()?.as_micros() as u64)
+    }
+
+    pub fn children_of_thread(&self) -> Option<Vec<u32>> {
+        None
     }
 
     pub fn instant(&self) -> Instant {

@@ -33,6 +33,10 @@ pub trait Processes {
     fn is_running_child(&self, pid: u32) -> bool;
 
     fn parent_of(&self, pid: u32) -> Option<u32>;
+    /// The `start` of a process that was born now, where that can be told.
+    fn start_now(&self) -> Option<u64>;
+    /// Slow: those of the calling thread if the system says, and else those of the process.
+    fn children(&self) -> Vec<u32>;
 
     fn group_of(&self, pid: u32) -> Option<u32>;
     /// Whether `pid`, which a search once found in the group, still runs in it.

@@ -13,6 +13,7 @@ mod places;
 mod private;
 mod process;
 mod program;
+mod terminal;
 mod user;
 
 pub use std::fs::{remove_file, rename};
@@ -30,3 +31,4 @@ pub use self::places::{
 pub use self::private::create_own_folders;
 pub use self::process::{count_forks, forks, group_of, is_running_child, was_reaped, with_signals_blocked};
 pub use self::program::{Launcher, arguments};
+pub use self::terminal::start_on_terminal;

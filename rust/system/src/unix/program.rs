@@ -82,7 +82,7 @@ pub(super) fn fill_standard_streams() {
 }
 
 /// The answer is the handler that it had.
-fn set(which: Signal, handler: SigHandler) -> SigHandler {
+pub(super) fn set(which: Signal, handler: SigHandler) -> SigHandler {
     // SAFETY: the one function among the handlers only exits.
     unsafe { signal(which, handler) }.unwrap_or(SigHandler::SigDfl)
 }

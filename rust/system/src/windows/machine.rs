@@ -6,10 +6,12 @@ use std::{io, mem, ptr};
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{Identity, Instant, Process, Sighting};
 use windows_sys::Wdk::System::SystemInformation::{NtQuerySystemInformation, SystemTimeOfDayInformation};
+use windows_sys::Win32::Foundation::FILETIME;
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleW, GetProcAddress};
 use windows_sys::Win32::System::Registry::{
     HKEY_LOCAL_MACHINE, RRF_RT_REG_SZ, RRF_SUBKEY_WOW6464KEY, RegGetValueW,
 };
+use windows_sys::Win32::System::SystemInformation::GetSystemTimeAsFileTime;
 use windows_sys::Win32::System::WindowsProgramming::QueryUnbiasedInterruptTime;
 use windows_sys::core::{s, w};
 
@@ -52,6 +54,18 @@ impl Machine {
 
     pub fn parent_of(&self, pid: u32) -> Option<u32> {
         crate::elsewhere::parent_of(pid)
+    }
+
+    /// In the units of a `FILETIME`. Windows stamps a process by a clock that moves every 16 ms.
+    pub fn start_now(&self) -> Option<u64> {
+        let mut now = FILETIME::default();
+        // SAFETY: it writes one `FILETIME`.
+        unsafe { GetSystemTimeAsFileTime(&mut now) };
+        Some(u64::from(now.dwHighDateTime) << 32 | u64::from(now.dwLowDateTime))
+    }
+
+    pub fn children_of_thread(&self) -> Option<Vec<u32>> {
+        None
     }
 
     pub fn instant(&self) -> Instant {

@@ -131,6 +131,14 @@ impl Processes for Simulated {
         Some(self.process(Op::Parent(pid))?.pid)
     }
 
+    fn start_now(&self) -> Option<u64> {
+        None
+    }
+
+    fn children(&self) -> Vec<u32> {
+        Vec::new()
+    }
+
     fn sees_every_namespace(&self) -> bool {
         false
     }

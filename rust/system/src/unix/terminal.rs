@@ -1,0 +1,73 @@
+//! The launcher's part in a start on a terminal, which would otherwise take a full fork of the daemon.
+//!
+//! The daemon sends one byte on a socket once this pid is in the ledger. With it come a pipe for the error of the
+//! `exec`, and the terminal unless that has been taken already. A daemon may run on while its package is upgraded,
+//! so none of this may change.
+
+use std::env;
+use std::ffi::{CString, OsStr, OsString};
+use std::io::IoSliceMut;
+use std::os::fd::RawFd;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::signal::{SigHandler, Signal};
+use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
+use nix::unistd::execv;
+
+use super::program::set;
+
+/// Python's `os.defpath`.
+const DEFAULT_PATH: &str = "/bin:/usr/bin";
+
+/// Becomes `program`. It returns if the daemon has given up or died, or has been told why that failed.
+///
+/// `own` are the descriptors that the program must not inherit, with the socket first.
+pub fn start_on_terminal(own: &[RawFd], program: &OsStr, words: &[OsString]) {
+    let given = own.first().and_then(|socket| receive(*socket)).unwrap_or_default();
+    let Some((&errors, terminal)) = given.split_first() else { return };
+    for descriptor in own.iter().chain(&given) {
+        // SAFETY: this command takes no pointer.
+        unsafe { libc::fcntl(*descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
+    }
+    let error = terminal.first().and_then(|it| take(*it).err()).unwrap_or_else(|| exec(program, words));
+    let text = (error as i32).to_string();
+    // SAFETY: the kernel reads only `text`.
+    unsafe { libc::write(errors, text.as_ptr().cast(), text.len()) };
+}
+
+fn receive(socket: RawFd) -> Option<Vec<RawFd>> {
+    let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 2]));
+    let mut into = [IoSliceMut::new(&mut byte)];
+    let message = recvmsg::<()>(socket, &mut into, Some(&mut space), MsgFlags::empty()).ok()?;
+    message.cmsgs().ok()?.find_map(|part| match part {
+        ControlMessageOwned::ScmRights(descriptors) => Some(descriptors),
+        _ => None,
+    })
+}
+
+fn take(terminal: RawFd) -> nix::Result<()> {
+    // A daemon started with & or nohup ignores some of these, and its terminals must not.
+    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP] {
+        set(signal, SigHandler::SigDfl);
+    }
+    // SAFETY: this request takes no pointer.
+    Errno::result(unsafe { libc::ioctl(terminal, libc::TIOCSCTTY as _, 0) }).map(drop)
+}
+
+/// As `subprocess` does it. `execvp` would give a file with no #! line to the shell.
+fn exec(program: &OsStr, words: &[OsString]) -> Errno {
+    // What came from C has no NUL in it.
+    let to_c = |word: OsString| CString::new(word.into_vec()).unwrap_or_default();
+    let words: Vec<_> = words.iter().cloned().map(to_c).collect();
+    let path = env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
+    let places: Vec<OsString> = if program.as_bytes().contains(&b'/') {
+        vec![program.into()]
+    } else {
+        env::split_paths(&path).map(|folder| folder.join(program).into()).collect()
+    };
+    let errors: Vec<_> = places.into_iter().filter_map(|place| execv(&to_c(place), &words).err()).collect();
+    let telling = errors.iter().find(|error| !matches!(error, Errno::ENOENT | Errno::ENOTDIR));
+    *telling.or(errors.last()).unwrap_or(&Errno::ENOENT)
+}

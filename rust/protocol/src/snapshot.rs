@@ -2,12 +2,14 @@
 
 use crate::budget::{self, Bucket, Budget, Checkpoint};
 use crate::count::{Member, State};
-use crate::format::{Entry, OwnerId, PoolPause, Waiter};
+use crate::format::{Entry, OwnerId, Pass, PoolPause, Waiter};
 use crate::give_up::CLAIM_SETTLES;
 use crate::queue::{Fairness, Rival};
 use crate::request::Attempt;
 use crate::time::{Instant, Now};
 use crate::usage::Usage;
+
+const MOST_PASSES: usize = 16;
 
 /// `File` is whatever the reader remembers of the owner's files.
 pub struct Peer<File> {
@@ -80,13 +82,28 @@ impl<File> Snapshot<File> {
         (self.usage, self.anyone_waits) = (Usage::default(), false);
         self.checkpoints.clear();
         self.admits.clear();
+        let mut passes = Vec::new();
         for Entry { header, admits, .. } in self.peers.iter().map(|peer| &peer.entry) {
             self.usage = self.usage + header.usage;
             self.anyone_waits |= !header.waiters.is_empty();
             self.checkpoints.extend(header.bucket);
             self.admits.extend(admits);
+            passes.extend(header.passes.iter().map(|pass| (*pass, header.updated)));
         }
         self.admits.sort_unstable();
+        for (pass, written) in passes {
+            let passed = self.peers.iter_mut().find(|peer| peer.entry.header.updated == pass.updated);
+            passed.into_iter().for_each(|peer| peer.fairness.take_for_hung(pass.until, written));
+        }
+    }
+
+    /// The hung gates that are being skipped.
+    pub fn passes(&self, now: Instant) -> Vec<Pass> {
+        let pass = |peer: &Peer<File>| {
+            Some(Pass { updated: peer.entry.header.updated, until: peer.fairness.hung_until(now)? })
+        };
+        let waiting = if self.anyone_waits { &self.peers[..] } else { &[] };
+        waiting.iter().filter_map(pass).take(MOST_PASSES).collect()
     }
 
     /// The sum of the peers' headers.

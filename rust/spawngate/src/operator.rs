@@ -8,7 +8,7 @@ use spawngate_protocol::{BUSY_PAUSE, Bucket, POOL_PAUSE, SavedLimit, scope};
 use spawngate_system::{Fault, FileKind, Host, is_busy};
 
 use crate::arguments::POOL;
-use crate::ledger::{Reader, Rules};
+use crate::ledger::{ParkedOwner, Reader, Rules};
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
@@ -23,9 +23,9 @@ impl<H: Host> Operator<'_, H> {
     /// A pool that has no ledger yet is empty.
     pub fn status(&self) -> Status {
         let (saved, options) = (self.saved(), &self.settings.options);
-        let (reader, fault) = match self.read_ledger(false) {
-            Ok(reader) => (reader, None),
-            Err(fault) => (Reader::default(), Some(fault).filter(|fault| !fault.is_not_found())),
+        let ((reader, parked), fault) = match self.read_ledger(false) {
+            Ok(read) => (read, None),
+            Err(fault) => (Default::default(), Some(fault).filter(|fault| !fault.is_not_found())),
         };
         let snapshot = &reader.snapshot;
         let with_budget = snapshot.peers.iter().filter(|peer| peer.entry.header.budget.is_some());
@@ -37,7 +37,7 @@ impl<H: Host> Operator<'_, H> {
         let source = StatusSource {
             pool: &options.pool,
             location: &self.settings.location,
-            members: snapshot.members().collect(),
+            members: snapshot.members().chain(parked.iter().map(ParkedOwner::member)).collect(),
             scope: scope(self.host.identity()),
             limit: saved.cap(self.settings).or(snapshot.lowest_limit()).unwrap_or(DEFAULT_LIMIT),
             has_saved_limit: saved.limit.is_some(),
@@ -84,7 +84,7 @@ impl<H: Host> Operator<'_, H> {
 
     /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
     pub fn set_paused(&self, paused: bool) -> Result<(), Fault> {
-        let (saved, shown) = (self.saved(), self.read_ledger(true).map(|reader| reader.snapshot.pool_pause));
+        let (saved, shown) = (self.saved(), self.read_ledger(true).map(|(reader, _)| reader.snapshot.pool_pause));
         let (last, now_ms) = (saved.pause.max(shown.clone().unwrap_or_default()), self.host.unix_ms());
         let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
         let write = |path: PathBuf| stored::write(self.host, &path, &next);
@@ -96,7 +96,7 @@ impl<H: Host> Operator<'_, H> {
         Saved::read(self.host, saved_folder(self.host, self.settings))
     }
 
-    fn read_ledger(&self, create: bool) -> Result<Reader<H::Directory>, Fault> {
+    fn read_ledger(&self, create: bool) -> Result<(Reader<H::Directory>, Vec<ParkedOwner>), Fault> {
         let options = &self.settings.options;
         let (host, location, rules) =
             (self.host, &self.settings.location, Rules::new(options.budget, options));
@@ -115,11 +115,13 @@ impl<H: Host> Operator<'_, H> {
         };
         loop {
             match read() {
-                Ok(()) => return Ok(reader),
+                Ok(()) => break,
                 Err(error) if is_busy(&error) => host.sleep(BUSY_PAUSE),
                 Err(error) => return Err(Fault::io(&error, location.path())),
             }
         }
+        let parked = reader.review_sleepers(host, &directory, "");
+        Ok((reader, parked))
     }
 
     fn pools_in(&self, folder: &Path) -> impl Iterator<Item = String> + use<H> {

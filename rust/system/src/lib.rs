@@ -33,7 +33,7 @@ use self::linux as os;
 use self::macos as os;
 pub use self::seam::{
     Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes,
-    Sensors, Sleep, Storage, Threads, Turn, Version, is_busy,
+    Sensors, Storage, Threads, Turn, Version, is_busy,
 };
 pub use self::system::System;
 pub use self::threads::{lock, spawn_quietly};

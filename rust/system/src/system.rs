@@ -279,6 +279,10 @@ impl Threads for System {
         self.0.threads.watcher.watch_directory(directory.path())
     }
 
+    fn watch_bell(&self, directory: &Self::Directory, name: &str) -> Option<Self::Watch> {
+        self.0.threads.watcher.watch_bell(directory.open_bell(name)?)
+    }
+
     fn spawn(&self, job: Job) -> io::Result<()> {
         self.0.threads.start_worker(job)
     }

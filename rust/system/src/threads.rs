@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::family;
 use crate::os::Watcher;
-use crate::seam::{Events, Job, Sleep, Turn};
+use crate::seam::{Events, Job, Turn};
 
 const STACK: usize = 512 * 1024;
 /// How often the keeper looks while it has no descriptor to sleep on, or after a panic.
@@ -61,7 +61,7 @@ impl OwnThreads {
             let sleep = turn(events)?;
             let jobs = std::mem::take(&mut lock(put_off).jobs);
             jobs.into_iter().for_each(|job| job());
-            Some(Sleep { longest: sleep.longest.min(longest()?), ..sleep })
+            Some(sleep.min(longest()?))
         });
         lock(put_off).turn = Some(turn);
     }
@@ -143,26 +143,21 @@ impl Drop for Keeper {
 }
 
 /// Takes turns and sleeps, until a turn gives `None`.
-fn serve(watcher: &Watcher, mut turn: impl FnMut(Events) -> Option<Sleep>) {
+fn serve(watcher: &Watcher, mut turn: impl FnMut(Events) -> Option<Duration>) {
     let mut changed_at = Instant::now();
     loop {
         let is_open = watcher.open();
         let events = if is_open { watcher.drain() } else { Events::ANY };
-        let after_panic = Some(Sleep { longest: BLIND_SLEEP, debounce: BLIND_SLEEP });
-        let Some(sleep) = catch_unwind(AssertUnwindSafe(|| turn(events))).unwrap_or(after_panic) else {
-            return;
+        let Ok(turned) = catch_unwind(AssertUnwindSafe(|| turn(events))) else {
+            thread::sleep(BLIND_SLEEP);
+            continue;
         };
+        let Some(longest) = turned else { return };
         if events.change {
             changed_at = Instant::now();
         } else if changed_at.elapsed() > SHED_AFTER {
             watcher.shed();
         }
-        let began = Instant::now();
-        if is_open {
-            watcher.sleep(sleep.longest);
-            thread::sleep(sleep.debounce.min(sleep.longest.saturating_sub(began.elapsed())));
-        } else {
-            thread::sleep(sleep.longest.min(BLIND_SLEEP));
-        }
+        if is_open { watcher.sleep(longest) } else { thread::sleep(longest.min(BLIND_SLEEP)) }
     }
 }

@@ -33,13 +33,13 @@ impl Notices {
         if now < self.next {
             return;
         }
-        let status = gate.status();
+        let (status, ahead) = gate.standing();
         let mut line = self.explanation(&status);
         if self.is_terminal {
             line.extend((status.waiting > 1).then(|| format!("; {} more waiting", status.waiting - 1)));
             self.next = Instant::NEVER;
         } else {
-            let (place, waited) = (gate.waiters_ahead() + 1, now.since(self.request.since).as_secs_f64());
+            let (place, waited) = (ahead + 1, now.since(self.request.since).as_secs_f64());
             let all = status.waiting.max(place);
             line += &format!("; place {place} of {all} in the queue, after {}", duration(waited));
             self.next = now + AGAIN_ELSEWHERE;

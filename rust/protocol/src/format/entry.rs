@@ -63,9 +63,22 @@ pub struct Header {
     /// The stems of the waiters that run inside its slot and cannot see that, being in another pid namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub encloses: Vec<String>,
+    /// When it gives up a place in the queue, it wakes those behind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rings: bool,
+    /// The hung gates that it passes, so that those who slept meanwhile need not wait for them again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<Pass>,
     /// The last version: its owner writes no more.
     #[serde(default, skip_serializing_if = "is_default")]
     pub closed: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pass {
+    /// Of the entry that is passed, which a write ends.
+    pub updated: Instant,
+    pub until: Instant,
 }
 
 /// A waiting request.
@@ -163,7 +176,7 @@ impl Entry {
     fn check_limits(&self) -> Result<(), FormatError> {
         let slots = self.slots();
         let mut texts = slots.iter().filter_map(|slot| slot.label.as_ref()).chain([&self.header.name]);
-        if self.header.waiters.len() > MAX_WAITERS {
+        if self.header.waiters.len().max(self.header.passes.len()) > MAX_WAITERS {
             return Err(FormatError::TooManyWaiters(MAX_WAITERS));
         }
         if self.header.limit == Some(0)

@@ -1,6 +1,7 @@
 //! The names in a ledger.
 
 use crate::process::{Identity, Process};
+use crate::time::Instant;
 
 const ENTRY: &str = ".held";
 const MARKER: &str = ".mark";
@@ -9,6 +10,10 @@ const PLAIN_DRAFT: &str = ".json.tmp";
 const DRAFT: &str = ".tmp";
 /// Entries are drafted in a folder of their own, so that a scan need not list the drafts.
 pub const DRAFTS: &str = ".next";
+/// Of the pipes by which waiting gates are woken.
+pub const BELLS: &str = ".bells";
+/// Of the entries of commands that are far down the queue.
+pub const PARKED: &str = ".parked";
 pub const POOL_PAUSE: &str = "pause.json";
 
 /// What an owner's file names say about it: enough to prove it dead without reading anything.
@@ -41,6 +46,14 @@ impl OwnerId {
     /// Whether its pids can be probed from `ours`. A plain entry names no scope, and is taken at its word.
     pub fn is_in(self, ours: u32) -> bool {
         !matches!(self, Self::Gate { scope, .. } if scope != ours)
+    }
+
+    /// `None` unless it is a gate in that scope.
+    pub fn process_in(self, ours: u32) -> Option<Process> {
+        match self {
+            Self::Gate { process, scope } if scope == ours => Some(process),
+            _ => None,
+        }
     }
 
     pub fn is_plain(self) -> bool {
@@ -131,6 +144,31 @@ impl Names {
             _ => (format!("{stem}{ENTRY}"), format!("{DRAFTS}/{stem}"), Some(format!("{stem}{MARKER}"))),
         };
         Self { id, stem, entry, draft, marker }
+    }
+}
+
+pub fn bell_of(stem: &str) -> String {
+    format!("{BELLS}/{stem}")
+}
+
+/// A parked entry. Its name gives its place, so that nobody need read it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Parked {
+    pub line: u64,
+    pub since: Instant,
+    pub stem: String,
+}
+
+impl Parked {
+    /// From its name in the folder.
+    pub fn parse(name: &[u8]) -> Option<Self> {
+        let mut parts = str::from_utf8(name).ok()?.splitn(3, '-');
+        let (line, since) = (from_base36(parts.next()?)?, Instant(from_base36(parts.next()?)?));
+        Some(Self { line, since, stem: parts.next()?.into() })
+    }
+
+    pub fn path(&self) -> String {
+        format!("{PARKED}/{}-{}-{}", base36(self.line), base36(self.since.0), self.stem)
     }
 }
 

@@ -21,6 +21,7 @@ pub struct Fairness {
     /// Since when one of them could have gone, and has not.
     ready_since: Option<Instant>,
     skipped_until: Instant,
+    is_hung: bool,
 }
 
 impl Fairness {
@@ -39,9 +40,22 @@ impl Fairness {
             return;
         }
         if state == State::Stopped {
-            (self.skipped_until, self.ready_since) = (now + SKIP_STOPPED_FOR, None);
+            *self = Self { skipped_until: now + SKIP_STOPPED_FOR, ..Self::default() };
         } else if self.ready_since.is_some_and(|since| now.since(since) >= TURN_TIMEOUT) {
-            (self.skipped_until, self.ready_since) = (now + SKIP_HUNG_FOR, None);
+            *self = Self { skipped_until: now + SKIP_HUNG_FOR, is_hung: true, ..Self::default() };
+        }
+    }
+
+    /// Until when it is skipped for having left its turn unused.
+    pub fn hung_until(&self, now: Instant) -> Option<Instant> {
+        (self.is_hung && self.is_skipped(now)).then_some(self.skipped_until)
+    }
+
+    /// On the word of another gate, which wrote it `at` that instant.
+    pub(crate) fn take_for_hung(&mut self, until: Instant, at: Instant) {
+        let until = until.min(at + SKIP_HUNG_FOR);
+        if until > self.skipped_until {
+            (self.skipped_until, self.is_hung) = (until, true);
         }
     }
 

@@ -4,8 +4,10 @@
 mod fairness;
 mod line;
 mod own_waiters;
+mod places;
 mod walk;
 
 pub use self::fairness::Fairness;
 pub use self::own_waiters::{Judgement, Queue, Ticket, Turns, Waiting};
+pub use self::places::{FRONT, Place, Post, never_parked};
 pub use self::walk::Rival;

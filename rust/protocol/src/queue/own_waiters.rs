@@ -2,7 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::task::Waker;
+use std::thread::{self, ThreadId};
 use std::time::Duration;
+
+use rustc_hash::FxHashSet;
 
 use super::fairness::TURN_TIMEOUT;
 use super::walk::{Rival, Walk};
@@ -20,6 +23,8 @@ pub struct Waiting {
     request: Request,
     waiter: Waiter,
     waker: Waker,
+    /// On which it last attempted. The tasks of an event loop share one, and are stuck together.
+    thread: ThreadId,
     /// When it was woken for its turn, if it has not attempted since.
     woken: Option<Instant>,
     /// Whether it was woken to read the pressure, and has not attempted since.
@@ -42,7 +47,7 @@ impl Waiting {
             deferrable: attempt.ask.is_deferrable(),
             blocked_locally: awaiting.is_local(),
         };
-        Self { ticket, request, waiter, waker, woken: None, reads_pressure: false }
+        Self { ticket, request, waiter, waker, thread: thread::current().id(), woken: None, reads_pressure: false }
     }
 }
 
@@ -62,8 +67,8 @@ pub struct Turns {
     pub is_behind: bool,
     /// Whether what the entry says of the waiters is out of date.
     pub changed: bool,
-    /// How many waiters of other gates stand before its first.
-    pub ahead: Option<usize>,
+    /// Whether one has been woken, now or before, and has not attempted since.
+    pub has_woken: bool,
 }
 
 #[derive(Default)]
@@ -106,6 +111,12 @@ impl Queue {
     pub fn remove(&mut self, ticket: Ticket, request: &Request) -> Option<Waiting> {
         let key = |is_automatic| ((is_automatic, request.since), ticket);
         self.0.remove(&key(false)).or_else(|| self.0.remove(&key(true)))
+    }
+
+    /// Whether a request has its place, and nothing has woken it.
+    pub fn is_asleep(&self, ticket: Ticket, request: &Request) -> bool {
+        let found = [false, true].into_iter().find_map(|class| self.0.get(&((class, request.since), ticket)));
+        found.is_some_and(|it| it.woken.is_none() && !it.reads_pressure)
     }
 
     pub fn into_wakers(self) -> impl Iterator<Item = Waker> {
@@ -188,10 +199,11 @@ impl Queue {
         turns: &mut Turns,
     ) {
         (turns.is_behind, turns.next_token) = (false, None);
+        let is_overdue = |own: &&Waiting| own.woken.is_some_and(|woken| now.since(woken) >= TURN_TIMEOUT);
+        let stuck: FxHashSet<_> = self.0.values().filter(is_overdue).map(|own| own.thread).collect();
         let mut walk = Walk::new(real, rivals);
         for own in self.0.values_mut() {
-            let passed = walk.advance_to(own.waiter.rank());
-            turns.ahead.get_or_insert(passed);
+            walk.advance_to(own.waiter.rank());
             let ask = own.request.ask(own.waiter.charge, now);
             let is_blocked = match walk.verdict(&ask) {
                 Verdict::Wait(awaiting)
@@ -207,7 +219,9 @@ impl Queue {
                 // Its thread or its event loop may be stuck, and must then not hold up the pool.
                 _ => {
                     turns.wake.extend(own.woken.is_none().then(|| own.waker.clone()));
-                    now.since(*own.woken.get_or_insert(now)) >= TURN_TIMEOUT
+                    own.woken.get_or_insert(now);
+                    turns.has_woken = true;
+                    stuck.contains(&own.thread)
                 }
             };
             turns.changed |= std::mem::replace(&mut own.waiter.blocked_locally, is_blocked) != is_blocked;

@@ -51,15 +51,14 @@ impl<'a> Walk<'a> {
         Self { line: Line::new(real), own_terms, rivals, theirs, passed: 0 }
     }
 
-    /// Goes past the rivals' waiters that stand before `rank`. The answer is how many it has gone past in all.
-    pub fn advance_to(&mut self, rank: Rank) -> usize {
+    /// Goes past the rivals' waiters that stand before `rank`.
+    pub fn advance_to(&mut self, rank: Rank) {
         while let Some((waiter, position)) = self.theirs.get(self.passed).filter(|(it, _)| it.rank() < rank) {
             let rival = &mut self.rivals[*position];
             let turn = self.line.set_aside_for(waiter, &rival.terms);
             rival.best_turn = Some(rival.best_turn.map_or(turn, |best| best.min(turn)));
             self.passed += 1;
         }
-        self.passed
     }
 
     pub fn go_past_own(&mut self, waiter: &Waiter) {

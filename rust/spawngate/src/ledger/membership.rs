@@ -6,7 +6,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use spawngate_protocol::{Names, OwnEntry, Trouble};
+use spawngate_protocol::{Names, OwnEntry, Parked, Trouble};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::own_files::OwnFiles;
@@ -14,6 +14,7 @@ use super::peer_file::PeerOf;
 use super::probe::Rules;
 use super::reader::Reader;
 use super::removal::remove_files;
+use super::sleepers::ParkedOwner;
 use crate::searches::Searches;
 use crate::settings::Settings;
 
@@ -91,6 +92,27 @@ impl<H: Host> Membership<H> {
         self.joined.as_ref().filter(|_| self.is_attached).map(|joined| &joined.directory)
     }
 
+    pub fn parked(&self) -> Option<&Parked> {
+        self.joined.as_ref()?.own_files.parked.as_ref()
+    }
+
+    /// For the files of a sleeper, whose errors are no trouble.
+    pub fn with_own_files<T>(
+        &mut self,
+        act: impl FnOnce(&mut OwnFiles<H::Directory>, &H::Directory) -> T,
+    ) -> Option<T> {
+        let joined = self.joined.as_mut().filter(|_| self.is_attached)?;
+        Some(act(&mut joined.own_files, &joined.directory))
+    }
+
+    pub fn list_parked(&self) -> Vec<Parked> {
+        self.directory().map(|directory| self.reader.list_parked(directory)).unwrap_or_default()
+    }
+
+    pub fn review_sleepers(&self, host: &H) -> Vec<ParkedOwner> {
+        self.directory().map(|it| self.reader.review_sleepers(host, it, self.stem())).unwrap_or_default()
+    }
+
     /// Looks whether the ledger's path still leads to the open directory.
     pub fn check_attached(&mut self) -> bool {
         self.is_attached = self.joined.as_ref().is_some_and(|joined| joined.directory.is_current());
@@ -154,7 +176,8 @@ impl<H: Host> Membership<H> {
             reader.list(&mut joined.directory, Some(joined.own_files.names.stem.as_bytes()))
         };
         let Some(mut listing) = self.read_with(list) else { return OwnEntry::Missing };
-        let needs_marker = self.names.as_ref().is_some_and(|names| names.marker.is_some());
+        let is_parked = self.parked().is_some();
+        let needs_marker = self.names.as_ref().is_some_and(|names| names.marker.is_some()) && !is_parked;
         if needs_marker && !listing.has_own_marker && self.trouble().is_none() {
             // While our marker was gone, another gate's listing could miss our entry altogether. That gate had
             // published before it listed, so a listing that begins once the marker is back finds its claim.

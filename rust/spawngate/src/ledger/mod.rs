@@ -7,8 +7,11 @@ mod probe;
 mod reader;
 mod removal;
 mod scan;
+mod sleepers;
 
 pub use self::membership::Membership;
+pub use self::own_files::OwnFiles;
 pub use self::peer_file::PeerOf;
 pub use self::probe::Rules;
 pub use self::reader::Reader;
+pub use self::sleepers::ParkedOwner;

@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use spawngate_protocol::{DRAFTS, Names};
+use spawngate_protocol::{BELLS, DRAFTS, Names, PARKED, Parked, bell_of};
 use spawngate_system::Directory;
 
 use super::removal::{clear, may_pass, remove_files};
@@ -16,11 +16,14 @@ pub struct OwnFiles<D: Directory> {
     marker: Option<D::Marker>,
     spare: Option<D::Spare>,
     has_published: bool,
+    has_bell: bool,
+    /// While its entry is there, it has no other and no marker.
+    pub parked: Option<Parked>,
 }
 
 impl<D: Directory> OwnFiles<D> {
     pub fn new(names: Names) -> Self {
-        Self { names, marker: None, spare: None, has_published: false }
+        Self { names, marker: None, spare: None, has_published: false, has_bell: false, parked: None }
     }
 
     pub fn hold_marker(&mut self, directory: &D) -> io::Result<()> {
@@ -39,7 +42,11 @@ impl<D: Directory> OwnFiles<D> {
         self.marker.as_ref().inspect(|marker| directory.share_marker(marker));
     }
 
+    /// A parked gate comes back with this.
     pub fn publish(&mut self, directory: &D, bytes: &[u8]) -> io::Result<()> {
+        if self.parked.is_some() {
+            self.hold_marker(directory)?;
+        }
         let published = retry_while_missing(|| {
             let spare = self.spare.take().map_or_else(|| self.new_spare(directory), Ok)?;
             directory.publish(spare, bytes, &self.names.draft, &self.names.entry)
@@ -48,7 +55,37 @@ impl<D: Directory> OwnFiles<D> {
             self.remove_draft(directory);
         }
         self.has_published |= published.is_ok();
+        self.remove_parked(directory);
         published
+    }
+
+    /// Moves the entry, which must hold nothing, out of the listing. If that fails it stays where it is.
+    pub fn park(&mut self, directory: &D, bytes: &[u8], parked: Parked) {
+        let _ = directory.create_folder(PARKED);
+        let spare = self.spare.take().map_or_else(|| self.new_spare(directory), Ok);
+        if spare.and_then(|it| directory.publish(it, bytes, &self.names.draft, &parked.path())).is_ok() {
+            let _ = remove_files(directory, &self.names);
+            (self.marker, self.parked) = (None, Some(parked));
+        }
+    }
+
+    /// `listen` is given the bell's name.
+    pub fn hang_bell<T>(&mut self, directory: &D, listen: impl Fn(&str) -> Option<T>) -> Option<T> {
+        let name = bell_of(&self.names.stem);
+        let heard = listen(&name).or_else(|| directory.create_folder(BELLS).ok().and_then(|()| listen(&name)));
+        self.has_bell = true;
+        if heard.is_none() {
+            self.remove_bell(directory);
+        }
+        heard
+    }
+
+    pub fn remove_bell(&mut self, directory: &D) {
+        // What stays, a reader removes. The folder stays while others use it.
+        if std::mem::take(&mut self.has_bell) {
+            let _ = directory.remove(&bell_of(&self.names.stem));
+            let _ = directory.remove_folder(BELLS);
+        }
     }
 
     pub fn withdraw(&mut self, directory: &D) -> io::Result<()> {
@@ -65,6 +102,8 @@ impl<D: Directory> OwnFiles<D> {
 
     pub fn leave(mut self, directory: &D, keep_entry: bool) {
         self.spare = None;
+        self.remove_parked(directory);
+        self.remove_bell(directory);
         if keep_entry {
             self.remove_draft(directory);
             // A namespace ends with its pid 1, so readers outside take the end of that lock for the end of every
@@ -96,6 +135,13 @@ impl<D: Directory> OwnFiles<D> {
             }
             created
         })
+    }
+
+    fn remove_parked(&mut self, directory: &D) {
+        if let Some(parked) = self.parked.take() {
+            let _ = directory.remove(&parked.path());
+            let _ = directory.remove_folder(PARKED);
+        }
     }
 
     fn remove_draft(&self, directory: &D) {

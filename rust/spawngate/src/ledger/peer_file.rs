@@ -40,6 +40,12 @@ pub struct PeerFile<Pin> {
     has_bad_slots: bool,
 }
 
+impl<Pin> PeerFile<Pin> {
+    pub fn stem(&self) -> &str {
+        &self.names.stem
+    }
+}
+
 pub fn new_peer<Pin>(names: Names) -> Peer<PeerFile<Pin>> {
     let (id, listed) = (names.id, Listed::Missed);
     let file = PeerFile {

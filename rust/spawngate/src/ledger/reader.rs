@@ -17,6 +17,9 @@ pub struct Reader<D: Directory> {
     pub(super) pause_pinned: Option<(u64, D::Pin)>,
     /// Of versions that have been replaced. Dropping one can free its file, which on some disks takes milliseconds.
     pub spent_pins: Vec<D::Pin>,
+    /// Whether the last listing showed these folders.
+    pub has_bells: bool,
+    pub has_parked: bool,
     pub(super) strangers: Strangers,
     pub(super) buffer: Vec<u8>,
     /// Each peer's position, by its stem.
@@ -46,7 +49,7 @@ impl<D: Directory> Default for Reader<D> {
         let (snapshot, spent_pins, strangers, buffer, positions) = Default::default();
         Self {
             snapshot,
-            has_news: true,
+            has_news: true, has_bells: false, has_parked: false,
             pause_pinned: None,
             spent_pins,
             strangers,
@@ -76,6 +79,10 @@ impl<D: Directory> Reader<D> {
     /// Lets the file system free the versions that were last read. The next scan reads every entry.
     pub fn unpin(&mut self) {
         self.snapshot.peers.iter_mut().for_each(|peer| peer.file.pinned = None);
+    }
+
+    pub(super) fn has_entry_of(&self, stem: &str) -> bool {
+        self.positions.get(stem.as_bytes()).is_some_and(|position| self.snapshot.peers[*position].file.exists)
     }
 
     /// Adds the peer if it is new. `None` if the name is no owner's.

@@ -2,14 +2,14 @@
 
 use std::io::{self, ErrorKind};
 
-use spawngate_protocol::{MAX_STORED, Name, POOL_PAUSE, PoolPause, decode_stored};
+use spawngate_protocol::{BELLS, MAX_STORED, Name, PARKED, POOL_PAUSE, PoolPause, decode_stored};
 use spawngate_system::{Clock, Directory};
 
 use super::peer_file::{Extent, Listed, read_peer};
 use super::reader::{Reader, Strangers};
 use super::removal::may_pass;
 
-const MAX_NAMES: usize = 16_384;
+pub(super) const MAX_NAMES: usize = 16_384;
 /// For when no keeper comes for them.
 const MAX_SPENT_PINS: usize = 1024;
 
@@ -34,6 +34,7 @@ impl<D: Directory> Reader<D> {
         for peer in &mut self.snapshot.peers {
             (peer.file.listed, peer.file.has_marker) = (Listed::Missed, false);
         }
+        (self.has_bells, self.has_parked) = (false, false);
         let (mut listing, mut names) = (Listing::default(), 0);
         directory.list(|name, inode| {
             self.note_name(&mut listing, own_stem, name, inode);
@@ -94,7 +95,11 @@ impl<D: Directory> Reader<D> {
                     && peer.file.pinned.as_ref().is_some_and(|(pinned, _)| *pinned == inode);
                 peer.file.listed = if is_same { Listed::Unchanged } else { Listed::Changed };
             }),
-            Name::Other => None,
+            Name::Other => {
+                self.has_bells |= name == BELLS.as_bytes();
+                self.has_parked |= name == PARKED.as_bytes();
+                None
+            }
         };
         if is_known.is_none() && !Name::is_reserved(name) {
             listing.strangers.add(name, "its name is not that of an entry");

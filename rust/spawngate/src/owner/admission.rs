@@ -28,17 +28,18 @@ pub struct PendingRequest {
     /// Woken when the request should attempt again.
     waker: Waker,
     tries: Tries,
-    is_queued: bool,
+    /// While it is in the queue.
+    awaits: Option<Awaiting>,
     granted: Option<SlotId>,
 }
 
 impl PendingRequest {
     pub(crate) fn new(ticket: Ticket, request: Request, label: Option<String>, waker: Waker) -> Self {
-        Self { ticket, request, label, waker, tries: Tries::default(), is_queued: false, granted: None }
+        Self { ticket, request, label, waker, tries: Tries::default(), awaits: None, granted: None }
     }
 
     pub fn is_queued(&self) -> bool {
-        self.is_queued
+        self.awaits.is_some()
     }
 }
 
@@ -79,6 +80,12 @@ impl<H: Host> Owner<H> {
         if let Err(closed) = self.while_open() {
             return Step::Done(Err(closed));
         }
+        if let Some(outcome) = self.wait_on(pending).filter(|_| told.is_none()) {
+            return Step::Done(Ok(outcome));
+        }
+        if self.membership.parked().is_some() {
+            self.publish(None);
+        }
         // A scanner opens each new version of the entry. Joining again would give it one just before each claim.
         let was_busy = self.membership.forget_busy();
         self.connect();
@@ -96,6 +103,14 @@ impl<H: Host> Owner<H> {
     pub fn abort(&mut self, pending: &mut PendingRequest) {
         self.leave_queue(pending);
         pending.granted.map(|id| self.release(id));
+    }
+
+    /// A caller may wake for no reason. Behind others in a long queue, that must not cost a reading of them all.
+    fn wait_on(&self, pending: &PendingRequest) -> Option<Outcome> {
+        let awaiting = pending.awaits.filter(|_| self.schedule.doze.is_some())?;
+        let left = pending.request.deadline().since(self.host.instant());
+        (!left.is_zero() && self.queue.is_asleep(pending.ticket, &pending.request))
+            .then_some(Outcome::Wait(awaiting, left))
     }
 
     /// `None` if errands must come first.
@@ -154,7 +169,7 @@ impl<H: Host> Owner<H> {
             Decision::Refuse(refusal) => Err(self.refuse(&attempt, refusal)),
             Decision::Wait(awaiting) => {
                 self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, pending.waker.clone()));
-                if !std::mem::replace(&mut pending.is_queued, true) {
+                if pending.awaits.replace(awaiting).is_none() {
                     self.reports.counters.enforced.count(Verdict::Wait(awaiting));
                 }
                 pending.tries.start_over();
@@ -222,12 +237,11 @@ impl<H: Host> Owner<H> {
             self.publish(None);
             self.membership.prepare();
         }
-        self.schedule.forget_delay();
         self.effects.wakes_keeper = true;
     }
 
     fn leave_queue(&mut self, pending: &mut PendingRequest) {
-        if std::mem::take(&mut pending.is_queued)
+        if pending.awaits.take().is_some()
             && self.queue.remove(pending.ticket, &pending.request).is_some()
         {
             self.announce();

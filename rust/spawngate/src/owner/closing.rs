@@ -17,6 +17,7 @@ impl<H: Host> Owner<H> {
         if self.is_about_to_close() {
             self.close();
         }
+        self.ring_for_vacated_places();
         self.log_problems();
         self.effects.wakes_keeper |= self.membership.reader.spent_pins.len() > SPENT_PINS;
         self.effects.errands.extend(self.searches.take_wanted().into_iter().map(Errand::Search));
@@ -39,6 +40,11 @@ impl<H: Host> Owner<H> {
             self.schedule.stop_watching();
             self.collect_children(|_| true);
             self.slots.keep_only_children();
+            if !self.published.places.is_empty() && self.membership.check_attached() {
+                self.publish(None);
+                self.ring_for_vacated_places();
+            }
+            self.remove_bell();
             self.store(StateChange::MarkClean { is_forked: self.guards.is_forked });
         }
         self.leave();
@@ -63,6 +69,7 @@ impl<H: Host> Owner<H> {
         self.store(StateChange::MarkClean { is_forked: self.guards.is_forked });
         self.settle_children();
         if self.is_idle() && !self.owes() {
+            self.remove_bell();
             self.membership.leave(false);
         }
     }

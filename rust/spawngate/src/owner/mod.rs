@@ -11,14 +11,17 @@
 //! | `pausing`, `sensing` | Pauses, saved settings and the guards |
 //! | `nesting` | A command's lender, and its life as the program |
 //! | `judging`, `admission` | Verdicts, and the protocol's admission |
+//! | `neighbours`, `dozing` | Who wakes whom in the queue |
 //! | `reporting`, `closing` | Status and the log, and leaving |
 //! | `tending` | What the keeper does for it |
 
 mod admission;
 mod children;
 mod closing;
+mod dozing;
 mod effects;
 mod judging;
+mod neighbours;
 mod nesting;
 mod own_slots;
 mod pausing;

@@ -6,6 +6,8 @@ use spawngate_system::{Fault, Host};
 use super::state::{Owner, Published};
 use crate::ledger::{PeerOf, Rules};
 
+const EXAMINED_ON_JOINING: usize = 16;
+
 impl<H: Host> Owner<H> {
     /// Makes sure that the gate is in the ledger at its path, or has trouble that says why not. The answer is
     /// whether it had to join, and so has just tried to publish.
@@ -16,7 +18,12 @@ impl<H: Host> Owner<H> {
         let earlier = self.membership.begin_joining();
         self.attach_and_publish();
         self.scan();
-        self.probe(|_| true);
+        let is_short = self.membership.reader.snapshot.peers.len() <= EXAMINED_ON_JOINING;
+        // A dead waiter is found out when it is in the way, and a long queue would take long to examine.
+        self.probe(|peer| peer.entry.header.waiting == 0 || peer.takes_something() || is_short);
+        if !self.membership.reader.snapshot.anyone_waits() {
+            self.membership.review_sleepers(&self.host);
+        }
         self.membership.finish_joining(earlier);
         true
     }
@@ -24,7 +31,8 @@ impl<H: Host> Owner<H> {
     pub(super) fn attach_and_publish(&mut self) {
         if self.membership.attach(&self.host, &mut self.settings) {
             self.published.header.boot.clone_from(&self.host.identity().boot);
-            self.schedule.directory_watch = None;
+            self.schedule.stop_watching();
+            self.schedule.bell = None;
         }
         // An entry without a marker could be missed by a listing.
         if self.membership.trouble().is_none() {
@@ -43,6 +51,7 @@ impl<H: Host> Owner<H> {
     }
 
     pub(super) fn publish(&mut self, claim: Option<&Claim>) {
+        self.published.is_listed_since = false;
         match self.encode(claim) {
             Ok(()) => self.membership.publish(&self.published.bytes),
             Err(error) => self.membership.fail(Fault::invalid(error, self.settings.location.path())),
@@ -50,13 +59,13 @@ impl<H: Host> Owner<H> {
     }
 
     pub(super) fn scan(&mut self) -> OwnEntry {
-        self.published.overlap = Usage::default();
+        (self.published.overlap, self.published.is_listed_since) = (Usage::default(), true);
         self.membership.scan(&self.host)
     }
 
     /// A scan outside an admission, which puts back an entry that was removed.
     pub(super) fn rescan(&mut self) {
-        if self.scan() == OwnEntry::Missing && self.membership.trouble().is_none() {
+        if self.scan() == OwnEntry::Missing && self.membership.trouble().is_none() && self.membership.parked().is_none() {
             self.publish(None);
         }
     }
@@ -102,6 +111,8 @@ impl<H: Host> Owner<H> {
         header.oldest = self.slots.oldest().or(claimed.map(|slot| slot.since));
         header.bucket = token.or(spending.checkpoint);
         (header.waiting, header.waiters) = (self.queue.len(), self.queue.front());
+        header.rings = header.waiting > 0;
+        header.passes = self.membership.reader.snapshot.passes(now.instant);
         header.pause.clone_from(&self.guards.pause);
 
         bytes.clear();

@@ -4,6 +4,7 @@ use spawngate_protocol::{OnLedgerError, scope};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::state::Owner;
+use crate::ledger::ParkedOwner;
 use crate::problem::Problem;
 use crate::status::{Status, StatusSource};
 
@@ -13,11 +14,36 @@ impl<H: Host> Owner<H> {
         self.while_open().ok()?;
         self.review();
         self.publish_new_limit();
+        Some(self.describe(&self.membership.review_sleepers(&self.host)))
+    }
+
+    /// A status that only counts those who are parked, and how many requests stand before the gate's first.
+    pub fn standing(&mut self) -> (Status, u32) {
+        if self.membership.reader.has_parked {
+            self.rescan();
+            self.probe_holders();
+        } else {
+            self.review();
+        }
+        let (mut status, mut parked) = (self.describe(&[]), self.membership.list_parked());
+        parked.retain(|it| it.stem != self.membership.stem());
+        status.waiting = status.waiting.saturating_add(parked.len() as u32);
+        let ahead = self.queue.front().first().map_or(0, |own| {
+            let parked_ahead = parked.iter().filter(|it| it.since < own.since).count() as u32;
+            self.membership.reader.snapshot.waiters_before(own) + parked_ahead
+        });
+        if self.membership.parked().is_some() {
+            self.membership.reader.unpin();
+        }
+        (status, ahead)
+    }
+
+    fn describe(&self, parked: &[ParkedOwner]) -> Status {
         let (own, now, options) = (self.own_entry(), self.host.now(), &self.settings.options);
         let source = StatusSource {
             pool: &options.pool,
             location: &self.settings.location,
-            members: self.members(&own),
+            members: self.members(&own).into_iter().chain(parked.iter().map(ParkedOwner::member)).collect(),
             scope: scope(self.host.identity()),
             limit: self.limit(),
             has_saved_limit: self.saved.values.limit.is_some(),
@@ -28,16 +54,12 @@ impl<H: Host> Owner<H> {
             problems: self.problems(),
             now,
         };
-        Some(self.with_own_state(source.describe()))
+        self.with_own_state(source.describe())
     }
 
     pub fn with_own_state(&self, status: Status) -> Status {
         let counters = Some(self.reports.counters.clone());
         Status { paused: Some(self.is_paused()), pressure: Some(self.guards.pressure), counters, ..status }
-    }
-
-    pub fn waiters_ahead(&self) -> u32 {
-        self.queue.front().first().map_or(0, |own| self.membership.reader.snapshot.waiters_before(own))
     }
 
     pub fn fault(&self) -> Option<&Fault> {

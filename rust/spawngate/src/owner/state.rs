@@ -2,7 +2,7 @@
 
 use spawngate_protocol::{
     Allowances, Bucket, Budget, Charge, Conditions, Entry, Header, Instant, Member, Mode, Monitor, Now,
-    OwnerId, Pause, PoolPause, Pressure, Process, Queue, SlotName, Spending, State, Usage, VERSION, counted,
+    OwnerId, Pause, Place, PoolPause, Pressure, Process, Queue, SlotName, Spending, State, Usage, VERSION, counted,
     scope,
 };
 use spawngate_system::{Host, Location};
@@ -51,6 +51,7 @@ pub struct Pacing {
     pub spending: Spending,
 }
 
+#[derive(Default)]
 pub struct Published {
     /// As it was last written.
     pub header: Header,
@@ -58,6 +59,10 @@ pub struct Published {
     pub bytes: Vec<u8>,
     /// What adopted and borrowed slots count a second time. It holds only until an entry changes.
     pub overlap: Usage,
+    /// The places in the queue that it had when the last call ended.
+    pub places: Vec<Place>,
+    /// Whether the ledger has been listed since the last write.
+    pub is_listed_since: bool,
 }
 
 /// Only a command has any of this.
@@ -137,7 +142,7 @@ impl<H: Host> Owner<H> {
             queue: Queue::default(),
             pacing: Pacing { allowances, spending },
             membership: Membership::default(),
-            published: Published { header, bytes: Vec::new(), overlap: Usage::default() },
+            published: Published { header, ..Published::default() },
             searches: Searches::default(),
             nesting: Nesting::default(),
             saved: SavedReading::default(),

@@ -15,52 +15,51 @@ const HOLDER_WATCHES: usize = 16;
 /// About this many gates review a pool in each period of refresh, however many it has.
 const REVIEWERS: usize = 16;
 
-pub struct Tended {
-    /// When the keeper must come back, if nothing wakes it.
-    pub due: Instant,
-    /// For how long it may sleep on after an event; `None` if the gate has no waiters.
-    pub debounce: Option<Duration>,
-}
-
 impl<H: Host> Owner<H> {
-    /// `None` once the gate needs no more tending.
-    pub fn tend(&mut self, events: Events) -> Option<Tended> {
+    /// When the keeper must come back, if nothing wakes it. `None` once the gate needs no more tending.
+    pub fn tend(&mut self, events: Events) -> Option<Instant> {
         let now = self.host.now();
         if self.is_closed() {
             self.leave();
-            return (!self.has_left()).then_some(Tended { due: now.instant + LOOK, debounce: None });
+            return (!self.has_left()).then_some(now.instant + LOOK);
         }
         if events.watches_lost {
             self.schedule.stop_watching();
+            self.remove_bell();
             self.slots.iter_mut().for_each(|(_, own)| own.watch = None);
         }
         let has_ended = self.tend_children(events, now.instant);
         if self.is_about_to_close() {
-            return Some(Tended { due: now.instant, debounce: None });
+            return Some(now.instant);
         }
-        let has_changed = has_ended | self.refresh_if_due(now.instant);
-        if self.schedule.take_reading(now.instant) {
-            self.read_saved_in_background(now.instant);
-        }
+        let is_refreshed = self.refresh_if_due(now.instant);
         if self.queue.is_empty() {
-            self.schedule.stop_watching();
-            if self.nesting.is_program {
-                self.look_for_enclosed(now.instant);
-            } else {
-                self.retry_lost_ledger(now.instant);
-            }
-        } else {
-            if events.exit || events.change {
-                self.schedule.look_soon(now.instant);
-            }
-            if has_changed || self.schedule.look == Instant::NEVER || now.instant >= self.schedule.look {
-                self.look(now);
-            }
+            self.tend_without_waiters(now.instant);
+        } else if has_ended
+            || events.exit
+            || events.change
+            || self.schedule.look == Instant::NEVER
+            || now.instant >= self.schedule.look
+            || (is_refreshed && self.schedule.doze.is_none())
+            || !self.may_doze_on(now.instant)
+        {
+            self.look(now);
+        }
+        // One that dozes reads them when it wakes.
+        if self.schedule.doze.is_none() && self.schedule.take_reading(now.instant) {
+            self.read_saved_in_background(now.instant);
         }
         let sample = self.sample_processes(now.instant).unwrap_or(Instant::NEVER);
         self.schedule.promised = self.next_duty(now.instant).min(sample);
-        let debounce = (!self.queue.is_empty()).then(|| self.schedule.debounce());
-        Some(Tended { due: self.schedule.promised, debounce })
+        Some(self.schedule.promised)
+    }
+
+    fn tend_without_waiters(&mut self, now: Instant) {
+        self.schedule.stop_watching();
+        if now.since(self.schedule.looked) > LOOK {
+            self.remove_bell();
+        }
+        if self.nesting.is_program { self.look_for_enclosed(now) } else { self.retry_lost_ledger(now) }
     }
 
     fn tend_children(&mut self, events: Events, now: Instant) -> bool {
@@ -81,6 +80,9 @@ impl<H: Host> Owner<H> {
             return false;
         }
         self.schedule.refresh = now + self.settings.options.refresh;
+        if self.membership.parked().is_some() {
+            return false;
+        }
         // If every gate read every other at each refresh, a thousand idle ones would keep a core busy.
         let peers = self.membership.reader.snapshot.peers.len();
         if peers <= REVIEWERS || self.host.nonce() as usize % peers < REVIEWERS {
@@ -103,41 +105,54 @@ impl<H: Host> Owner<H> {
         }
         if self.membership.fault().is_none() {
             self.schedule.look = Instant::NEVER;
-        } else if is_due || self.schedule.look == Instant::NEVER {
+        } else if is_due || self.schedule.look > now + LOOK {
             self.schedule.look = now + LOOK;
         }
     }
 
     fn look(&mut self, now: Now) {
-        let is_late = now.instant.since(self.schedule.look) > LATE;
-        self.connect();
-        // The watch comes before the scan, so that no change falls between them. A gate that cannot write removes
-        // its draft at each try, which would wake it again without end.
-        if self.membership.fault().is_some() {
-            self.schedule.directory_watch = None;
-        } else if let (None, Some(directory)) = (&self.schedule.directory_watch, self.membership.directory())
-        {
-            self.schedule.directory_watch = self.host.watch_directory(directory);
+        if self.look_once(now) {
+            let due = self.schedule.look;
+            let due = if self.look_once(now) { due.min(now.instant + POLL) } else { due };
+            self.schedule.look = self.schedule.look.min(due);
         }
+    }
+
+    /// The answer is whether the gate may need another post than the one that it took.
+    fn look_once(&mut self, now: Now) -> bool {
+        let is_late = now.instant.since(self.schedule.look) > LATE;
+        self.schedule.looked = now.instant;
+        self.connect();
         self.rescan();
+        let mut stand = self.take_post(now.instant);
+        if stand.is_new {
+            self.rescan();
+            stand = self.take_post(now.instant);
+        }
         self.follow_operator();
         self.probe_holders();
         self.refresh_pressure_for_waiters(now.instant);
         let mut turns = self.take_turns(now);
         self.effects.wakers.append(&mut turns.wake);
-        if turns.changed || is_late || self.has_moved_nest() {
+        let has_moved = turns.changed || self.has_moved_nest();
+        if has_moved || (is_late && self.membership.parked().is_none()) {
             self.publish(None);
         }
-        self.watch_holders();
-        let ahead = turns.ahead.unwrap_or(0);
-        self.schedule.plan_delay(ahead, self.host.instant().since(now.instant));
-        if self.settings.options.is_command {
-            // A borrower does not wait for those ahead.
-            let in_its_way = if self.nesting.inside.is_empty() { ahead } else { 0 };
-            self.schedule.plan_nap(in_its_way, self.limit(), now.instant);
+        self.park_or_return(stand.post);
+        if self.schedule.doze.is_some() { self.schedule.holder_watches.clear() } else { self.watch_holders() }
+
+        let mut patience = self.patience(stand.post, now.instant);
+        if turns.is_behind || turns.has_woken {
+            // There is room, so whoever should take it may be hung.
+            patience = patience.min(LOOK);
         }
-        let next_look = now.instant + turns.next_token.unwrap_or(LOOK).min(LOOK);
-        self.schedule.look = self.unannounced_warm_ups(now.instant).fold(next_look, Instant::min);
+        self.schedule.look = now.instant + patience;
+        if self.schedule.doze.is_none() {
+            let token = turns.next_token.map(|wait| now.instant + wait);
+            self.schedule.look =
+                self.unannounced_warm_ups(now.instant).chain(token).fold(self.schedule.look, Instant::min);
+        }
+        has_moved || stand.is_new
     }
 
     /// When these end, their owners are in no state to say so.
@@ -185,6 +200,7 @@ impl<H: Host> Owner<H> {
         let warm_ups = children().filter_map(|own| own.slot().starting);
         // A gate that looks every half second needs no wake-up of its own to read what is saved.
         let look_or_read = if schedule.look == Instant::NEVER { schedule.read_saved } else { schedule.look };
-        warm_ups.chain(polls.then_some(schedule.poll)).fold(schedule.refresh.min(look_or_read), Instant::min)
+        let check = schedule.doze.as_ref().map(|doze| doze.check);
+        warm_ups.chain(polls.then_some(schedule.poll)).chain(check).fold(schedule.refresh.min(look_or_read), Instant::min)
     }
 }

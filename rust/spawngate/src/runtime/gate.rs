@@ -81,9 +81,10 @@ impl<H: Host> Gate<H> {
         self.owner.with(caller, |owner| owner.limit())
     }
 
-    /// How many requests of other gates stand before this gate's first.
-    pub fn waiters_ahead(&self) -> u32 {
-        self.owner.blocking(|owner| owner.waiters_ahead())
+    /// For a waiter's notice: a status that is cheap however long the queue is, and how many stand ahead.
+    pub fn standing(&self) -> (Status, u32) {
+        self.owner.run(vec![Errand::ReadSaved]);
+        self.owner.twice_if_unsure(Owner::standing)
     }
 
     /// `waker` is woken on another thread, and must not block.

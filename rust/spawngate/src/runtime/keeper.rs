@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use spawngate_protocol::Instant;
-use spawngate_system::{Events, Host, Sleep, lock};
+use spawngate_system::{Events, Host, lock};
 
 use super::caller::Caller;
 use super::shared::SharedOwner;
@@ -122,16 +122,13 @@ impl<H: Host> Keeper<H> {
         lock(&self.gates).tended.retain(|other| !Arc::ptr_eq(other, owner));
     }
 
-    fn turn(&self, events: Events) -> Option<Sleep> {
-        let (mut due, mut debounce, mut errands) = (Instant::NEVER, None, Vec::new());
+    fn turn(&self, events: Events) -> Option<Duration> {
+        let (mut due, mut errands) = (Instant::NEVER, Vec::new());
         let tended = lock(&self.gates).tended.clone();
         for owner in tended {
             let done = owner.in_background(|owner| (owner.tend(events), owner.take_spent_pins()));
             match done.answer.0 {
-                Some(tended) => {
-                    due = due.min(tended.due);
-                    debounce = debounce.into_iter().chain(tended.debounce).min();
-                }
+                Some(next) => due = due.min(next),
                 None => self.stop_tending(&owner),
             }
             errands.extend(done.errands.into_iter().map(|errand| (owner.clone(), errand)));
@@ -141,7 +138,7 @@ impl<H: Host> Keeper<H> {
         gates.has_thread = !gates.tended.is_empty();
         // A gate that came during this turn has woken the keeper, so its sleep will end at once.
         let longest = if due == Instant::NEVER { Duration::ZERO } else { due.since(self.host.instant()) };
-        gates.has_thread.then_some(Sleep { longest, debounce: debounce.unwrap_or_default() })
+        gates.has_thread.then_some(longest)
     }
 
     fn hand_over(&self, mut errands: Vec<(Shared<H>, Errand)>) {

@@ -30,7 +30,6 @@ pub struct Tended {
     pub wake: Vec<u64>,
     /// `None` if no keeper runs.
     pub again_in: Option<Duration>,
-    pub debounce: Duration,
 }
 
 struct Note(u64, Arc<Mutex<Vec<u64>>>);
@@ -79,10 +78,8 @@ impl Daemon {
 
     /// One turn of the keeper, without the jobs that it starts.
     pub fn turn(&self, events: Events) -> Tended {
-        let sleep = self.host().turn_keeper(events);
-        let (again_in, debounce) =
-            (sleep.map(|it| it.longest), sleep.map(|it| it.debounce).unwrap_or_default());
-        Tended { wake: std::mem::take(&mut lock(&self.woken)), again_in, debounce }
+        let again_in = self.host().turn_keeper(events);
+        Tended { wake: std::mem::take(&mut lock(&self.woken)), again_in }
     }
 
     pub fn run_jobs(&self) {

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde_json::json;
 use spawngate::{Blocking, Error, Options, Outcome, Tie};
 use spawngate_protocol::{Awaiting, Budget, Charge, Intent, Reason, RequestOptions};
-use spawngate_system::{Clock, Events, Processes, lock};
+use spawngate_system::{Clock, Events, Processes};
 
 use crate::daemon::{CHANGE, Daemon, Request};
 use crate::machine::{BOOTED_FOR, HOUR, Kind, Life};
@@ -171,32 +171,33 @@ fn a_head_whose_turn_was_taken_by_a_request_that_does_not_queue_keeps_its_place(
 }
 
 #[test]
-fn where_looks_are_slow_a_waiter_far_down_the_queue_puts_its_next_one_off() {
+fn a_hung_head_costs_those_behind_it_one_second_between_them() {
     let pool = Pool::new(1);
-    let holder = pool.join();
-    let id = take(&holder, RequestOptions::default()).unwrap();
-    let mut line = [(); 12].map(|()| {
-        pool.pass(MILLISECOND);
-        let gate = pool.join();
-        (wait(&gate, queued()).0, gate)
-    });
-    *lock(&pool.solo.listing_takes) = 10 * MILLISECOND;
-    let looks_at_a_change = |gate: &Daemon| {
-        let before = gate.host().instant();
-        gate.tend(CHANGE);
-        gate.host().instant() > before
-    };
-    assert_eq!([(); 3].map(|()| looks_at_a_change(&line[3].1)), [true, true, true]);
-    assert_eq!([(); 3].map(|()| looks_at_a_change(&line[11].1)), [true, true, false]);
-    assert_eq!(
-        line[11].1.tend(Events::default()).debounce,
-        15 * MILLISECOND,
-        "its keeper must still hear of a child's end"
-    );
+    let [_head, (second, mut request)] = line_of_two(&pool);
+    assert_eq!(pool.keep(&second, 2 * SECOND), Some(SECOND));
+    let Ok(Outcome::Granted(id, _)) = second.settle(&mut request) else { panic!("it passes the head") };
+    let third = pool.join();
+    let (mut request, ..) = wait(&third, queued());
+    second.release(&Blocking, id);
+    assert!(matches!(third.settle(&mut request), Ok(Outcome::Granted(..))));
+}
 
-    line[..11].iter_mut().for_each(|(request, gate)| gate.abort(request));
+#[test]
+fn the_waiters_of_one_hung_thread_hold_up_the_pool_for_one_second_between_them() {
+    let pool = Pool::new(1);
+    let (holder, hung, gate) = (pool.join(), pool.join(), pool.join());
+    let id = take(&holder, RequestOptions::default()).unwrap();
+    let _waiters = [(); 20].map(|()| {
+        pool.pass(MILLISECOND);
+        wait(&hung, queued())
+    });
+    pool.pass(MILLISECOND);
+    let (mut request, ..) = wait(&gate, queued());
     holder.release(&Blocking, id);
-    assert!(pool.keep(&line[11].1, SECOND).is_some_and(|after| after <= 8 * 10 * MILLISECOND));
+    hung.tend(CHANGE);
+    pool.pass(SECOND);
+    hung.tend(Events::default());
+    assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(..))));
 }
 
 #[test]

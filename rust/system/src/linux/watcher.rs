@@ -1,4 +1,4 @@
-//! One descriptor for the keeper to sleep on, behind which are an eventfd to wake it, processes and directories.
+//! One descriptor for the keeper to sleep on, behind which are an eventfd to wake it, processes, directories and bells.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
@@ -15,13 +15,14 @@ use nix::sys::resource::{Resource, getrlimit};
 
 use super::pid::open_pidfd;
 use crate::seam::Events;
-use crate::unix::Descriptor;
+use crate::unix::{Bell, Descriptor};
 
 /// A whole process may watch this many, or more if that is under a quarter of its descriptors.
 const FEW_PROCESSES: usize = 64;
 const WAKER: u64 = 0;
 const DIRECTORY: u64 = 1;
 const PROCESS: u64 = 2;
+const BELL: u64 = 3;
 
 #[derive(Default)]
 pub struct Watcher(Mutex<State>);
@@ -34,6 +35,7 @@ struct State {
     /// One for each watch, so a directory that two gates watch is here twice.
     directories: Vec<WatchDescriptor>,
     processes: usize,
+    bells: Vec<Arc<Bell>>,
     /// How often the program has closed our descriptors, and how many of those times the keeper has been told of.
     losses: u64,
     losses_told: u64,
@@ -54,6 +56,7 @@ pub struct Watch {
 
 enum Target {
     Process(Descriptor),
+    Bell(Arc<Bell>),
     /// With the losses before it. Each inotify instance numbers its watches from 1.
     Directory(WatchDescriptor, u64),
 }
@@ -110,6 +113,7 @@ impl Watcher {
                 (WAKER, _) => _ = waker.read(),
                 // Bounded, since busy writers could refill it for ever. What is left wakes the keeper again.
                 (DIRECTORY, Some(inotify)) => _ = (0..64).find(|_| inotify.read_events().is_err()),
+                (BELL, _) => events.watches_lost |= state.bells.iter().filter(|bell| !bell.silence()).count() > 0,
                 _ => {}
             }
             events.exit |= event.data() == PROCESS;
@@ -154,6 +158,15 @@ impl Watcher {
         Some(Watch { watcher: self.clone(), target: Target::Directory(descriptor, state.losses) })
     }
 
+    pub fn watch_bell(self: &Arc<Self>, bell: Bell) -> Option<Watch> {
+        let (mut state, bell) = (self.lock(), Arc::new(bell));
+        // By edge, since one whose descriptor the program has closed could not be silenced.
+        let (epoll, _) = state.open.as_ref()?;
+        epoll.0.add(&bell, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, BELL)).ok()?;
+        state.bells.push(bell.clone());
+        Some(Watch { watcher: self.clone(), target: Target::Bell(bell) })
+    }
+
     /// If the program has closed any of the three descriptors, all are given up and opened anew.
     fn lock(&self) -> MutexGuard<'_, State> {
         let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
@@ -190,6 +203,12 @@ impl Drop for Watch {
                 // Closing it is not enough while a forked child has a copy.
                 if let Some((epoll, _)) = state.open.as_ref().filter(|_| pidfd.is_intact()) {
                     let _ = epoll.0.delete(pidfd);
+                }
+            }
+            Target::Bell(bell) => {
+                state.bells.retain(|other| !Arc::ptr_eq(other, bell));
+                if let Some((epoll, _)) = state.open.as_ref().filter(|_| bell.is_intact()) {
+                    let _ = epoll.0.delete(bell);
                 }
             }
             Target::Directory(descriptor, losses) if *losses == state.losses => {

@@ -1,8 +1,8 @@
-//! One kqueue for the keeper thread to sleep on, with an event to wake it, processes and directories.
+//! One kqueue for the keeper thread to sleep on, with an event to wake it, processes, directories and bells.
 
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use std::time::Duration;
 
 use nix::fcntl::{OFlag, open};
@@ -12,6 +12,7 @@ use nix::sys::stat::Mode;
 use nix::sys::time::TimeSpec;
 
 use crate::seam::Events;
+use crate::unix::Bell;
 
 const WAKER: usize = 0;
 /// Those that do not fit end the next sleep at once.
@@ -26,14 +27,16 @@ struct State {
     queue: Option<Arc<Kqueue>>,
     /// One for each watch. The queue has one event for a pid, however many watch it.
     processes: Vec<u32>,
+    bells: Vec<Weak<Bell>>,
     /// What a sleep has taken from the queue.
     events: Events,
 }
 
 pub enum Watch {
     Process(Arc<Watcher>, u32),
-    /// Closing it takes it out of the queue.
+    /// Closing either takes it out of the queue.
     Directory(OwnedFd),
+    Bell(Arc<Bell>),
 }
 
 impl Watcher {
@@ -77,7 +80,9 @@ impl Watcher {
     /// What has happened since the last call.
     pub fn drain(&self) -> Events {
         self.sleep(Duration::ZERO);
-        std::mem::take(&mut self.lock().events)
+        let state = &mut *self.lock();
+        state.bells.retain(|bell| bell.upgrade().is_some_and(|bell| bell.silence()));
+        std::mem::take(&mut state.events)
     }
 
     /// Nothing is kept between watches here.
@@ -98,6 +103,14 @@ impl Watcher {
         let changes = FilterFlag::NOTE_WRITE | FilterFlag::NOTE_DELETE | FilterFlag::NOTE_RENAME;
         change(&queue, fd.as_raw_fd() as usize, EventFilter::EVFILT_VNODE, repeating(), changes)?;
         Some(Watch::Directory(fd))
+    }
+
+    pub fn watch_bell(self: &Arc<Self>, bell: Bell) -> Option<Watch> {
+        let (mut state, bell) = (self.lock(), Arc::new(bell));
+        let number = bell.as_fd().as_raw_fd() as usize;
+        change(state.queue.as_ref()?, number, EventFilter::EVFILT_READ, repeating(), FilterFlag::empty())?;
+        state.bells.push(Arc::downgrade(&bell));
+        Some(Watch::Bell(bell))
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -54,6 +54,8 @@ pub trait Directory: Send {
     /// Gives `visit` each name and inode number until it returns false. A name that is renamed meanwhile may be
     /// missed or given twice.
     fn list(&mut self, visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()>;
+    /// The same for a folder in the ledger.
+    fn list_folder(&self, name: &str, visit: impl FnMut(&[u8]) -> bool) -> io::Result<()>;
     /// Replaces `into` with at most `most` bytes from the start of a regular file.
     fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Self::Pin>>;
     /// Whether an error says that this process is out of descriptors or memory, and nothing about the file.
@@ -66,6 +68,11 @@ pub trait Directory: Send {
     fn remove(&self, name: &str) -> io::Result<()>;
     fn create_folder(&self, name: &str) -> io::Result<()>;
     fn remove_folder(&self, name: &str) -> io::Result<()>;
+
+    /// Wakes whoever listens to a bell, if anyone does.
+    fn ring(&self, name: &str);
+    /// True only on proof that nobody listens to it.
+    fn is_unheard(&self, name: &str) -> bool;
 
     /// Leaves in `held` a marker that is locked for as long as it is kept and this process lives, but not by a
     /// forked child. One that is still in place is kept, since replacing it would let go of its lock.

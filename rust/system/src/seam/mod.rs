@@ -13,7 +13,7 @@ pub use self::fault::{Fault, is_busy};
 pub use self::ledgers::{Directory, Ledgers, Location, Version};
 pub use self::machine::{Clock, Environment, Memory, Processes, Sensors};
 pub use self::storage::{FileKind, Storage};
-pub use self::threads::{Events, Job, Sleep, Threads, Turn};
+pub use self::threads::{Events, Job, Threads, Turn};
 
 pub trait Host:
     Clock + Processes + Environment + Sensors + Ledgers + Storage + Threads + Clone + Send + Sync + 'static

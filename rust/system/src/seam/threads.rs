@@ -10,7 +10,7 @@ use super::ledgers::Ledgers;
 pub struct Events {
     /// A watched process has ended.
     pub exit: bool,
-    /// A watched directory has changed, or a gate asked for the keeper.
+    /// A watched directory has changed, a bell was rung, or a gate asked for the keeper.
     pub change: bool,
     /// The program has closed our descriptors, so every watch must be made again.
     pub watches_lost: bool,
@@ -21,15 +21,8 @@ impl Events {
     pub const ANY: Self = Self { exit: true, change: true, watches_lost: true };
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Sleep {
-    pub longest: Duration,
-    /// After an event, the keeper sleeps on for this long and takes all that came meanwhile together.
-    pub debounce: Duration,
-}
-
-/// One round of the keeper's work. `None` ends the keeper.
-pub type Turn = Box<dyn FnMut(Events) -> Option<Sleep> + Send>;
+/// One round of the keeper's work. It gives the longest that the keeper may then sleep, or `None` to end it.
+pub type Turn = Box<dyn FnMut(Events) -> Option<Duration> + Send>;
 pub type Job = Box<dyn FnOnce() + Send>;
 
 pub trait Threads: Ledgers {
@@ -42,6 +35,8 @@ pub trait Threads: Ledgers {
     /// `None` when watches are used up or unavailable; the gate then polls.
     fn watch_process(&self, pid: u32) -> Option<Self::Watch>;
     fn watch_directory(&self, directory: &Self::Directory) -> Option<Self::Watch>;
+    /// Makes the bell if need be, in a folder that exists.
+    fn watch_bell(&self, directory: &Self::Directory, name: &str) -> Option<Self::Watch>;
 
     fn spawn(&self, job: Job) -> io::Result<()>;
     /// Slow: waits a moment for the threads that were started here to end, unless they are found to have new work.

@@ -13,6 +13,7 @@ use nix::sys::stat::{Mode, fchmod, fstat, fstatat, lstat};
 use nix::unistd::{UnlinkatFlags, ftruncate, unlinkat};
 use spawngate_protocol::Lock;
 
+use super::bell::Bell;
 use super::descriptor::Descriptor;
 use super::pin::Pin;
 use super::{files, private};
@@ -42,6 +43,12 @@ impl Folder {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// `None` also under a umask that would keep other gates from ringing it.
+    pub fn open_bell(&self, name: &str) -> Option<Bell> {
+        Bell::make(&self.path.join(name));
+        Bell::of(self.open_file(name, OFlag::O_RDWR).ok()?)
     }
 
     fn open_file(&self, name: &str, flags: OFlag) -> io::Result<OwnedFd> {
@@ -74,6 +81,11 @@ impl Directory for Folder {
 
     fn list(&mut self, visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
         files::list(self.fd.as_fd(), visit)
+    }
+
+    fn list_folder(&self, name: &str, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+        let folder = self.open_file(name, OFlag::O_RDONLY | OFlag::O_DIRECTORY)?;
+        files::list(folder.as_fd(), |name, _| visit(name))
     }
 
     fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Pin>> {
@@ -116,6 +128,14 @@ impl Directory for Folder {
             return Err(Errno::EBADF.into());
         }
         Ok(unlinkat(&self.fd, name, UnlinkatFlags::RemoveDir)?)
+    }
+
+    fn ring(&self, name: &str) {
+        self.open_file(name, OFlag::O_RDWR).ok().and_then(Bell::of).inspect(Bell::ring);
+    }
+
+    fn is_unheard(&self, name: &str) -> bool {
+        matches!(openat(&self.fd, name, OFlag::O_WRONLY | CAREFULLY, OWNER_ONLY), Err(Errno::ENXIO | Errno::ENOENT))
     }
 
     fn hold_marker(&self, name: &str, held: &mut Option<Descriptor>) -> io::Result<()> {

@@ -1,5 +1,6 @@
 //! What Linux and macOS have in common.
 
+mod bell;
 mod descriptor;
 #[cfg_attr(target_os = "linux", path = "files_linux.rs")]
 #[cfg_attr(target_os = "macos", path = "files_macos.rs")]
@@ -18,6 +19,7 @@ mod user;
 
 pub use std::fs::{remove_file, rename};
 
+pub use self::bell::Bell;
 #[cfg(target_os = "linux")]
 pub use self::descriptor::Descriptor;
 pub use self::folder::Folder;

@@ -27,3 +27,6 @@ impl Pipe {
 
     pub fn empty(&self) {}
 }
+
+/// A named pipe cannot be in a directory here, so those who would listen to one poll.
+pub enum Bell {}

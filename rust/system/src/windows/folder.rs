@@ -17,6 +17,7 @@ use windows_sys::Win32::Storage::FileSystem::{
     GetFileInformationByHandleEx,
 };
 
+use super::absent::Bell;
 use super::calls::{check, is_among};
 use super::retries::{Act, Retries};
 use super::{access, private};
@@ -53,6 +54,10 @@ impl Folder {
         &self.path
     }
 
+    pub fn open_bell(&self, _: &str) -> Option<Bell> {
+        None
+    }
+
     fn retrying<T>(
         &self,
         act: Act,
@@ -81,6 +86,11 @@ impl Directory for Folder {
                 break;
             }
         }
+        Ok(())
+    }
+
+    fn list_folder(&self, name: &str, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+        fs::read_dir(self.path.join(name))?.flatten().all(|found| visit(found.file_name().as_encoded_bytes()));
         Ok(())
     }
 
@@ -120,6 +130,12 @@ impl Directory for Folder {
 
     fn remove_folder(&self, name: &str) -> io::Result<()> {
         fs::remove_dir(self.path.join(name))
+    }
+
+    fn ring(&self, _: &str) {}
+
+    fn is_unheard(&self, _: &str) -> bool {
+        true
     }
 
     fn hold_marker(&self, name: &str, held: &mut Option<File>) -> io::Result<()> {

@@ -15,6 +15,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 use windows_sys::Win32::System::SystemServices::MAXIMUM_WAIT_OBJECTS;
 use windows_sys::Win32::System::Threading::{CreateEventW, INFINITE, SetEvent, WaitForMultipleObjects};
 
+use super::absent::Bell;
 use super::calls::{own, wide};
 use super::process::{is_signalled, open_running};
 use crate::seam::Events;
@@ -113,6 +114,10 @@ impl Watcher {
 
     pub fn watch_process(self: &Arc<Self>, pid: u32) -> Option<Watch> {
         self.watch(MOST_PROCESSES, || open_running(pid).ok()?.map(Target::Process))
+    }
+
+    pub fn watch_bell(&self, bell: Bell) -> Option<Watch> {
+        match bell {}
     }
 
     pub fn watch_directory(self: &Arc<Self>, path: &Path) -> Option<Watch> {

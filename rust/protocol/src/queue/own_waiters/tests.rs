@@ -168,7 +168,7 @@ fn what_is_set_aside_includes_starts_tokens_and_resumes() {
 fn a_waiter_is_woken_once_and_holds_up_nobody_after_a_second() {
     let (mut own, mut others) = (queue(&[(1, PERSON), (3, PERSON)]), others(&[&[(0, PERSON), (2, PERSON)]]));
     let full = take_turns(&mut own, &mut others, using(2), 10);
-    assert_eq!((full.wake.len(), full.is_behind, full.changed, full.ahead), (0, false, false, Some(1)));
+    assert_eq!((full.wake.len(), full.is_behind, full.changed, full.has_woken), (0, false, false, false));
     others.peers.clear();
     for (now_ms, expected) in [(10, (1, true, false)), (1009, (0, true, false)), (1010, (1, false, true))] {
         let turns = take_turns(&mut own, &mut others, using(1), now_ms);

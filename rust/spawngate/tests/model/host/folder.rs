@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 
-use spawngate_protocol::Lock;
+use spawngate_protocol::{BELLS, Lock};
 use spawngate_system::{Directory, Version, lock};
 
 use super::port::{Flaw, Port, SHORTAGE, error_of};
@@ -70,7 +70,11 @@ impl Directory for Folder {
     }
 
     fn list(&mut self, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
-        for (name, is_last_read) in self.early.take().map_or_else(|| self.listing(), Ok)? {
+        let listed = self.early.take().map_or_else(|| self.listing(), Ok)?;
+        if self.port.has_bells() {
+            visit(BELLS.as_bytes(), 0);
+        }
+        for (name, is_last_read) in listed {
             let number = self.numbers.get_mut().get(name.bytes()).map_or(0, |(number, pin)| {
                 let is_pinned = Arc::strong_count(pin) > 1 && self.flaw != Some(Flaw::NoPin);
                 number + u64::from(is_pinned && !is_last_read)
@@ -80,6 +84,18 @@ impl Directory for Folder {
             }
         }
         Ok(())
+    }
+
+    fn list_folder(&self, _: &str, _: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn ring(&self, name: &str) {
+        self.port.ring(name);
+    }
+
+    fn is_unheard(&self, _: &str) -> bool {
+        false
     }
 
     fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Pin>> {

@@ -49,6 +49,17 @@ pub trait Port: Send + Sync {
         None
     }
 
+    /// Bells are no files here, since they hold nothing.
+    fn listen(&self, _bell: &str) -> Option<Arc<()>> {
+        None
+    }
+
+    fn has_bells(&self) -> bool {
+        false
+    }
+
+    fn ring(&self, _bell: &str) {}
+
     fn wake_keeper(&self) {}
 }
 

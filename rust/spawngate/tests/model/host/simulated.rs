@@ -9,7 +9,7 @@ use std::time::Duration;
 use spawngate_protocol::{Child, Group, Identity, Instant, Lock, Now, Reading, Sighting};
 use spawngate_system::{
     Clock, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes, Sensors,
-    Sleep, Storage, Threads, Turn, lock,
+    Storage, Threads, Turn, lock,
 };
 
 use super::folder::Folder;
@@ -56,7 +56,7 @@ impl Simulated {
     }
 
     /// `None` if no keeper runs, or it has just ended.
-    pub fn turn_keeper(&self, events: Events) -> Option<Sleep> {
+    pub fn turn_keeper(&self, events: Events) -> Option<Duration> {
         let mut turn = lock(&self.own.keeper).take()?;
         let sleep = turn(events)?;
         *lock(&self.own.keeper) = Some(turn);
@@ -230,6 +230,10 @@ impl Threads for Simulated {
 
     fn watch_directory(&self, _: &Folder) -> Option<Arc<()>> {
         self.port.watch(None)
+    }
+
+    fn watch_bell(&self, _: &Folder, name: &str) -> Option<Arc<()>> {
+        self.port.listen(name)
     }
 
     fn spawn(&self, job: Job) -> io::Result<()> {

@@ -44,6 +44,7 @@ pub struct Plan {
     flaw: Option<Flaw>,
     /// A flaw too: no watch ever rings.
     is_deaf: bool,
+    has_mute_bells: bool,
 }
 
 impl Plan {
@@ -63,6 +64,7 @@ impl Plan {
             plain: namespaces == 1 && random.u8(..3) == 0,
             flaw: None,
             is_deaf: false,
+            has_mute_bells: false,
         }
     }
 }
@@ -169,6 +171,7 @@ fn a_broken_protocol_is_noticed() {
 }
 
 #[test]
-fn without_watches_a_waiter_is_seen_to_sleep_by_a_free_slot() {
+fn without_watches_or_bells_a_waiter_is_seen_to_sleep_by_a_free_slot() {
     breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { is_deaf: true, ..plan });
+    breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { has_mute_bells: true, ..plan });
 }

@@ -33,6 +33,7 @@ pub struct Seat {
     pub events: Events,
     /// Of a process, or else of the directory.
     watches: Vec<(Option<Who>, Weak<()>)>,
+    bell: (String, Weak<()>),
 }
 
 pub struct World {
@@ -200,6 +201,26 @@ impl Port for Actor {
         seat.events.exit |= watched.is_some_and(|process| !process.is_alive());
         seat.watches.push((watched.map(|process| process.who), Arc::downgrade(&watch)));
         Some(watch)
+    }
+
+    fn listen(&self, bell: &str) -> Option<Arc<()>> {
+        let watch = Arc::new(());
+        self.stage.world().seats[self.seat].bell = (bell.into(), Arc::downgrade(&watch));
+        Some(watch)
+    }
+
+    fn has_bells(&self) -> bool {
+        self.stage.world().seats.iter().any(|seat| seat.bell.1.strong_count() > 0)
+    }
+
+    fn ring(&self, bell: &str) {
+        let world = &mut *self.stage.world();
+        let soon = world.machine.now + world.micros(300);
+        let hears = |seat: &&mut Seat| seat.bell.0 == bell && seat.bell.1.strong_count() > 0;
+        if let Some(seat) = world.seats.iter_mut().find(hears).filter(|_| !world.plan.has_mute_bells) {
+            seat.events.change = true;
+            seat.due = if seat.is_idle { seat.due.min(soon) } else { seat.due };
+        }
     }
 
     fn wake_keeper(&self) {

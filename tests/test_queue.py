@@ -247,3 +247,21 @@ def test_a_signal_ends_a_wait(make_gate, make_peer, handler, error):
         with pytest.raises(PeerError, match=error):
             peer.result()
     assert is_idle(gate)
+
+
+def test_a_blocked_loop_is_passed_once_for_all_of_its_waiters(make_gate, make_peer):
+    gate, blocked = make_gate(limit=1), make_peer(limit=1)
+    with gate.acquire():
+        blocked.run("""
+            import asyncio
+            loop = asyncio.new_event_loop()
+            async def job():
+                async with gate.acquire_async(wait=True):
+                    pass
+            jobs = [loop.create_task(job()) for _ in range(60)]
+            loop.run_until_complete(asyncio.sleep(0))
+        """)
+        eventually(lambda: gate.status().waiting == 60)
+    # A second for each of them would be three times as long.
+    gate.acquire(timeout=20).release()
+    assert blocked.run("len(loop.run_until_complete(asyncio.gather(*jobs)))") == 60

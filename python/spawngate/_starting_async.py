@@ -44,7 +44,7 @@ async def abandon(tie: Tie, slot: Slot, process: asyncio.subprocess.Process) -> 
     """Ends a process that the caller will never have, as asyncio does. A group that it leaves keeps the slot."""
     _kill(process)
     # `wait` would also wait for whoever has inherited its pipes.
-    while process.returncode is None:  # noqa: ASYNC110
+    while process.returncode is None:
         await asyncio.sleep(0.001)
     tie.settle(slot)
 

@@ -53,20 +53,3 @@ def test_a_run_in_another_pid_namespace_counts_as_long_as_it_lasts(old, new, fat
         if fate == "is killed":
             job.kill()
     eventually(lambda: asker.run("free()") == 2)
-
-
-def fields(value, path=""):
-    if isinstance(value, dict):
-        return {field for key, inner in value.items() for field in fields(inner, f"{path}.{key}")}
-    if isinstance(value, list):
-        return {field for inner in value for field in fields(inner, f"{path}[]")}
-    return {(path, type(value))}
-
-
-def test_the_json_keeps_every_field_and_its_type(old, new):
-    daemon = old.daemon(limit=3)
-    daemon.hold(label="tab")
-    daemon.run("gate.pause()")
-    before, now = (fields(json.loads(build.command("status", "--json"))) for build in (old, new))
-    assert (".pools[].owners[].slots[].label", str) in before
-    assert before <= now

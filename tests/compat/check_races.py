@@ -1,6 +1,8 @@
 """Daemons of two builds contend in one ledger, and a witness that does not use it says what happened."""
 
+import contextlib
 import itertools
+import string
 
 import pytest
 from support.waiting import eventually
@@ -124,6 +126,25 @@ def test_waiters_are_served_oldest_first(first, second, witness):
     for waiter in waiters.values():
         waiter.result()
     assert witness.path.read_text() == "abcdef"
+
+
+def test_a_daemon_of_the_release_keeps_its_place_in_a_long_queue_of_commands(old, new, witness):
+    holder, onlooker = old.daemon(pool="jobs", limit=1), new.daemon(pool="jobs", limit=1)
+    holder.hold()
+    marks = string.ascii_letters
+    with contextlib.ExitStack() as stack:
+        for place, mark in enumerate(marks):
+            # Among those that watch, those that doze, and those that are parked.
+            if place in (1, 10, 45):
+                witness.attach(daemon := old.daemon(pool="jobs", limit=1))
+                daemon.start(f"with gate.acquire(wait=True): see({mark!r})")
+            else:
+                job = stack.enter_context(new.run("sh", "-c", f"printf {mark} >>{witness.path}"))
+                stack.callback(job.kill)
+            eventually(lambda place=place: onlooker.run("gate.status().waiting") > place)
+        holder.run("slots.pop().release()")
+        eventually(lambda: len(witness.path.read_text()) == len(marks))
+    assert witness.path.read_text() == marks
 
 
 def test_a_newcomer_leaves_the_room_that_a_heavy_waiter_gathers(first, second):

@@ -10,12 +10,12 @@ AUTOMATIC = "ask(intent='automation')"
 
 
 def in_terms_of(known, value):
-    """`value` without its ages, which move, and without the fields that `known` lacks, which a release may add."""
+    """`value` with its types, less its ages, which move, and the fields that `known` lacks, which may be added."""
     if isinstance(known, dict):
-        return {name: in_terms_of(known[name], value[name]) for name in known if name != "age"}
+        return {name: type(value[name]) if name == "age" else in_terms_of(known[name], value[name]) for name in known}
     if isinstance(known, list):
         return [in_terms_of(*pair) for pair in zip(known, value, strict=True)]
-    return value
+    return type(value), value
 
 
 def test_both_commands_read_the_same_from_entries(first, old, new, sleepers):

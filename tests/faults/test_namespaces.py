@@ -155,3 +155,27 @@ def test_owners_in_different_time_namespaces_share_one_burst(make_daemon, shifte
     there.hold(1, intent="automation")
     here.hold(1, intent="automation")
     assert [daemon.run("free(intent='automation', timeout=0)") for daemon in (there, here)] == [1, 0]
+
+
+@pytest.mark.parametrize("daemon_dies", [False, True])
+def test_a_group_counts_while_hidepid_hides_its_last_member(sandbox, make_daemon, sleepers, daemon_dies):
+    sandbox.sh("mount -t proc -o hidepid=2 proc /proc")
+    daemon, asker = make_daemon(prefix=sandbox.as_user), make_daemon(prefix=sandbox.as_user)
+    not_dumpable = "import ctypes, os, time; ctypes.CDLL(None).prctl(4, 0); print(os.getpid()); time.sleep(300)"
+    member = daemon.run(f"""
+        wrapper = ["sh", "-c", '"$@" & read cue', "sh", sys.executable, "-uISc", {not_dumpable!r}]
+        leader = gate.popen(wrapper, follow_group=True, stdin=-1, stdout=-1)
+        member = int(leader.stdout.readline())
+        leader.stdin.close()
+        leader.wait()
+        member
+    """)
+    sleepers.take(member)
+    assert not asker.run(f"os.path.exists('/proc/{member}')")
+    if daemon_dies:
+        daemon.kill()
+    else:
+        assert daemon.run("free()") == 3
+    assert asker.run("free()") == 3
+    sleepers.end(member)
+    eventually(lambda: asker.run("free()") == 4)

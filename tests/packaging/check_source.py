@@ -2,6 +2,7 @@
 
 import fnmatch
 import os
+import shutil
 import sys
 import tarfile
 
@@ -14,6 +15,13 @@ NEEDED = [
     *("python/spawngate/*.py", "python/spawngate/*.pyi", "python/spawngate/py.typed"),
     *("rust/*/Cargo.toml", "rust/*/src/*.rs"),
 ]
+FROZEN = """
+import logging, sys
+from spawngate import Gate
+logging.basicConfig(stream=sys.stdout)
+gate = Gate()
+print(gate.spawn_pty(["sh", "-c", ": </dev/tty && exit 7"])[0].wait(), gate.run(["true"]).returncode)
+"""
 
 
 def test_the_sdist_holds_what_a_build_needs_and_no_more():
@@ -53,3 +61,12 @@ def test_the_readmes_install_commands_work_in_a_fresh_clone(tmp_path, monkeypatc
     for block in installing:
         with shell_run(block, cwd=clone):
             pass
+
+
+def test_a_pyinstaller_application_starts_terminals_through_its_own_launcher(tmp_path):
+    environment = Environment(tmp_path, built("*.whl"))
+    output_of(sys.executable, "-m", "pip", "--python", environment.python, "install", "pyinstaller")
+    (tmp_path / "frozen.py").write_text(FROZEN)
+    environment.run("pyinstaller", "--onefile", "frozen.py")
+    shutil.rmtree(tmp_path / "venv")
+    assert environment.run(tmp_path / "dist/frozen") == "7 0\n"

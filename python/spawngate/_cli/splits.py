@@ -65,13 +65,16 @@ def _other_views(base: str) -> list[list[str]]:
 def _as_seen_by(pid: str, base: str) -> str:
     """In a /tmp of its own, a sandbox names the default directory by the uid that the user has inside."""
     root, named = f"/proc/{pid}/root", _NAMED_BY_UID.fullmatch(base)
-    is_missing = not os.path.exists(root + base) and _identity(f"{root}/tmp") != _identity("/tmp")
-    if sys.platform == "linux" and named and is_missing:
+    if sys.platform == "linux" and named and not os.path.exists(root + base) and _has_own_tmp(root):
         for line in _read(pid, "uid_map").splitlines():
             inside, outside, count = map(int, line.split())
             if outside <= os.geteuid() < outside + count:
                 return f"{root}{named[1]}{inside + os.geteuid() - outside}"
     return root + base
+
+
+def _has_own_tmp(root: str) -> bool:
+    return _identity(f"{root}/tmp") != _identity("/tmp")
 
 
 def _identity(path: str) -> tuple[int, int] | None:

@@ -29,10 +29,10 @@ pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, I
 pub use self::count::{Evidence, Examiner, Member, State, counted, counted_slots};
 pub use self::fail_open::{OnLedgerError, Trouble};
 pub use self::format::{
-    BELLS, Child, DRAFTS, PARKED, Parked, Pass, bell_of, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_STORED,
-    MAX_TEXT, Name, Names, OwnerId, POOL_PAUSE, Pause, PoolPause, RunMarker, SavedLimit, Slot, SlotName,
-    Unclean, VERSION, Waiter, decode_stored, encode_plain, encode_stored, fingerprint, new_stem, parse_plain,
-    scope,
+    BELLS, Child, DRAFTS, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_STORED,
+    MAX_TEXT, Name, Names, OwnerId, PARKED, POOL_PAUSE, Parked, Pass, Pause, PoolPause, RunMarker,
+    SavedLimit, Slot, SlotName, Unclean, VERSION, Waiter, bell_of, decode_stored, encode_plain,
+    encode_stored, fingerprint, new_stem, parse_plain, scope,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
@@ -40,7 +40,9 @@ pub use self::guards::{
 };
 pub use self::lending::{Loans, Nest, Nested, overlap};
 pub use self::process::{Group, Identity, Lock, Process, Sighting};
-pub use self::queue::{FRONT, Fairness, Judgement, Place, Post, Queue, Rival, Ticket, Turns, Waiting, never_parked};
+pub use self::queue::{
+    FRONT, Fairness, Judgement, Place, Post, Queue, Rival, Ticket, Turns, Waiting, never_parked,
+};
 pub use self::request::{Ask, Attempt, Request, RequestOptions, Share};
 pub use self::snapshot::{Peer, Snapshot};
 pub use self::time::{Instant, Now};

@@ -84,7 +84,8 @@ impl<H: Host> Operator<'_, H> {
 
     /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
     pub fn set_paused(&self, paused: bool) -> Result<(), Fault> {
-        let (saved, shown) = (self.saved(), self.read_ledger(true).map(|(reader, _)| reader.snapshot.pool_pause));
+        let (saved, shown) =
+            (self.saved(), self.read_ledger(true).map(|(reader, _)| reader.snapshot.pool_pause));
         let (last, now_ms) = (saved.pause.max(shown.clone().unwrap_or_default()), self.host.unix_ms());
         let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
         let write = |path: PathBuf| stored::write(self.host, &path, &next);

@@ -47,7 +47,15 @@ impl Waiting {
             deferrable: attempt.ask.is_deferrable(),
             blocked_locally: awaiting.is_local(),
         };
-        Self { ticket, request, waiter, waker, thread: thread::current().id(), woken: None, reads_pressure: false }
+        Self {
+            ticket,
+            request,
+            waiter,
+            waker,
+            thread: thread::current().id(),
+            woken: None,
+            reads_pressure: false,
+        }
     }
 }
 

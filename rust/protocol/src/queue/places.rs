@@ -94,15 +94,22 @@ mod tests {
     }
 
     fn header(waiters: &[Waiter]) -> Header {
-        Header { limit: Some(4), budget: Some(Budget::default()), waiters: waiters.into(), ..Header::default() }
+        Header {
+            limit: Some(4),
+            budget: Some(Budget::default()),
+            waiters: waiters.into(),
+            ..Header::default()
+        }
     }
 
     #[test]
     fn a_gate_has_one_place_in_each_line() {
         let held = Waiter { blocked_locally: true, ..waiter(4, Charge::User) };
-        let waiters = [waiter(1, Charge::Interactive), waiter(2, Charge::User), waiter(3, Charge::Automatic), held];
+        let waiters =
+            [waiter(1, Charge::Interactive), waiter(2, Charge::User), waiter(3, Charge::Automatic), held];
         let places = header(&waiters).places();
-        let found: Vec<_> = places.iter().map(|it| (it.since.0, it.line == places[0].line, it.is_held)).collect();
+        let found: Vec<_> =
+            places.iter().map(|it| (it.since.0, it.line == places[0].line, it.is_held)).collect();
         assert_eq!(found, [(1, true, false), (3, false, false), (4, true, true)]);
     }
 

@@ -72,7 +72,8 @@ impl<D: Directory> OwnFiles<D> {
     /// `listen` is given the bell's name.
     pub fn hang_bell<T>(&mut self, directory: &D, listen: impl Fn(&str) -> Option<T>) -> Option<T> {
         let name = bell_of(&self.names.stem);
-        let heard = listen(&name).or_else(|| directory.create_folder(BELLS).ok().and_then(|()| listen(&name)));
+        let heard =
+            listen(&name).or_else(|| directory.create_folder(BELLS).ok().and_then(|()| listen(&name)));
         self.has_bell = true;
         if heard.is_none() {
             self.remove_bell(directory);

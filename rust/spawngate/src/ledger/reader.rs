@@ -49,7 +49,9 @@ impl<D: Directory> Default for Reader<D> {
         let (snapshot, spent_pins, strangers, buffer, positions) = Default::default();
         Self {
             snapshot,
-            has_news: true, has_bells: false, has_parked: false,
+            has_news: true,
+            has_bells: false,
+            has_parked: false,
             pause_pinned: None,
             spent_pins,
             strangers,

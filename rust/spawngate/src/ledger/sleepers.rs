@@ -2,9 +2,7 @@
 //!
 //! None of them holds a slot, and a sleeper that nobody wakes looks for itself in the end. So no error here is trouble.
 
-use spawngate_protocol::{
-    BELLS, Entry, MAX_HEADER, Member, OwnerId, PARKED, Parked, State, bell_of, scope,
-};
+use spawngate_protocol::{BELLS, Entry, MAX_HEADER, Member, OwnerId, PARKED, Parked, State, bell_of, scope};
 use spawngate_system::{Directory, Host};
 
 use super::reader::Reader;
@@ -45,7 +43,8 @@ impl<D: Directory> Reader<D> {
                 return None;
             }
             directory.read(&parked.path(), MAX_HEADER, &mut bytes).ok()?;
-            let state = if seen.flatten().is_some_and(|it| it.stopped) { State::Stopped } else { State::Running };
+            let state =
+                if seen.flatten().is_some_and(|it| it.stopped) { State::Stopped } else { State::Running };
             Some(ParkedOwner { id, state, entry: Entry::parse(&bytes, false).ok()? })
         };
         let owners = self.list_parked(directory).into_iter().filter_map(read).collect();

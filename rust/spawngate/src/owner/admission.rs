@@ -241,9 +241,7 @@ impl<H: Host> Owner<H> {
     }
 
     fn leave_queue(&mut self, pending: &mut PendingRequest) {
-        if pending.awaits.take().is_some()
-            && self.queue.remove(pending.ticket, &pending.request).is_some()
-        {
+        if pending.awaits.take().is_some() && self.queue.remove(pending.ticket, &pending.request).is_some() {
             self.announce();
         }
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use spawngate_protocol::{FRONT, Instant, Parked, Place, Post, Process, never_parked, scope};
 use spawngate_system::Host;
 
-use super::schedule::LOOK;
+use super::schedule::{Doze, LOOK};
 use super::state::Owner;
 use crate::ledger::OwnFiles;
 
@@ -17,13 +17,6 @@ const CHECK: Duration = Duration::from_millis(1500);
 const CHECKED_IN_TIME: usize = 48;
 /// For what no check shows, such as a frozen cgroup.
 const LOOK_FOR_EACH_AHEAD: Duration = Duration::from_secs(2);
-
-pub struct Doze<Watch> {
-    behind: Process,
-    watch: Option<Watch>,
-    every: Duration,
-    pub check: Instant,
-}
 
 /// What a gate found when it chose its post.
 pub struct Stand {
@@ -48,7 +41,8 @@ impl<H: Host> Owner<H> {
         // A gate that cannot write removes its draft at each try, which would wake it again without end.
         if post != Post::Watch || self.membership.fault().is_some() {
             self.schedule.directory_watch = None;
-        } else if let (None, Some(directory)) = (&self.schedule.directory_watch, self.membership.directory()) {
+        } else if let (None, Some(directory)) = (&self.schedule.directory_watch, self.membership.directory())
+        {
             self.schedule.directory_watch = self.host.watch_directory(directory);
             is_new |= self.schedule.directory_watch.is_some();
         }
@@ -90,10 +84,12 @@ impl<H: Host> Owner<H> {
     /// Moves a command's entry out of the ledger, or back, as its post calls for.
     pub(super) fn park_or_return(&mut self, post: Post) {
         // A helper outside a sandbox must be able to see it, to name it.
-        let is_far = self.settings.options.is_command && post.may_park(self.limit()) && !self.has_foreign_holder();
+        let is_far =
+            self.settings.options.is_command && post.may_park(self.limit()) && !self.has_foreign_holder();
         match (is_far, self.membership.parked().is_some(), self.published.header.places().first()) {
             (true, false, Some(&Place { line, since, .. })) => {
-                let (parked, bytes) = (Parked { line, since, stem: self.membership.stem().into() }, &self.published.bytes);
+                let (parked, bytes) =
+                    (Parked { line, since, stem: self.membership.stem().into() }, &self.published.bytes);
                 self.membership.with_own_files(|own, directory| own.park(directory, bytes, parked));
                 self.membership.reader.unpin();
             }
@@ -158,7 +154,8 @@ impl<H: Host> Owner<H> {
 
     /// A slot around a command is seen only once it is tied, or from a sandbox once its helper has named the command.
     fn may_find_a_lender(&self) -> bool {
-        let Some(ancestors) = self.nesting.ancestors.as_ref().filter(|_| self.nesting.inside.is_empty()) else {
+        let Some(ancestors) = self.nesting.ancestors.as_ref().filter(|_| self.nesting.inside.is_empty())
+        else {
             return false;
         };
         let ours = scope(self.host.identity());

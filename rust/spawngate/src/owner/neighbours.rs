@@ -30,7 +30,12 @@ pub struct Nearest {
 
 impl<H: Host> Owner<H> {
     /// The other gates in a line, from its head down.
-    pub(super) fn neighbours<'a>(&'a self, line: u64, parked: &'a [Parked], now: Instant) -> Vec<Neighbour<'a>> {
+    pub(super) fn neighbours<'a>(
+        &'a self,
+        line: u64,
+        parked: &'a [Parked],
+        now: Instant,
+    ) -> Vec<Neighbour<'a>> {
         let mut neighbours = Vec::new();
         for peer in &self.membership.reader.snapshot.peers {
             for place in peer.entry.header.places().into_iter().filter(|place| place.line == line) {
@@ -43,7 +48,11 @@ impl<H: Host> Owner<H> {
             }
         }
         let others = parked.iter().filter(|it| it.line == line && it.stem != self.membership.stem());
-        neighbours.extend(others.map(|it| Neighbour { since: it.since, stem: &it.stem, kind: Kind::Parked(it) }));
+        neighbours.extend(others.map(|it| Neighbour {
+            since: it.since,
+            stem: &it.stem,
+            kind: Kind::Parked(it),
+        }));
         neighbours.sort_unstable_by_key(|it| it.since);
         neighbours
     }
@@ -108,6 +117,9 @@ impl<H: Host> Owner<H> {
         let ring = |neighbour: &Neighbour<'_>| directory.ring(&bell_of(neighbour.stem));
         let line = self.neighbours(place.line, parked, self.host.instant());
         self.nearest(line.iter().filter(|it| it.since > place.since), ring);
-        line.iter().take(never_parked(self.limit())).filter(|it| matches!(it.kind, Kind::Parked(_))).for_each(ring);
+        line.iter()
+            .take(never_parked(self.limit()))
+            .filter(|it| matches!(it.kind, Kind::Parked(_)))
+            .for_each(ring);
     }
 }

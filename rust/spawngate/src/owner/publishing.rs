@@ -65,7 +65,10 @@ impl<H: Host> Owner<H> {
 
     /// A scan outside an admission, which puts back an entry that was removed.
     pub(super) fn rescan(&mut self) {
-        if self.scan() == OwnEntry::Missing && self.membership.trouble().is_none() && self.membership.parked().is_none() {
+        if self.scan() == OwnEntry::Missing
+            && self.membership.trouble().is_none()
+            && self.membership.parked().is_none()
+        {
             self.publish(None);
         }
     }

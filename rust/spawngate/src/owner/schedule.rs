@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use spawngate_protocol::Instant;
+use spawngate_protocol::{Instant, Process};
 
-use super::dozing::Doze;
 use super::own_slots::SlotId;
 
 /// Waiters at the front are looked at, and a lost ledger is tried, this often whatever the file system says.
@@ -33,6 +32,13 @@ pub struct Schedule<Watch> {
     /// It is kept for a while after the last waiter, so that a run of waits needs only one.
     pub bell: Option<Watch>,
     pub looked: Instant,
+}
+
+pub struct Doze<Watch> {
+    pub behind: Process,
+    pub watch: Option<Watch>,
+    pub check: Instant,
+    pub every: Duration,
 }
 
 impl<Watch> Schedule<Watch> {

@@ -2,8 +2,8 @@
 
 use spawngate_protocol::{
     Allowances, Bucket, Budget, Charge, Conditions, Entry, Header, Instant, Member, Mode, Monitor, Now,
-    OwnerId, Pause, Place, PoolPause, Pressure, Process, Queue, SlotName, Spending, State, Usage, VERSION, counted,
-    scope,
+    OwnerId, Pause, Place, PoolPause, Pressure, Process, Queue, SlotName, Spending, State, Usage, VERSION,
+    counted, scope,
 };
 use spawngate_system::{Host, Location};
 

@@ -139,7 +139,11 @@ impl<H: Host> Owner<H> {
             self.publish(None);
         }
         self.park_or_return(stand.post);
-        if self.schedule.doze.is_some() { self.schedule.holder_watches.clear() } else { self.watch_holders() }
+        if self.schedule.doze.is_some() {
+            self.schedule.holder_watches.clear()
+        } else {
+            self.watch_holders()
+        }
 
         let mut patience = self.patience(stand.post, now.instant);
         if turns.is_behind || turns.has_woken {
@@ -201,6 +205,9 @@ impl<H: Host> Owner<H> {
         // A gate that looks every half second needs no wake-up of its own to read what is saved.
         let look_or_read = if schedule.look == Instant::NEVER { schedule.read_saved } else { schedule.look };
         let check = schedule.doze.as_ref().map(|doze| doze.check);
-        warm_ups.chain(polls.then_some(schedule.poll)).chain(check).fold(schedule.refresh.min(look_or_read), Instant::min)
+        warm_ups
+            .chain(polls.then_some(schedule.poll))
+            .chain(check)
+            .fold(schedule.refresh.min(look_or_read), Instant::min)
     }
 }

@@ -113,7 +113,9 @@ impl Watcher {
                 (WAKER, _) => _ = waker.read(),
                 // Bounded, since busy writers could refill it for ever. What is left wakes the keeper again.
                 (DIRECTORY, Some(inotify)) => _ = (0..64).find(|_| inotify.read_events().is_err()),
-                (BELL, _) => events.watches_lost |= state.bells.iter().filter(|bell| !bell.silence()).count() > 0,
+                (BELL, _) => {
+                    events.watches_lost |= state.bells.iter().filter(|bell| !bell.silence()).count() > 0
+                }
                 _ => {}
             }
             events.exit |= event.data() == PROCESS;

@@ -135,7 +135,10 @@ impl Directory for Folder {
     }
 
     fn is_unheard(&self, name: &str) -> bool {
-        matches!(openat(&self.fd, name, OFlag::O_WRONLY | CAREFULLY, OWNER_ONLY), Err(Errno::ENXIO | Errno::ENOENT))
+        matches!(
+            openat(&self.fd, name, OFlag::O_WRONLY | CAREFULLY, OWNER_ONLY),
+            Err(Errno::ENXIO | Errno::ENOENT)
+        )
     }
 
     fn hold_marker(&self, name: &str, held: &mut Option<Descriptor>) -> io::Result<()> {

@@ -90,7 +90,9 @@ impl Directory for Folder {
     }
 
     fn list_folder(&self, name: &str, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
-        fs::read_dir(self.path.join(name))?.flatten().all(|found| visit(found.file_name().as_encoded_bytes()));
+        fs::read_dir(self.path.join(name))?
+            .flatten()
+            .all(|found| visit(found.file_name().as_encoded_bytes()));
         Ok(())
     }
 

@@ -1,0 +1,71 @@
+"""Only the front of a queue is awake, and commands far behind it leave the ledger. Neither changes the order."""
+
+import signal
+
+import pytest
+from support.processes import inotify_instances
+from support.waiting import eventually
+
+from .tools import files_in
+
+pytestmark = pytest.mark.linux
+
+
+@pytest.fixture
+def queue_up(jobs, start, tmp_path):
+    """Commands that wait in order, and append their numbers to `tmp_path / "order"`."""
+
+    def queue_up(count):
+        commands = []
+        for number in range(count):
+            script = f"echo {number} >>{tmp_path / 'order'}"
+            commands.append(start("run", "sh", "-c", script, stdin=None, stdout=None, stderr=None))
+            eventually(lambda: jobs.status().waiting == len(commands))
+        return commands
+
+    return queue_up
+
+
+def order(tmp_path):
+    return list(map(int, (tmp_path / "order").read_text().split()))
+
+
+def parked(base):
+    return files_in(base / "jobs/.parked")
+
+
+def test_140_commands_take_a_handful_of_inotify_instances_and_run_in_order(jobs, queue_up, base, tmp_path):
+    with jobs.acquire():
+        commands = queue_up(140)
+        eventually(lambda: len(parked(base)) >= 100)
+        assert sum(inotify_instances(command.pid) for command in commands) <= 4
+        assert sum(len(owner.waiters) for owner in jobs.status().owners) == 140
+    assert [command.wait() for command in commands] == [0] * 140
+    assert order(tmp_path) == list(range(140))
+    eventually(lambda: jobs.status() and not parked(base) + files_in(base / "jobs/.bells"))
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+@pytest.mark.parametrize("struck", [range(3), range(38), range(2, 42, 2)], ids=["front", "all awake", "every other"])
+def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, queue_up, base, tmp_path, fate, struck):
+    with jobs.acquire():
+        commands = queue_up(42)
+        eventually(lambda: parked(base))
+        for number in struck:
+            commands[number].send_signal(fate)
+    rest = [number for number in range(42) if number not in struck]
+    assert [commands[number].wait(20) for number in rest] == [0] * len(rest)
+    assert order(tmp_path) == rest
+    for number in struck:
+        commands[number].send_signal(signal.SIGCONT)
+    assert {commands[number].wait(20) for number in struck} == {0 if fate == signal.SIGSTOP else -fate}
+    eventually(lambda: jobs.status() and not parked(base) + files_in(base / "jobs/.bells"))
+
+
+def test_a_parked_command_gives_up_at_its_deadline_and_ends_on_a_signal(jobs, queue_up, start, base):
+    with jobs.acquire():
+        last = queue_up(40)[-1]
+        eventually(lambda: any(f"-{last.pid}-" in name for name in parked(base)))
+        last.terminate()
+        assert (last.wait(), start("run", "--timeout", "0.3", "true").wait()) == (-signal.SIGTERM, 75)
+        assert jobs.status().waiting == 39

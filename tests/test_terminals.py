@@ -1,0 +1,130 @@
+"""`spawn_pty` starts its program through a launcher, which must not show."""
+
+import asyncio
+import os
+import signal
+import subprocess
+
+import psutil
+import pytest
+from spawngate import _launcher
+from support.processes import SLEEP, has_ended
+from support.waiting import eventually
+
+pytestmark = pytest.mark.unix
+
+ON_ITS_TERMINAL = ["sh", "-c", ": </dev/tty && exit 7"]
+
+
+def finish(process, master):
+    with process, open(master, "rb"):
+        return process.communicate()[0] or process.returncode
+
+
+def test_no_python_runs_after_the_fork(make_peer, tmp_path):
+    code = f"""
+        import asyncio
+        os.register_at_fork(after_in_child=lambda: open({str(tmp_path / "ran")!r}, "w").close())
+        async def main():
+            return await (await gate.spawn_pty_async({ON_ITS_TERMINAL}))[0].wait()
+        gate.spawn_pty({ON_ITS_TERMINAL})[0].wait(), asyncio.run(main())
+    """
+    peer = make_peer()
+    assert (peer.run(code), (tmp_path / "ran").exists()) == ([7, 7], False)
+    peer.run("gate.spawn_pty(['true'], preexec_fn=int)[0].wait()")
+    assert (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"preexec_fn": int}])
+def test_under_uvloop(make_gate, options):
+    uvloop, gate = pytest.importorskip("uvloop"), make_gate()
+
+    async def main():
+        process, master = await gate.spawn_pty_async(ON_ITS_TERMINAL, **options)
+        code = await process.wait()
+        os.close(master)
+        with pytest.raises(FileNotFoundError):
+            await gate.spawn_pty_async(["no-such-program"], **options)
+        return code
+
+    assert (uvloop.run(main()), gate.status().in_use) == (7, 0)
+
+
+def test_the_program_finds_its_pid_in_the_ledger(make_gate, ledger):
+    look = ["sh", "-c", f'grep -q "\\"pid\\":$$[,}}]" {ledger}/.*.held {ledger}/*.held 2>/dev/null']
+    gate = make_gate()
+    assert [finish(*gate.spawn_pty(look)) for _ in range(20)] == [0] * 20
+
+
+def test_the_program_never_runs_if_its_daemon_is_killed_before_it_is_counted(make_peer, sleepers, tmp_path):
+    daemon = make_peer()
+    daemon.start(f"""
+        import signal, subprocess
+        real = subprocess.Popen.__init__
+        subprocess.Popen.__init__ = lambda *args, **options: real(*args, **options) or signal.pause()
+        gate.spawn_pty(["touch", {str(tmp_path / "ran")!r}])
+    """)
+    (child,) = eventually(psutil.Process(daemon.pid).children)
+    sleepers.take(child.pid)
+    daemon.kill()
+    eventually(lambda: has_ended(child.pid))
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("args", "options"),
+    [
+        ("echo $0 $PWD", {"shell": True, "cwd": "/"}),
+        (["echo $0 $1", "a b", ""], {"shell": True, "executable": "bash"}),
+        (["another name", "-c", "echo $0"], {"executable": "sh"}),
+        (["printf", "%s|", "--help", "", b"\xff"], {}),
+        (["env"], {"env": {"ONLY": "this"}}),
+        (["./sh", "-c", "umask"], {"cwd": "/bin", "umask": 0o27}),
+        (["ls", "/dev/fd/"], {}),
+        (["ls", "/dev/fd/"], {"close_fds": False}),
+        (["ls", "/dev/fd/"], {"preexec_fn": int}),
+        pytest.param(["grep", "^SigBlk\\|^SigIgn", "/proc/self/status"], {}, marks=pytest.mark.linux),
+        pytest.param(["sh", "-c", "id -u; ls /dev/fd/"], {"user": 61001, "cwd": "/"}, marks=pytest.mark.root),
+    ],
+)
+def test_the_program_sees_what_popen_would_give_it(make_gate, caplog, args, options):
+    process, master = make_gate().spawn_pty(args, stdout=subprocess.PIPE, **options)
+    assert (type(process), process.args) == (subprocess.Popen, args)
+    assert finish(process, master) == subprocess.check_output(args, **options)
+    assert not caplog.records
+
+
+@pytest.mark.parametrize("mode", [None, 0o644, 0o755], ids=["missing", "not executable", "no #! line"])
+@pytest.mark.parametrize("on_path", [False, True])
+def test_a_program_that_cannot_run_raises_what_popen_would(make_gate, tmp_path, mode, on_path):
+    gate, program = make_gate(), tmp_path / "program"
+    if mode:
+        program.write_text("true")
+        program.chmod(mode)
+    errors = []
+    for start in (subprocess.Popen, gate.spawn_pty):
+        with pytest.raises(OSError, match="program") as raised:
+            start([program.name if on_path else program], env={"PATH": f"/nowhere:{tmp_path}:/bin"})
+        errors.append((raised.type, raised.value.errno, os.fspath(raised.value.filename)))
+    assert (errors[1], gate.status().in_use) == (errors[0], 0)
+
+
+def test_without_its_launcher_it_starts_slowly_and_says_so_once(make_gate, monkeypatch, caplog, tmp_path):
+    monkeypatch.setattr(_launcher, "PATH", str(tmp_path / "gone"))
+    monkeypatch.setattr(_launcher, "_has_warned", False)
+    gate = make_gate()
+
+    async def main():
+        process, master = await gate.spawn_pty_async(ON_ITS_TERMINAL)
+        with open(master, "rb"):
+            return await process.wait()
+
+    assert (finish(*gate.spawn_pty(ON_ITS_TERMINAL)), asyncio.run(main())) == (7, 7)
+    (warning,) = caplog.messages
+    assert "gone cannot be run" in warning
+
+
+def test_closing_the_master_hangs_the_program_up(make_gate):
+    process, master = make_gate().spawn_pty(SLEEP)
+    os.close(master)
+    assert process.wait() == -signal.SIGHUP

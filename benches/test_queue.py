@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from spawngate import Gate
-from support.processes import inotify_instances
+from support.processes import open_descriptors
 from support.waiting import eventually
 from timing import ON_BOTH, time_of
 
@@ -141,7 +141,7 @@ def test_three_hundred_waiters(others, parent, timer, report, folder, kind):
             pids = parent.run("[fork(lambda: Gate(limit=4).acquire(wait=True).release()) for _ in range(300)]")
         await_queue()
         share = timer.once(lambda: idle_share([cpu_clock(pid) for pid in pids]))
-        instances = sum(map(inotify_instances, pids))
+        instances = sum(open_descriptors(pid, "inotify") for pid in pids)
     parent.run("reap_all()")
     figure = f"{share:.1%} of a core, {instances} inotify instances"
     report.add(f"300 waiting {kind}, nothing changes, {report.place(folder)}", figure, share * 100, "% of a core")

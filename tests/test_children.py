@@ -9,7 +9,7 @@ import warnings
 import psutil
 import pytest
 from spawngate import Budget, CapReached, Deferred, Gate, GateClosed
-from support.processes import SLEEP, PeerError, has_ended
+from support.processes import SLEEP, PeerError, has_ended, open_descriptors
 from support.waiting import eventually
 from support.witness import Witness
 
@@ -46,6 +46,20 @@ def test_more_children_than_watches_are_all_seen_to_end(make_gate, sleepers, led
         assert psutil.Process().num_fds() < 80
     for child in reversed(children):
         child.kill()
+    eventually(lambda: '"pid"' not in published(ledger))
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize(("limit", "watched"), [(4096, 100), (300, 75)])
+def test_idle_children_are_watched_with_at_most_a_quarter_of_the_descriptors(make_peer, ledger, limit, watched):
+    daemon = make_peer()
+    daemon.run(f"""
+        import resource
+        resource.setrlimit(resource.RLIMIT_NOFILE, ({limit}, {limit}))
+        children = [gate.popen(["cat"], stdin=reader) for reader in [os.pipe()[0]] for _ in range(100)]
+    """)
+    eventually(lambda: open_descriptors(daemon.pid, "pidfd") == watched)
+    daemon.run("for child in children: child.kill()")
     eventually(lambda: '"pid"' not in published(ledger))
 
 

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from support.processes import inotify_instances
+from support.processes import open_descriptors
 from support.waiting import eventually
 
 from .tools import files_in
@@ -38,7 +38,7 @@ def test_140_commands_take_a_handful_of_inotify_instances_and_run_in_order(jobs,
     with jobs.acquire():
         commands = queue_up(140)
         eventually(lambda: len(parked(base)) >= 100)
-        assert sum(inotify_instances(command.pid) for command in commands) <= 4
+        assert sum(open_descriptors(command.pid, "inotify") for command in commands) <= 4
         assert sum(len(owner.waiters) for owner in jobs.status().owners) == 140
     assert [command.wait() for command in commands] == [0] * 140
     assert order(tmp_path) == list(range(140))

@@ -131,9 +131,9 @@ def has_ended(pid):
         return True
 
 
-def inotify_instances(pid):
+def open_descriptors(pid, kind):
     links = []
     for descriptor in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             links.append(os.readlink(descriptor))
-    return links.count("anon_inode:inotify")
+    return sum(kind in link for link in links if not link.startswith("/"))

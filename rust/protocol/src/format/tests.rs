@@ -42,14 +42,17 @@ fn an_entry_is_written_as_it_was_read() {
 }
 
 #[test]
-fn a_stored_entry_of_a_command_loses_no_field() {
-    let stored = include_str!("../../../../tests/stored/entry-1-command.held");
-    assert_eq!(written(&Entry::parse(stored.as_bytes(), true).unwrap()), stored);
+fn stored_entries_lose_no_field() {
+    let command = include_str!("../../../../tests/stored/entry-1-command.held");
+    for stored in [command, include_str!("../../../../tests/stored/entry-1-waiter.held")] {
+        assert_eq!(written(&Entry::parse(stored.as_bytes(), true).unwrap()), stored);
+    }
 }
 
 #[test]
 fn an_entry_may_reach_each_limit_and_not_pass_it() {
-    let changes: [fn(&mut Entry, usize); 5] = [
+    let changes: [fn(&mut Entry, usize); 6] = [
+        |entry, over| entry.header.passes = vec![Pass { updated: Instant(1), until: Instant(2) }; 64 + over],
         |entry, over| entry.header.waiters = vec![entry.header.waiters[0]; 64 + over],
         |entry, over| entry.slots = Some(vec![entry.slots()[0].clone(); 8192 + over]),
         |entry, over| entry.header.name = "é".repeat(256 + over),
@@ -116,6 +119,16 @@ fn names_say_whose_they_are() {
     assert_eq!([&b"pause.json"[..], b"notes"].map(Name::of), [Name::PoolPause, Name::Other]);
     assert_eq!([&b".later"[..], b"a.tmp", b"notes"].map(Name::is_reserved), [true, true, false]);
     assert_eq!(fingerprint(b"a"), 0xaf63_dc4c_8601_ec8c);
+}
+
+#[test]
+fn a_parked_name_gives_the_place_of_its_waiter() {
+    let place = Entry::parse(ENTRY.as_bytes(), false).unwrap().header.places()[0];
+    let parked = Parked { line: place.line, since: place.since, stem: "4242-pb-1pnj9wp-10".into() };
+    assert_eq!(parked.path(), ".parked/huzu4xp2v3lt-1-4242-pb-1pnj9wp-10");
+    assert_eq!(bell_of(&parked.stem), ".bells/4242-pb-1pnj9wp-10");
+    assert_eq!(Parked::parse(b"huzu4xp2v3lt-1-4242-pb-1pnj9wp-10"), Some(parked));
+    assert_eq!([&b"1-2"[..], b"1-?-x", b"\xff"].map(Parked::parse), [None, None, None]);
 }
 
 #[test]

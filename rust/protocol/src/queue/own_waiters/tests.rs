@@ -166,7 +166,8 @@ fn what_is_set_aside_includes_starts_tokens_and_resumes() {
 
 #[test]
 fn a_waiter_is_woken_once_and_holds_up_nobody_after_a_second() {
-    let (mut own, mut others) = (queue(&[(1, PERSON), (3, PERSON)]), others(&[&[(0, PERSON), (2, PERSON)]]));
+    let (mut own, mut others) = (queue(&[(1, PERSON)]), others(&[&[(0, PERSON), (2, PERSON)]]));
+    own.insert(std::thread::spawn(|| waiting(3, PERSON, Awaiting::Cap)).join().unwrap());
     let full = take_turns(&mut own, &mut others, using(2), 10);
     assert_eq!((full.wake.len(), full.is_behind, full.changed, full.has_woken), (0, false, false, false));
     others.peers.clear();
@@ -176,6 +177,15 @@ fn a_waiter_is_woken_once_and_holds_up_nobody_after_a_second() {
     }
     let published: Vec<_> = own.front().iter().map(|it| (it.since, it.blocked_locally)).collect();
     assert_eq!(published, [(at_ms(3).instant, false), (at_ms(1).instant, true)]);
+}
+
+#[test]
+fn the_waiters_of_a_stuck_thread_are_passed_together() {
+    let mut own = queue(&[(1, PERSON), (3, PERSON)]);
+    for (now_ms, is_passed) in [(10, false), (1010, true)] {
+        assert!(take_turns(&mut own, &mut others(&[]), using(1), now_ms).has_woken);
+        assert_eq!(own.front().iter().map(|it| it.blocked_locally).collect::<Vec<_>>(), [is_passed; 2]);
+    }
 }
 
 #[test]

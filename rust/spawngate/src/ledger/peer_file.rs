@@ -11,6 +11,8 @@ use super::removal::may_pass;
 /// would leave its owner's slots uncounted, so it must be seen this often in a row.
 const READS_OF_NOTHING: u32 = 3;
 
+const SHORT: u64 = 1024;
+
 pub type PeerOf<D> = Peer<PeerFile<<D as Directory>::Pin>>;
 
 /// What the latest listing showed of an entry.
@@ -24,6 +26,7 @@ pub enum Listed {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Extent {
     Header,
+    WholeIfShort,
     Whole,
 }
 
@@ -92,6 +95,7 @@ pub fn read_peer<D: Directory>(
             .map_err(|error| error.to_string()),
         (Ok(version), OwnerId::Gate { .. }) => {
             file.pinned = version.pinned.filter(|_| version.size > 0);
+            let is_whole = is_whole || (extent == Extent::WholeIfShort && version.size <= SHORT);
             Entry::parse(buffer, is_whole)
                 .inspect_err(|_| file.has_bad_slots = is_whole)
                 .map_err(|it| it.to_string())

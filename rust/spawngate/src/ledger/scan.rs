@@ -56,6 +56,8 @@ impl<D: Directory> Reader<D> {
         mut listing: Listing,
     ) -> io::Result<()> {
         let (mut has_changed, mut read) = (false, Ok(()));
+        // In a full pool a probe follows, which would open each holder's entry again.
+        let extent = if self.snapshot.anyone_waits() { Extent::WholeIfShort } else { Extent::Header };
         for position in (0..self.snapshot.peers.len()).rev() {
             let peer = &mut self.snapshot.peers[position];
             if peer.file.listed == Listed::Unchanged {
@@ -64,7 +66,11 @@ impl<D: Directory> Reader<D> {
             has_changed = true;
             let spent = peer.file.pinned.take().filter(|_| self.spent_pins.len() < MAX_SPENT_PINS);
             self.spent_pins.extend(spent.map(|(_, pin)| pin));
-            read = read_peer(peer, clock, directory, Extent::Header, &mut self.buffer);
+            if peer.file.listed == Listed::Missed && !peer.file.has_marker && !peer.id.is_plain() {
+                self.forget(position);
+                continue;
+            }
+            read = read_peer(peer, clock, directory, extent, &mut self.buffer);
             if read.is_err() {
                 break;
             }

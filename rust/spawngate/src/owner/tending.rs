@@ -58,6 +58,9 @@ impl<H: Host> Owner<H> {
         self.schedule.stop_watching();
         if now.since(self.schedule.looked) > LOOK {
             self.remove_bell();
+        } else {
+            // Others may be waiting for the release of the slot that it has just been granted.
+            self.membership.prepare();
         }
         if self.nesting.is_program { self.look_for_enclosed(now) } else { self.retry_lost_ledger(now) }
     }
@@ -130,7 +133,10 @@ impl<H: Host> Owner<H> {
             stand = self.take_post(now.instant);
         }
         self.follow_operator();
-        self.probe_holders();
+        // Dead holders are for the front to find. A command looks among them for a lender.
+        if self.schedule.doze.is_none() || self.settings.options.is_command {
+            self.probe_holders();
+        }
         self.refresh_pressure_for_waiters(now.instant);
         let mut turns = self.take_turns(now);
         self.effects.wakers.append(&mut turns.wake);

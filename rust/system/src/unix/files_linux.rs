@@ -11,20 +11,23 @@ use nix::sys::statfs::{self, FsType, fstatfs};
 use nix::unistd::{Whence, lseek};
 use nix::{NixPath, libc};
 
+use super::pin::Pinning;
+
 /// Where a `linux_dirent64` keeps its length and its name; its inode number comes first.
 const LENGTH_AT: usize = 16;
 const NAME_AT: usize = 19;
 
-/// Where a mapping is known to keep an inode's number from being reused.
-pub fn trusts_inodes(directory: BorrowedFd<'_>) -> bool {
-    let trusted = [
-        statfs::EXT4_SUPER_MAGIC,
-        statfs::TMPFS_MAGIC,
-        statfs::BTRFS_SUPER_MAGIC,
-        statfs::OVERLAYFS_SUPER_MAGIC,
-        FsType(0x5846_5342), // xfs, which nix names for glibc only
-    ];
-    fstatfs(directory).is_ok_and(|found| trusted.contains(&found.filesystem_type()))
+pub fn pinning(directory: BorrowedFd<'_>) -> Pinning {
+    /// nix names it for glibc only.
+    const XFS: FsType = FsType(0x5846_5342);
+    match fstatfs(directory).map(|found| found.filesystem_type()) {
+        // It counts its files, so a number comes again only after 2^32 more.
+        Ok(statfs::TMPFS_MAGIC) => Pinning::Needless,
+        Ok(statfs::EXT4_SUPER_MAGIC | statfs::BTRFS_SUPER_MAGIC | statfs::OVERLAYFS_SUPER_MAGIC | XFS) => {
+            Pinning::ByMapping
+        }
+        _ => Pinning::Unknown,
+    }
 }
 
 pub fn list(directory: BorrowedFd<'_>, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {

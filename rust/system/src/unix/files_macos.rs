@@ -9,9 +9,11 @@ use nix::fcntl::{OFlag, renameat};
 use nix::sys::stat::Mode;
 use nix::{NixPath, libc};
 
+use super::pin::Pinning;
+
 /// Nothing says that a mapping keeps an inode's number from being reused here.
-pub fn trusts_inodes(_directory: BorrowedFd<'_>) -> bool {
-    false
+pub fn pinning(_directory: BorrowedFd<'_>) -> Pinning {
+    Pinning::Unknown
 }
 
 pub fn list(directory: BorrowedFd<'_>, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {

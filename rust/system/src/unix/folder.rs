@@ -15,7 +15,7 @@ use spawngate_protocol::Lock;
 
 use super::bell::Bell;
 use super::descriptor::Descriptor;
-use super::pin::Pin;
+use super::pin::{Pin, Pinning};
 use super::{files, private};
 use crate::seam::{Directory, Fault, Location, Version, not_a_file};
 
@@ -28,7 +28,7 @@ const LOCKED_WITHIN: Duration = Duration::from_secs(3600);
 pub struct Folder {
     fd: Descriptor,
     path: PathBuf,
-    trusts_inodes: bool,
+    pinning: Pinning,
 }
 
 impl Folder {
@@ -37,8 +37,8 @@ impl Folder {
         // systemd-tmpfiles leaves alone a directory that is locked. Nothing else depends on this.
         // SAFETY: `flock` takes no pointers, and `fd` is open.
         unsafe { libc::flock(fd.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) };
-        let trusts_inodes = files::trusts_inodes(fd.as_fd());
-        Ok(Self { fd: Descriptor::new(fd).map_err(|error| Fault::io(&error, &path))?, path, trusts_inodes })
+        let pinning = files::pinning(fd.as_fd());
+        Ok(Self { fd: Descriptor::new(fd).map_err(|error| Fault::io(&error, &path))?, path, pinning })
     }
 
     pub fn path(&self) -> &Path {
@@ -97,8 +97,7 @@ impl Directory for Folder {
         let size = stat.st_size as u64;
         into.resize(size.min(most as u64) as usize, 0);
         file.read_exact(into)?;
-        let pin = if self.trusts_inodes { Pin::of(&file) } else { None };
-        Ok(Version { size, pinned: pin.map(|pin| (stat.st_ino, pin)) })
+        Ok(Version { size, pinned: self.pinning.pin(&file).map(|pin| (stat.st_ino, pin)) })
     }
 
     fn is_shortage(os_error: Option<i32>) -> bool {

@@ -12,13 +12,36 @@ use nix::sys::mman::{MapFlags, ProtFlags, mmap, munmap};
 const MOST: usize = 16_384;
 static PINS: AtomicUsize = AtomicUsize::new(0);
 
-pub struct Pin(NonNull<c_void>);
+/// What that takes on a file system.
+#[derive(Clone, Copy)]
+#[cfg_attr(target_os = "macos", expect(dead_code))]
+pub enum Pinning {
+    Needless,
+    ByMapping,
+    Unknown,
+}
+
+pub struct Pin {
+    _mapping: Option<Mapping>,
+}
+
+struct Mapping(NonNull<c_void>);
 
 // SAFETY: the address is only ever unmapped, which any thread may do.
-unsafe impl Send for Pin {}
+unsafe impl Send for Mapping {}
 
-impl Pin {
-    pub fn of(file: impl AsFd) -> Option<Self> {
+impl Pinning {
+    pub fn pin(self, file: impl AsFd) -> Option<Pin> {
+        match self {
+            Self::Needless => Some(Pin { _mapping: None }),
+            Self::ByMapping => Some(Pin { _mapping: Some(Mapping::of(file)?) }),
+            Self::Unknown => None,
+        }
+    }
+}
+
+impl Mapping {
+    fn of(file: impl AsFd) -> Option<Self> {
         if PINS.load(Ordering::Relaxed) >= MOST {
             return None;
         }
@@ -29,7 +52,7 @@ impl Pin {
     }
 }
 
-impl Drop for Pin {
+impl Drop for Mapping {
     fn drop(&mut self) {
         PINS.fetch_sub(1, Ordering::Relaxed);
         // SAFETY: this is the mapping that `of` made, and nothing refers to it.

@@ -6,45 +6,43 @@ from pathlib import Path
 
 from matplotlib import rcParams
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter
 
-OURS, THEIRS = "#c2410c", "#64748b"
-PERCENT = FuncFormatter(lambda share, _: f"{share:g}%")
-
-
-def share(row, part):
-    return 100 * row[part]["median"] / row["spawn"]
-
-
-def draw_owners(axes, rows):
-    for limiter, colour in (("plain Python", THEIRS), ("spawngate", OURS), ("system calls alone", "black")):
-        for on, line in (("disk", "-"), ("tmpfs", "--")):
-            chosen = [row for row in rows if (row["limiter"], row["on"]) == (limiter, on) and "owners" in row]
-            points = [(str(row["owners"]), share(row, "acquire")) for row in sorted(chosen, key=lambda r: r["owners"])]
-            axes.plot(*zip(*points, strict=True), line, color=colour, marker=".", label=f"{limiter}, {on}")
-    axes.set(title="acquire, as a share of a spawn", xlabel="other owners", yscale="log")
-    axes.yaxis.set_major_formatter(PERCENT)
-    axes.legend(fontsize="x-small", frameon=False)
+COLOURS = {"disk": "#c2410c", "tmpfs": "#64748b"}
+PANELS = {
+    "A process, against the plain call": ["gate.popen", "gate.run", "gate.create_subprocess_exec"],
+    "A terminal, against ptyprocess": [
+        f"{helper}, {heap}"
+        for heap in ("a small daemon", "a 1 GiB heap")
+        for helper in ("spawn_pty", "spawn_pty_async")
+    ],
+    "A queue, against a semaphore or xargs": [
+        "4 processes at cap 2 with 1 ms jobs",
+        "48 processes at cap 2 with 1 ms jobs",
+        "150 queued commands of 20 ms at cap 4",
+    ],
+}
 
 
-def draw_peers(axes, rows):
-    chosen = [row for row in rows if row.get("held") == 200 and row["on"] == "disk"]
-    chosen.sort(key=lambda row: -share(row, "cycle"))
-    colours = [OURS if row["limiter"] == "spawngate" else THEIRS for row in chosen]
-    bars = axes.barh([row["limiter"] for row in chosen], [share(row, "cycle") for row in chosen], color=colours)
-    axes.bar_label(bars, fmt="%.1f%%", padding=3)
-    axes.set(title="acquire and release, as a share of a spawn", xlabel="200 of 256 slots held, on the disk")
-    axes.xaxis.set_major_formatter(PERCENT)
-    axes.margins(x=0.15)
+def draw(axes, title, cases, ratios):
+    for offset, (on, colour) in zip((-0.2, 0.2), COLOURS.items(), strict=True):
+        places = [row + offset for row in range(len(cases))]
+        bars = axes.barh(places, [ratios[case, on] for case in cases], 0.38, color=colour, label=on)
+        axes.bar_label(bars, fmt="%.2f", padding=3, fontsize="small", bbox={"color": "white", "pad": 0})
+    axes.axvline(1, color="black", linewidth=0.8, zorder=0)
+    axes.set_yticks(range(len(cases)), cases)
+    axes.set_title(title, loc="left")
+    axes.invert_yaxis()
 
 
 def main(figures, chart):
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "axes.spines.top": False, "axes.spines.right": False})
-    rows = json.loads(Path(figures).read_text())
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    left, right = figure.subplots(1, 2)
-    draw_owners(left, rows)
-    draw_peers(right, rows)
+    ratios = {(row["case"], row["on"]): row["ratio"] for row in json.loads(Path(figures).read_text())}
+    figure = Figure(figsize=(9, 6), layout="constrained")
+    panels = figure.subplots(len(PANELS), sharex=True, height_ratios=[len(cases) for cases in PANELS.values()])
+    for axes, (title, cases) in zip(panels, PANELS.items(), strict=True):
+        draw(axes, title, cases, ratios)
+    panels[0].legend(frameon=False)
+    panels[-1].set_xlabel("time with spawngate, as a multiple of the time without (less is better)")
     figure.savefig(chart, metadata={"Date": None})
 
 

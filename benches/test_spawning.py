@@ -135,8 +135,8 @@ def test_terminals(gate, loop, heap, timer, report, folder):
         return took * 1e6, *loop.run_until_complete(start_async(gate))
 
     times, theirs = timer.against(start_all, start_with_ptyprocess, 40 if "GiB" in heap else 200)
-    for case, ours in zip(("spawn_pty", "spawn_pty_async", "the loop's longest stall"), zip(*times), strict=True):
-        report.add_ratio(f"{case}, {heap}", "ptyprocess", folder, ours, theirs)
+    for column, case in enumerate(("spawn_pty", "spawn_pty_async", "the loop's longest stall")):
+        report.add_ratio(f"{case}, {heap}", "ptyprocess", folder, [row[column] for row in times], theirs)
 
 
 @pytest.mark.uninterrupted

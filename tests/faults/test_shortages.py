@@ -60,7 +60,8 @@ def test_a_gate_in_use_rides_it_out(sandbox, on_small_disk, shortage, on_ledger_
     daemon, other = on_small_disk(on_ledger_error=on_ledger_error), on_small_disk()
     daemon.hold(4)
     assert other.run("gate.status().in_use") == 4
-    # Or it might let go of an old version of the entry, and with that of an inode.
+    # Or each old version of the entry would give its inode to the next.
+    other.run(f"import glob; kept = [open(entry) for entry in glob.glob('{POOL}/*.held')]")
     other.stop()
     shortage.begin(sandbox, daemon)
     daemon.run("for _ in range(3): slots.pop().release()")

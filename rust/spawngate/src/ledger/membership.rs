@@ -26,6 +26,8 @@ pub struct Membership<H: Host> {
     joined: Option<Joined<H::Directory>>,
     /// Whether the ledger's path led to `joined` when last checked.
     is_attached: bool,
+    /// It reads, but has no marker and no entry yet, and publishes nothing until [`Membership::come_in`].
+    pub is_outside: bool,
     health: Health,
 }
 
@@ -52,6 +54,7 @@ impl<H: Host> Default for Membership<H> {
             names: None,
             joined: None,
             is_attached: false,
+            is_outside: false,
             health: Health::default(),
         }
     }
@@ -94,6 +97,20 @@ impl<H: Host> Membership<H> {
 
     pub fn parked(&self) -> Option<&Parked> {
         self.joined.as_ref()?.own_files.parked.as_ref()
+    }
+
+    /// Whether its entry belongs in the listing.
+    pub fn is_listed(&self) -> bool {
+        !self.is_outside && self.parked().is_none()
+    }
+
+    /// The answer is whether it was outside, and so has an entry to publish.
+    pub fn come_in(&mut self) -> bool {
+        let needs_entry = std::mem::take(&mut self.is_outside) && self.is_listed();
+        if needs_entry {
+            self.hold_marker();
+        }
+        needs_entry
     }
 
     /// For the files of a sleeper, whose errors are no trouble.
@@ -149,7 +166,9 @@ impl<H: Host> Membership<H> {
 
     /// Must come before the first entry. Calling it again mends a marker that was removed or unlocked.
     pub fn hold_marker(&mut self) {
-        self.write_with(OwnFiles::hold_marker);
+        if !self.is_outside {
+            self.write_with(OwnFiles::hold_marker);
+        }
     }
 
     /// From now on the marker stays locked for as long as this process, or one that it forks, keeps it open.
@@ -161,14 +180,15 @@ impl<H: Host> Membership<H> {
 
     /// It is tried in trouble too, so that a claim that reached the ledger is taken back.
     pub fn publish(&mut self, bytes: &[u8]) {
-        self.write_with(|own_files, directory| own_files.publish(directory, bytes));
+        if !self.is_outside {
+            self.write_with(|own_files, directory| own_files.publish(directory, bytes));
+        }
     }
 
-    /// Does ahead of time what it can of the next `publish`, which meets any error again.
-    pub fn prepare(&mut self) {
-        if let (None, Some(joined)) = (self.trouble(), &mut self.joined) {
-            let _ = joined.own_files.prepare(&joined.directory);
-        }
+    /// Does ahead of time what it can of the next `publish`, which meets any error again. The answer is whether it could.
+    pub fn prepare(&mut self) -> bool {
+        self.trouble().is_none()
+            && self.joined.as_mut().is_some_and(|joined| joined.own_files.prepare(&joined.directory).is_ok())
     }
 
     pub fn scan(&mut self, host: &H) -> OwnEntry {
@@ -176,8 +196,8 @@ impl<H: Host> Membership<H> {
             reader.list(&mut joined.directory, Some(joined.own_files.names.stem.as_bytes()))
         };
         let Some(mut listing) = self.read_with(list) else { return OwnEntry::Missing };
-        let is_parked = self.parked().is_some();
-        let needs_marker = self.names.as_ref().is_some_and(|names| names.marker.is_some()) && !is_parked;
+        let needs_marker =
+            self.names.as_ref().is_some_and(|names| names.marker.is_some()) && self.is_listed();
         if needs_marker && !listing.has_own_marker && self.trouble().is_none() {
             // While our marker was gone, another gate's listing could miss our entry altogether. That gate had
             // published before it listed, so a listing that begins once the marker is back finds its claim.

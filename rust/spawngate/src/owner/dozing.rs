@@ -91,11 +91,11 @@ impl<H: Host> Owner<H> {
                 let (parked, bytes) =
                     (Parked { line, since, stem: self.membership.stem().into() }, &self.published.bytes);
                 self.membership.with_own_files(|own, directory| own.park(directory, bytes, parked));
-                self.membership.reader.unpin();
             }
             (false, true, _) => self.publish(None),
             _ => {}
         }
+        self.come_in();
     }
 
     pub(super) fn remove_bell(&mut self) {
@@ -129,10 +129,12 @@ impl<H: Host> Owner<H> {
 
     /// Those near the head have none ahead of them, and need not list the rest.
     fn parked_that_matter(&mut self) -> Vec<Parked> {
-        let may_be_far = self.settings.options.is_command
-            && self.published.header.waiters.first().is_some_and(|own| {
-                self.membership.reader.snapshot.waiters_before(own) as usize >= never_parked(self.limit()) / 2
-            });
+        let is_behind_all = |own: &_| {
+            self.membership.reader.snapshot.waiters_before(own) as usize >= never_parked(self.limit())
+        };
+        let may_be_far = self.membership.is_outside
+            || (self.settings.options.is_command
+                && self.published.header.waiters.first().is_some_and(is_behind_all));
         let Some(own) = self.membership.parked() else {
             return if may_be_far { self.membership.list_parked() } else { Vec::new() };
         };

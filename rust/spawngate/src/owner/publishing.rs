@@ -9,6 +9,23 @@ use crate::ledger::{PeerOf, Rules};
 const EXAMINED_ON_JOINING: usize = 16;
 
 impl<H: Host> Owner<H> {
+    /// A command that finds a queue stays outside until it claims a slot or knows its place. If all of a burst came
+    /// in, each would read all the others, over and over, before any could park.
+    pub fn join(&mut self) {
+        self.membership.is_outside = self.settings.options.is_command && !self.settings.options.orca;
+        self.connect();
+        // One that cannot write must learn so now.
+        if !(self.membership.reader.snapshot.anyone_waits() && self.membership.prepare()) {
+            self.come_in();
+        }
+    }
+
+    pub(super) fn come_in(&mut self) {
+        if self.membership.come_in() {
+            self.publish(None);
+        }
+    }
+
     /// Makes sure that the gate is in the ledger at its path, or has trouble that says why not. The answer is
     /// whether it had to join, and so has just tried to publish.
     pub fn connect(&mut self) -> bool {
@@ -52,6 +69,9 @@ impl<H: Host> Owner<H> {
 
     pub(super) fn publish(&mut self, claim: Option<&Claim>) {
         self.published.is_listed_since = false;
+        if claim.is_some() {
+            self.membership.come_in();
+        }
         match self.encode(claim) {
             Ok(()) => self.membership.publish(&self.published.bytes),
             Err(error) => self.membership.fail(Fault::invalid(error, self.settings.location.path())),
@@ -67,7 +87,7 @@ impl<H: Host> Owner<H> {
     pub(super) fn rescan(&mut self) {
         if self.scan() == OwnEntry::Missing
             && self.membership.trouble().is_none()
-            && self.membership.parked().is_none()
+            && self.membership.is_listed()
         {
             self.publish(None);
         }

@@ -119,6 +119,9 @@ impl<H: Host> Owner<H> {
             let due = if self.look_once(now) { due.min(now.instant + POLL) } else { due };
             self.schedule.look = self.schedule.look.min(due);
         }
+        if self.membership.parked().is_some() {
+            self.membership.reader.unpin();
+        }
     }
 
     /// The answer is whether the gate may need another post than the one that it took.
@@ -128,6 +131,10 @@ impl<H: Host> Owner<H> {
         self.connect();
         self.rescan();
         let mut stand = self.take_post(now.instant);
+        // Before the next listing, so that whoever leaves a place after that one finds it and rings.
+        if self.membership.is_outside {
+            self.park_or_return(stand.post);
+        }
         if stand.is_new {
             self.rescan();
             stand = self.take_post(now.instant);

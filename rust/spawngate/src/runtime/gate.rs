@@ -45,7 +45,7 @@ impl<H: Host> Gate<H> {
         let owner = Arc::new(SharedOwner::new(keeper.host().clone(), settings.clone(), is_forked, courier));
         keeper.enrol(&owner, settings)?;
         owner.run(vec![Errand::ReadSaved]);
-        owner.blocking(Owner::connect);
+        owner.blocking(Owner::join);
         let recovered = owner.recover_pause();
         owner.blocking(|owner| owner.begin(recovered, inherited));
         Ok(Self { owner, keeper: keeper.clone(), tickets: AtomicU64::new(0) })

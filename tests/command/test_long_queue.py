@@ -1,6 +1,9 @@
 """Only the front of a queue is awake, and commands far behind it leave the ledger. Neither changes the order."""
 
+import os
+import shutil
 import signal
+import time
 
 import pytest
 from support.processes import open_descriptors
@@ -60,6 +63,32 @@ def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, queue_up, base, 
         commands[number].send_signal(signal.SIGCONT)
     assert {commands[number].wait(20) for number in struck} == {0 if fate == signal.SIGSTOP else -fate}
     eventually(lambda: jobs.status() and not parked(base) + files_in(base / "jobs/.bells"))
+
+
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_a_command_behind_a_long_queue_writes_nothing_that_the_others_must_read(jobs, queue_up, start, base, tmp_path):
+    with jobs.acquire():
+        queue_up(36)
+        eventually(lambda: parked(base))
+        traced = ["strace", "-e", "trace=/rename", "-s", "200", "-o", tmp_path / "trace"]
+        start("run", "true", prefix=traced)
+        eventually(lambda: jobs.status().waiting == 37)
+        written = eventually((tmp_path / "trace").read_text)
+        assert (".parked/" in written, ".held" in written) == (True, False)
+
+
+def test_a_command_that_is_back_first_gives_a_parked_one_ahead_a_second_to_follow(jobs, queue_up, base):
+    with jobs.acquire():
+        *ahead, last = queue_up(36)
+        [name] = eventually(lambda: [name for name in parked(base) if f"-{last.pid}-" in name])
+        # This process, under a name that has no entry, plays a command that runs but is slow to come back.
+        [own] = (base / "jobs").glob(f"{os.getpid()}-*.held")
+        (base / f"jobs/.parked/{name.split('-')[0]}-1-{own.stem.rsplit('-', 1)[0]}-1").touch()
+        began = time.monotonic()
+        for command in ahead:
+            command.kill()
+    assert last.wait(20) == 0
+    assert time.monotonic() - began >= 1
 
 
 def test_a_parked_command_gives_up_at_its_deadline_and_ends_on_a_signal(jobs, queue_up, start, base):

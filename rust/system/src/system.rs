@@ -280,6 +280,8 @@ impl Threads for System {
     }
 
     fn watch_bell(&self, directory: &Self::Directory, name: &str) -> Option<Self::Watch> {
+        // A command hangs its bell before its first sleep, which would open the watcher.
+        self.0.threads.watcher.open();
         self.0.threads.watcher.watch_bell(directory.open_bell(name)?)
     }
 

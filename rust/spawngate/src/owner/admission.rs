@@ -19,6 +19,10 @@ use crate::settings::PressureSource;
 use crate::status::largest_holders;
 use crate::stored::StateChange;
 
+/// For a parked command whose turn has come. One in the ledger has as long to take its own.
+const TIME_TO_RETURN: Duration = Duration::from_secs(1);
+const YIELD_PAUSE: Duration = Duration::from_millis(10);
+
 /// A request, from its first attempt to its last.
 #[derive(Debug)]
 pub struct PendingRequest {
@@ -30,12 +34,22 @@ pub struct PendingRequest {
     tries: Tries,
     /// While it is in the queue.
     awaits: Option<Awaiting>,
+    yields_until: Option<Instant>,
     granted: Option<SlotId>,
 }
 
 impl PendingRequest {
     pub(crate) fn new(ticket: Ticket, request: Request, label: Option<String>, waker: Waker) -> Self {
-        Self { ticket, request, label, waker, tries: Tries::default(), awaits: None, granted: None }
+        Self {
+            ticket,
+            request,
+            label,
+            waker,
+            tries: Tries::default(),
+            awaits: None,
+            yields_until: None,
+            granted: None,
+        }
     }
 
     pub fn is_queued(&self) -> bool {
@@ -86,6 +100,9 @@ impl<H: Host> Owner<H> {
         if self.membership.parked().is_some() {
             self.publish(None);
         }
+        if self.yields_to_parked(pending) {
+            return Step::Done(Ok(Outcome::Retry(YIELD_PAUSE)));
+        }
         // A scanner opens each new version of the entry. Joining again would give it one just before each claim.
         let was_busy = self.membership.forget_busy();
         self.connect();
@@ -111,6 +128,13 @@ impl<H: Host> Owner<H> {
         let left = pending.request.deadline().since(self.host.instant());
         (!left.is_zero() && self.queue.is_asleep(pending.ticket, &pending.request))
             .then_some(Outcome::Wait(awaiting, left))
+    }
+
+    fn yields_to_parked(&self, pending: &mut PendingRequest) -> bool {
+        self.is_back_too_soon() && {
+            let now = self.host.instant();
+            now < pending.request.deadline().min(*pending.yields_until.get_or_insert(now + TIME_TO_RETURN))
+        }
     }
 
     /// `None` if errands must come first.
@@ -173,6 +197,7 @@ impl<H: Host> Owner<H> {
                     self.reports.counters.enforced.count(Verdict::Wait(awaiting));
                 }
                 pending.tries.start_over();
+                pending.yields_until = None;
                 Ok(Outcome::Wait(awaiting, request.deadline().since(self.host.instant())))
             }
         })
@@ -236,6 +261,9 @@ impl<H: Host> Owner<H> {
         if self.queue.insert(waiting) || self.has_moved_nest() {
             self.publish(None);
             self.membership.prepare();
+        }
+        if self.membership.is_outside {
+            self.enter_queue();
         }
         self.effects.wakes_keeper = true;
     }

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use spawngate_protocol::{FRONT, Instant, Parked, Place, Post, Process, never_parked, scope};
+use spawngate_protocol::{FRONT, Instant, OwnerId, Parked, Place, Post, Process, never_parked, scope};
 use spawngate_system::Host;
 
 use super::schedule::{Doze, LOOK};
@@ -81,6 +81,27 @@ impl<H: Host> Owner<H> {
         runs && !is_recharged && self.membership.check_attached()
     }
 
+    /// From outside, into the ledger or straight to the parked. The keeper's first look finds what it has missed.
+    pub(super) fn enter_queue(&mut self) {
+        let post = self.take_post(self.host.instant()).post;
+        self.park_or_return(post);
+        self.come_in();
+    }
+
+    /// Whether a command that runs is still parked ahead of this one. No verdict counts such a waiter.
+    pub(super) fn is_back_too_soon(&self) -> bool {
+        let is_command = self.settings.options.is_command;
+        is_command
+            && self.published.places.first().is_some_and(|place| {
+                let mut parked = self.membership.list_parked();
+                parked.retain(|it| it.line == place.line && it.since < place.since);
+                parked
+                    .iter()
+                    .filter_map(|it| OwnerId::of_gate(&it.stem)?.process_in(scope(self.host.identity())))
+                    .any(|process| self.host.find(process).is_some_and(|seen| !seen.stopped))
+            })
+    }
+
     /// Moves a command's entry out of the ledger, or back, as its post calls for.
     pub(super) fn park_or_return(&mut self, post: Post) {
         // A helper outside a sandbox must be able to see it, to name it.
@@ -95,7 +116,6 @@ impl<H: Host> Owner<H> {
             (false, true, _) => self.publish(None),
             _ => {}
         }
-        self.come_in();
     }
 
     pub(super) fn remove_bell(&mut self) {

@@ -131,10 +131,6 @@ impl<H: Host> Owner<H> {
         self.connect();
         self.rescan();
         let mut stand = self.take_post(now.instant);
-        // Before the next listing, so that whoever leaves a place after that one finds it and rings.
-        if self.membership.is_outside {
-            self.park_or_return(stand.post);
-        }
         if stand.is_new {
             self.rescan();
             stand = self.take_post(now.instant);

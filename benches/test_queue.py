@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import pytest
-from spawngate import Gate
 from support.processes import open_descriptors
 from support.waiting import eventually
 from timing import ON_BOTH, time_of
@@ -48,10 +47,22 @@ def parent(make_peer):
     return peer
 
 
-@contextlib.contextmanager
-def held_until_queued(limit, count):
-    with Gate(limit=limit) as gate, gate.acquire(weight=limit):
-        yield lambda: eventually(lambda: time.sleep(0.2) or gate.status().waiting == count, within=300)
+@pytest.fixture
+def held_until_queued(make_peer):
+    """By a stranger to the waiters. Under an ancestor's untied slot, commands keep looking for a loan."""
+    holder = make_peer()
+
+    @contextlib.contextmanager
+    def held_until_queued(limit, count):
+        holder.run(f"gate = Gate(limit={limit}); slot = gate.acquire(weight={limit})")
+        try:
+            yield lambda: eventually(
+                lambda: time.sleep(0.2) or holder.run("gate.status().waiting") == count, within=300
+            )
+        finally:
+            holder.run("slot.release(); gate.close()")
+
+    return held_until_queued
 
 
 def start_commands(parent, limit, count):
@@ -103,7 +114,7 @@ def test_queued_commands(others, timer, report, folder):
     report.add_ratio("150 queued commands of 20 ms at cap 4", "`xargs -P4`", folder, *times)
 
 
-def test_cpu_for_each_job(others, parent, timer, report, folder):
+def test_cpu_for_each_job(others, parent, held_until_queued, timer, report, folder):
     others(each=0, cap=4)
 
     def cpu_for_each(count):
@@ -125,7 +136,7 @@ def cpu_clock(pid):
 
 
 @pytest.mark.parametrize("kind", ["commands", "daemons"])
-def test_three_hundred_waiters(others, parent, timer, report, folder, kind):
+def test_three_hundred_waiters(others, parent, held_until_queued, timer, report, folder, kind):
     others(each=0, cap=4)
 
     def idle_share(clocks):

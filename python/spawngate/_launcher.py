@@ -15,6 +15,8 @@ from typing import Any
 
 from . import _log
 
+assert sys.platform != "win32"
+
 PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_spawngate")
 
 _has_warned = False

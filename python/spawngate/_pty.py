@@ -10,7 +10,7 @@ import termios
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from ._launcher import Launcher
+from . import _launcher
 
 assert sys.platform != "win32"
 
@@ -35,11 +35,11 @@ class Pty:
         if failure:
             os.close(self.master)
 
-    def launcher(self, words: Sequence[Any]) -> Launcher:
+    def launcher(self, words: Sequence[Any]) -> _launcher.Launcher:
         if self._prepare:
             # It may rely on the terminal, or ignore a signal again.
-            return Launcher(words, self.options_without_launcher(), terminal=None)
-        return Launcher(words, {**self._options, "start_new_session": True}, self._terminal)
+            return _launcher.Launcher(words, self.options_without_launcher(), terminal=None)
+        return _launcher.Launcher(words, {**self._options, "start_new_session": True}, self._terminal)
 
     def options_without_launcher(self) -> dict[str, Any]:
         return {**self._options, "start_new_session": False, "preexec_fn": self._take_in_child}

@@ -17,7 +17,11 @@ if TYPE_CHECKING:
 
     from ._engine import Engine
     from ._native import Slot
-    from ._pty import Pty
+
+    if sys.platform == "win32":
+        Pty = Any
+    else:
+        from ._pty import Pty
 
     Command = str | bytes | os.PathLike[Any] | Sequence[str | bytes | os.PathLike[Any]]
 

@@ -316,3 +316,12 @@ def test_a_closed_gate_refuses_later_calls(make_gate):
     for call in (gate.acquire, lambda: gate.run(TRUE), lambda: gate.adopt(os.getpid()), gate.pause):
         with pytest.raises(GateClosed):
             call()
+
+
+@pytest.mark.linux
+def test_a_new_child_that_has_ended_keeps_nobody_out_before_it_is_reaped(make_gate):
+    gate, other = make_gate(limit=4), make_gate(limit=4)
+    for _ in range(20):
+        with gate.popen(["sleep", "0.002"]) as child:
+            os.waitid(os.P_PID, child.pid, os.WEXITED | os.WNOWAIT)
+            other.acquire(weight=4).release()

@@ -29,6 +29,8 @@ use crate::usage::Usage;
 
 /// For how long the unseen children of an owner that is gone still count, if its entry never goes stale.
 const UNSEEN_CHILDREN_COUNT_FOR: Duration = Duration::from_secs(300);
+/// An owner puts off watching a new child, so readers ask the machine in full about one that is younger than this.
+const WATCHED_WITHIN: Duration = Duration::from_secs(1);
 
 /// `others` is the sum of the other entries' headers, and `overlap` what adopters and borrowers count again.
 pub fn counted(own: Usage, others: Usage, overlap: Usage) -> Usage {
@@ -118,7 +120,9 @@ impl<'a> Examiner<'a> {
             }
             // A running owner publishes a child's end in a moment. Only whoever reaped the child can know sooner,
             // and must not be refused meanwhile.
-            Some(child) if state == State::Running => {
+            Some(child)
+                if state == State::Running && (child.group.is_some() || !self.may_be_unwatched(slot)) =>
+            {
                 child.group.is_some() || !evidence.was_reaped(child.pid)
             }
             Some(child) => {
@@ -152,6 +156,10 @@ impl<'a> Examiner<'a> {
             buckets.iter().flatten().any(|bucket| !bucket.is_repaid(checkpoint, self.now.instant))
         });
         !header.usage.is_nothing() || (is_owed && !self.is_from_another_boot(entry))
+    }
+
+    fn may_be_unwatched(&self, slot: &Slot) -> bool {
+        slot.program.is_none() && self.now.instant.since(slot.since) <= WATCHED_WITHIN
     }
 
     /// Of an owner that is gone from another namespace. When pid 1 of a namespace ends, all of it does.

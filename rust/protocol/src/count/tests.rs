@@ -164,6 +164,22 @@ fn a_slot_is_left_out_only_as_the_table_says() {
 }
 
 #[test]
+fn a_new_child_that_has_ended_is_left_out_before_it_is_reaped() {
+    let aged = |age_ms, child| Slot { since: at_ms(NOW_MS - age_ms).instant, ..slot(1, Some(child)) };
+    let new_program = aged(0, (ZOMBIE, None));
+    for (slot, expected) in [
+        (aged(1000, (ZOMBIE, None)), 0),
+        (aged(1001, (ZOMBIE, None)), 1),
+        (aged(0, (RUNNING, None)), 1),
+        (aged(0, (ZOMBIE, Some(REAPED))), 1),
+        (Slot { program: new_program.child, ..new_program }, 1),
+    ] {
+        let header = discounted(near(7), State::Running, entry(0, vec![slot.clone()]), Lock::Held);
+        assert_eq!(header.usage, weighing(expected), "{slot:?}");
+    }
+}
+
+#[test]
 fn children_that_cannot_be_seen_count_until_their_entry_boot_or_namespace_ends() {
     let orphaned = |age_ms| entry(age_ms, vec![slot(1, Some((REAPED, None)))]);
     let never_stale = |age_ms| with(orphaned(age_ms), |header| header.stale_after_ms = None);

@@ -56,7 +56,7 @@ impl<Watch> Schedule<Watch> {
             holder_watches: FxHashMap::default(),
             doze: None,
             bell: None,
-            looked: now,
+            looked: Instant::default(),
         }
     }
 

@@ -68,8 +68,9 @@ def test_a_death_reaches_a_waiter(gate, make_waiter, timer, report):
     report_delay(report, timer, "SIGKILL of the holder reaches a waiter", kill, 30)
 
 
-# Most of 200 children are polled, and the other build's turns would decide where in the period each one ends.
-@pytest.mark.parametrize("children", [1, pytest.param(200, marks=pytest.mark.uninterrupted)])
+# New children are polled, and the other build's turns would decide where in the period each one ends.
+@pytest.mark.uninterrupted
+@pytest.mark.parametrize("children", [1, 200])
 def test_an_exit_frees_its_slot(folder, stack, timer, report, children):
     gate, running = stack.enter_context(Gate()), []
     [entry] = folder.glob("terminals/*.held")

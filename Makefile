@@ -9,7 +9,7 @@ export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 export PYTHONDONTWRITEBYTECODE :=
 # Cargo, and the builds that tests start, would look for this make's jobserver.
 unexport MAKEFLAGS MFLAGS
-# .ci/run builds without link-time optimisation, and that build must not pass for the usual one.
+# .ci/run builds with less optimisation, and that build must not pass for the usual one.
 BUILT := $(BIN)/.built$(CARGO_PROFILE_RELEASE_LTO)
 RUST_TESTS := cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command
 FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml

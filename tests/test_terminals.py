@@ -7,7 +7,6 @@ import subprocess
 
 import psutil
 import pytest
-from spawngate import _launcher
 from support.processes import SLEEP, has_ended
 from support.waiting import eventually
 
@@ -110,8 +109,8 @@ def test_a_program_that_cannot_run_raises_what_popen_would(make_gate, tmp_path, 
 
 
 def test_without_its_launcher_it_starts_slowly_and_says_so_once(make_gate, monkeypatch, caplog, tmp_path):
-    monkeypatch.setattr(_launcher, "PATH", str(tmp_path / "gone"))
-    monkeypatch.setattr(_launcher, "_has_warned", False)
+    monkeypatch.setattr("spawngate._launcher.PATH", str(tmp_path / "gone"))
+    monkeypatch.setattr("spawngate._launcher._has_warned", False)
     gate = make_gate()
 
     async def main():

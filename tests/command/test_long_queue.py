@@ -48,9 +48,10 @@ def test_140_commands_take_a_handful_of_inotify_instances_and_run_in_order(jobs,
     eventually(lambda: jobs.status() and not parked(base) + files_in(base / "jobs/.bells"))
 
 
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "stopped"])
+@pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"], ids=["killed", "stopped"])
 @pytest.mark.parametrize("struck", [range(3), range(38), range(2, 42, 2)], ids=["front", "all awake", "every other"])
 def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, queue_up, base, tmp_path, fate, struck):
+    fate = signal.Signals[fate]
     with jobs.acquire():
         commands = queue_up(42)
         eventually(lambda: parked(base))

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import gc
 import os
 import signal
@@ -26,7 +27,10 @@ def slots_of(gate):
 
 def published(ledger):
     """What the entries say, with no gate's probe or status to bring them up to date."""
-    return "".join(entry.read_text() for entry in ledger.glob("*.held"))
+    while True:
+        # On Windows, Python's open() is refused while a rename holds the file.
+        with contextlib.suppress(PermissionError if os.name == "nt" else ()):
+            return "".join(entry.read_text() for entry in ledger.glob("*.held"))
 
 
 def test_a_slot_ends_with_its_process_though_nobody_waits_and_the_status_is_kept(make_gate, ledger):

@@ -1,5 +1,4 @@
 import asyncio
-import contextlib
 import gc
 import os
 import signal
@@ -10,6 +9,7 @@ import warnings
 import psutil
 import pytest
 from spawngate import Budget, CapReached, Deferred, Gate, GateClosed
+from support.entries import read_entry
 from support.processes import SLEEP, PeerError, has_ended, open_descriptors
 from support.waiting import eventually
 from support.witness import Witness
@@ -27,10 +27,7 @@ def slots_of(gate):
 
 def published(ledger):
     """What the entries say, with no gate's probe or status to bring them up to date."""
-    while True:
-        # On Windows, Python's open() is refused while a rename holds the file.
-        with contextlib.suppress(PermissionError if os.name == "nt" else ()):
-            return "".join(entry.read_text() for entry in ledger.glob("*.held"))
+    return "".join(read_entry(entry) for entry in ledger.glob("*.held"))
 
 
 def test_a_slot_ends_with_its_process_though_nobody_waits_and_the_status_is_kept(make_gate, ledger):

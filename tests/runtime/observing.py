@@ -1,12 +1,12 @@
 """Looking at a daemon without its help. `status()` would not do: it finds out for itself what has ended."""
 
-import contextlib
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from support.entries import read_entry
 
 # For a hang. A waiter's longest nap is 30 s, so one that wakes within this was told to.
 PATIENCE = 20
@@ -32,10 +32,7 @@ def answer(peer, code, complaint):
 def header(ledger, peer):
     """Of the peer's only entry there. A listing may miss an entry, but not its marker."""
     (marker,) = ledger.glob(f"{peer.pid}-*.mark")
-    while True:
-        # On Windows, Python cannot open a file that is being renamed.
-        with contextlib.suppress(PermissionError):
-            return json.loads(marker.with_suffix(".held").read_text().splitlines()[0])
+    return json.loads(read_entry(marker.with_suffix(".held")).splitlines()[0])
 
 
 def expect_refreshes(ledger, peer, seconds=0.1):

@@ -24,6 +24,10 @@ class Refused(Exception):
     holders: tuple[_status.Holder, ...] = ()
     """The largest owners, the very largest first."""
     label: str | None = None
+    memory_needed: int | None = None
+    """The request's `memory` in bytes, if that is what there was no room for."""
+    memory_free: int | None = None
+    """How many bytes it could have had."""
     code: str
 
 
@@ -50,7 +54,7 @@ class Deferred(Refused):
 
 
 class UnderPressure(Refused):
-    """The machine stayed under critical pressure until the deadline of a request that cannot be deferred."""
+    """A request that cannot be deferred found no room for its `memory`, or critical pressure until its deadline."""
 
     reason = "pressure"
     code = "terminal_spawn_refused: host under pressure"

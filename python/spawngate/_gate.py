@@ -93,6 +93,7 @@ class Gate:
         wait: bool | None = None,
         weight: int = 1,
         max_weight: int | Literal["cpus"] | None = None,
+        memory: int | str | None = None,
         label: str | None = None,
     ) -> Slot:
         """Takes a slot, or raises `Refused`.
@@ -102,11 +103,12 @@ class Gate:
 
         At a full cap it is refused at once, unless `timeout` or `wait=True` queues it. Automatic work (by `intent`
         or `restore`) may also wait for the budget, for 12 s by default. With `max_weight` the slot is as heavy as is
-        free, from `weight` up to that, and `slot.weight` tells.
+        free, from `weight` up to that, and `slot.weight` tells. With `memory="700M"`, the peak that its processes are
+        expected to reach, it also needs that much to be free, after what the slots of all pools are yet to take.
         """
         engine = self._engine
         return engine.acquire(
-            new_request(engine.core, intent, restore, client, timeout, wait, weight, max_weight, label, False)
+            new_request(engine.core, intent, restore, client, timeout, wait, weight, max_weight, memory, label, False)
         )
 
     def acquire_async(
@@ -119,11 +121,14 @@ class Gate:
         wait: bool | None = None,
         weight: int = 1,
         max_weight: int | Literal["cpus"] | None = None,
+        memory: int | str | None = None,
         label: str | None = None,
     ) -> Acquiring:
         """`acquire` for asyncio: await it, or enter it with `async with`. Cancelling it leaves nothing held."""
         engine = self._engine
-        request = new_request(engine.core, intent, restore, client, timeout, wait, weight, max_weight, label, False)
+        request = new_request(
+            engine.core, intent, restore, client, timeout, wait, weight, max_weight, memory, label, False
+        )
         return Acquiring(engine.acquire_async(request))
 
     def popen(self, args: Command, **options: Any) -> subprocess.Popen[Any]:

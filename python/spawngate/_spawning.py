@@ -43,6 +43,7 @@ class Spawn:
         wait: bool | None = None,
         weight: int = 1,
         max_weight: int | str | None = None,
+        memory: int | str | None = None,
         label: str | None = None,
         gate_timeout: float | None = None,
         follow_group: bool = False,
@@ -52,7 +53,7 @@ class Spawn:
         self._engine = engine
         self._tie = Tie(follow_group, warm_up, awaited)
         self._request = new_request(
-            engine.core, intent, restore, client, gate_timeout, wait, weight, max_weight, label, True
+            engine.core, intent, restore, client, gate_timeout, wait, weight, max_weight, memory, label, True
         )
         self._options = options
         if follow_group:

@@ -1,4 +1,4 @@
-"""What `Gate.status()` returns. Ages are in seconds."""
+"""What `Gate.status()` returns. Ages are in seconds, and memory in bytes."""
 
 from __future__ import annotations
 
@@ -48,12 +48,16 @@ class SlotStatus(Record):
     pid: int | None
     orphan: bool
     age: float
+    memory: int | None = None
+    memory_used: int | None = None
+    memory_peak: int | None = None
 
 
 class WaiterStatus(Record):
     weight: int
     charge: Charge
     age: float
+    memory: int | None = None
 
 
 class OwnerStatus(Record):
@@ -86,6 +90,18 @@ class PauseStatus(Record):
     pid: int | None
 
 
+class MemoryStatus(Record):
+    """The machine or the cgroup that leaves the least, over all pools."""
+
+    cgroup: bool
+    total: int
+    available: int
+    floor: int
+    promised: int
+    used: int
+    free: int
+
+
 class Setbacks(Record):
     waited: int
     deferred: Mapping[str, int]
@@ -110,6 +126,7 @@ class Status(Record):
     owners: tuple[OwnerStatus, ...]
     budget: BudgetStatus
     pauses: tuple[PauseStatus, ...]
+    memory: MemoryStatus | None = None
     paused: bool
     pressure: Pressure
     counters: Counters
@@ -122,6 +139,7 @@ _RECORDS: dict[str, type[Record]] = {
     "waiters": WaiterStatus,
     "budget": BudgetStatus,
     "pauses": PauseStatus,
+    "memory": MemoryStatus,
     "counters": Counters,
     "observed": Setbacks,
     "holders": Holder,
@@ -132,6 +150,6 @@ def frozen(field: str, value: Any) -> Any:
     """What the core gave for `field`, as records and tuples."""
     if isinstance(value, list):
         return tuple(frozen(field, item) for item in value)
-    if field in _RECORDS:
+    if field in _RECORDS and isinstance(value, dict):
         return _RECORDS[field](**{name: frozen(name, inner) for name, inner in value.items()})
     return value

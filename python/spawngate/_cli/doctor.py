@@ -66,6 +66,7 @@ def _check_problems(status: Status, kinds: list[str], options: Namespace) -> Ite
     remedies = {
         "ledger": "make it a real directory of this user with mode 700, or set SPAWNGATE_DIR to "
         "one for every program. Until then each gate counts only its own slots",
+        "memory ledger": "make it a real directory of this user with mode 700, which every program can write in",
         "saved cap": f"save it again, or remove it with: {limit} --reset",
         "saved pause": f"replace it with: {resume}",
         "ignored file": f"remove from {status.directory} what does not belong there",

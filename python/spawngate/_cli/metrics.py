@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -25,6 +25,14 @@ _GAUGES = {
     "automatic_tokens": "Automatic starts that the rate allows now.",
     "owner_in_use": "Slots, by weight, of the owners with this name.",
     "owner_waiting": "Waiting requests of the owners with this name.",
+    "memory_available_bytes": "What is available on the machine, or in the cgroup that leaves the least.",
+    "memory_floor_bytes": "What no request may take of that.",
+    "memory_promised_bytes": "What the slots of all pools are yet to take of it.",
+    "memory_used_bytes": "What the slots of all pools that have a memory use.",
+    "memory_free_bytes": "What a request could have.",
+    "slot_memory_bytes": "The memory that a slot asked for.",
+    "slot_memory_used_bytes": "What its processes use.",
+    "slot_memory_peak_bytes": "The most that they were seen to use.",
 }
 
 
@@ -33,10 +41,15 @@ def render(statuses: list[dict[str, Any]]) -> str:
     for status in statuses:
         for name, labels, value in _samples(status):
             series[name][labels] += value
+    # These are the same for all pools, so they have no label by which a sum would count them again.
+    if memory := statuses and statuses[0]["memory"]:
+        for name in ("available", "floor", "promised", "used", "free"):
+            series[f"memory_{name}_bytes"][""] = memory[name]
     lines = []
     for name, meaning in _GAUGES.items():
         lines += [f"# HELP spawngate_{name} {meaning}", f"# TYPE spawngate_{name} gauge"]
-        lines += [f"spawngate_{name}{{{labels}}} {round(value, 3)}" for labels, value in series[name].items()]
+        for labels, value in series[name].items():
+            lines.append(f"spawngate_{name}{labels and f'{{{labels}}}'} {round(value, 3)}")
     return "\n".join(lines) + "\n"
 
 
@@ -60,10 +73,17 @@ def _samples(status: dict[str, Any]) -> Iterator[tuple[str, str, float]]:
     for name, value in of_pool.items():
         yield name, pool, value
     # By name and not by pid, or every job would leave a new series in the database.
+    alike: Counter[str] = Counter()
     for owner in owners:
         labels = f'{pool},name="{_escaped(owner["name"])}"'
         yield "owner_in_use", labels, owner["in_use"]
         yield "owner_waiting", labels, owner["waiting"]
+        for slot in (slot for slot in owner["slots"] if slot["memory"]):
+            of_slot = f'{labels},label="{_escaped(slot["label"] or "")}"'
+            alike[of_slot] += 1
+            for name in ("memory", "memory_used", "memory_peak"):
+                if slot[name] is not None:
+                    yield f"slot_{name}_bytes", f'{of_slot},slot="{alike[of_slot]}"', slot[name]
 
 
 def _escaped(text: str) -> str:

@@ -6,8 +6,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from .._native import duration
-from .._status import BudgetStatus, OwnerStatus, SlotStatus, Status, frozen
+from .._native import duration, size
+from .._status import BudgetStatus, MemoryStatus, OwnerStatus, SlotStatus, Status, frozen
 from . import columns, pools
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "32", "33"
@@ -39,6 +39,8 @@ class Screen:
         yield from self._pauses(status)
         if status.shared:
             yield from self._budget(status.budget)
+        if status.memory and _concerns_memory(status):
+            yield from self._memory(status.memory, status)
         if status.owners:
             yield self._paint(_row("OWNER, and its slots", "PID", "SLOTS", "AGE", ["NOTES"]), _DIM)
         owners = sorted(status.owners, key=lambda owner: (-owner.in_use, -_age(owner), owner.pid))
@@ -78,10 +80,20 @@ class Screen:
             _YELLOW if is_full else None,
         )
 
+    def _memory(self, memory: MemoryStatus, status: Status) -> Iterator[str]:
+        wanted = max((waiter.memory or 0 for owner in status.owners for waiter in owner.waiters), default=0)
+        yield from self._paragraph(
+            f"memory of {'the cgroup' if memory.cgroup else 'the machine'}: {size(memory.free)} free to admit; "
+            f"{size(memory.available)} available, {size(memory.promised)} promised, {size(memory.floor)} floor; "
+            f"{size(memory.used)} used by slots of all pools",
+            _YELLOW if wanted > memory.free else None,
+        )
+
     def _owner(self, owner: OwnerStatus, status: Status) -> Iterator[str]:
         notes = [_STATES[owner.state]] if owner.state in _STATES else []
         notes += ["foreign pid"] * owner.foreign
-        notes += [f"{owner.waiting} waiting"] * bool(owner.waiting)
+        wanted = owner.waiters[0].memory if owner.waiters else None
+        notes += [f"{owner.waiting} waiting" + (f" for {size(wanted)}" if wanted else "")] * bool(owner.waiting)
         # One that is idle may not have read a saved cap yet.
         if owner.state != "gone" and (owner.in_use or owner.waiting or status.problems):
             notes += [f"cap {owner.limit}"] * (owner.limit not in (None, status.limit))
@@ -93,6 +105,9 @@ class Screen:
         listed = slots if self._options.all else slots[:_SLOTS_LISTED]
         for slot in listed:
             yield self._paint(_slot(slot, owner), _YELLOW if slot.orphan else None)
+            if slot.memory:
+                style = _YELLOW if (slot.memory_peak or 0) > slot.memory else _DIM
+                yield from (self._paint(line, style) for line in columns.wrapped(_use(slot), " " * 6, " " * 8))
         if rest := slots[len(listed) :]:
             held = sum(slot.weight for slot in rest)
             yield self._paint(_row(f"  and {len(rest)} newer", "", held, "", ["see --all"]), _DIM)
@@ -110,6 +125,18 @@ class Screen:
 def _age(owner: OwnerStatus) -> float:
     """Of its oldest slot, or else of its oldest waiter."""
     return max([slot.age for slot in owner.slots] or [waiter.age for waiter in owner.waiters], default=0)
+
+
+def _concerns_memory(status: Status) -> bool:
+    asked = (item.memory for owner in status.owners for items in (owner.slots, owner.waiters) for item in items)
+    return any(asked) or bool(status.memory and (status.memory.promised or status.memory.used))
+
+
+def _use(slot: SlotStatus) -> str:
+    asked = size(slot.memory or 0)
+    if slot.memory_used is None:
+        return f"memory: {asked}, all of it promised"
+    return f"memory: {size(slot.memory_used)} used of {asked}, peak {size(slot.memory_peak or 0)}"
 
 
 def _slot(slot: SlotStatus, owner: OwnerStatus) -> str:

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
-use spawngate::arguments::{Mistake, Rule, cpus};
-use spawngate::shortened;
+use spawngate::arguments::{MEMORY, Mistake, Rule, cpus};
+use spawngate::{printable, shortened, typed_size};
 use spawngate_protocol::MAX_TEXT;
 use spawngate_system::System;
 
@@ -46,6 +46,12 @@ where
 pub fn number_or_cpus(rule: &Rule<i64, u32>, value: &Any<'_>) -> PyResult<u32> {
     let text = value.cast::<PyString>().ok().and_then(|text| text.to_str().ok());
     text.and_then(|text| cpus(System::current(), text)).map_or_else(|| number(rule, value), Ok)
+}
+
+pub fn size(value: &Any<'_>) -> PyResult<u64> {
+    let Ok(text) = value.cast::<PyString>() else { return number(&MEMORY, value) };
+    typed_size(&text.to_string_lossy())
+        .map_err(|mistake| PyValueError::new_err(format!("memory {}", printable(&mistake))))
 }
 
 pub fn string<'a, 'py, T>(rule: &Rule<str, T>, value: &'a Any<'py>) -> PyResult<&'a Bound<'py, PyString>> {

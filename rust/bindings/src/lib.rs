@@ -26,7 +26,9 @@ mod _native {
         settings::Settings,
     };
     #[pymodule_export]
-    use super::{exit::wind_down, log::Delivery, messages::duration, messages::full_pool_message};
+    use super::{
+        exit::wind_down, log::Delivery, messages::duration, messages::full_pool_message, messages::size,
+    };
     #[pymodule_export]
     use super::{operator::typed_cap, sensors::read_sensors, sensors::read_sensors_from};
     #[pymodule_export]

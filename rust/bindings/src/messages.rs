@@ -20,3 +20,8 @@ pub fn full_pool_message(
 pub fn duration(seconds: f64) -> String {
     spawngate::duration(seconds)
 }
+
+#[pyfunction]
+pub fn size(bytes: u64) -> String {
+    spawngate::size(bytes)
+}

@@ -5,7 +5,9 @@ use spawngate::arguments::{GATE_TIMEOUT, INTENT, LABEL, MAX_WEIGHT, TIMEOUT, WEI
 use spawngate::{Outcome, RequestHandle, SlotHandle};
 use spawngate_protocol::{Pressure, RequestOptions};
 
-use crate::arguments::{Any, choice, flag, number, number_or_cpus, optional, text, wrong_type, wrong_value};
+use crate::arguments::{
+    Any, choice, flag, number, number_or_cpus, optional, size, text, wrong_type, wrong_value,
+};
 use crate::call::{quickly, while_dropping};
 use crate::gate::Core;
 use crate::slot::Slot;
@@ -29,6 +31,7 @@ pub fn new_request(
     wait: &Any<'_>,
     weight: &Any<'_>,
     max_weight: &Any<'_>,
+    memory: &Any<'_>,
     label: &Any<'_>,
     of_helper: bool,
 ) -> PyResult<Request> {
@@ -39,6 +42,7 @@ pub fn new_request(
         client: optional(client, hash)?.map(|hash| hash as i64),
         weight: number(&WEIGHT, weight)?,
         max_weight: optional(max_weight, |most| number_or_cpus(&MAX_WEIGHT, most))?,
+        memory: optional(memory, size)?,
         timeout: optional(timeout, |timeout| {
             number(if of_helper { &GATE_TIMEOUT } else { &TIMEOUT }, timeout)
         })?,

@@ -13,7 +13,8 @@ type ProcessTable = Vec<(u32, u32)>;
 pub fn read_sensors(py: Python<'_>) -> io::Result<(u64, u64, ProcessTable)> {
     py.detach(|| {
         let memory = System::current().memory()?;
-        Ok((memory.available, memory.total, System::current().process_table()?))
+        let table = System::current().process_table()?.into_iter();
+        Ok((memory.available, memory.total, table.map(|row| (row.process.pid, row.parent)).collect()))
     })
 }
 

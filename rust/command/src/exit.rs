@@ -50,7 +50,9 @@ impl From<Error> for Failure {
                 let full = FullPool { pool, limit: refused.limit, holder, orca: refused.orca };
                 Self { code: REFUSED, message: full.message(&output::language()) }
             }
-            Error::Refused(refused) => Self { code: REFUSED, message: refused.to_string() },
+            Error::Refused(refused) => {
+                Self { code: REFUSED, message: refused.shortage().unwrap_or_else(|| refused.to_string()) }
+            }
             Error::Ledger(fault) => {
                 Self { code: FAILED, message: format!("the ledger cannot be used: {fault}") }
             }

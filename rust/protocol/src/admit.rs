@@ -26,7 +26,8 @@
 //!
 //! The same argument covers the budget's `live` and `starting`, which are in the same write and the same count, and
 //! its tokens, since a claim publishes the debt that it leaves. The queue and the guards can only turn a go into a
-//! wait or a refusal, so the cap does not depend on them.
+//! wait or a refusal, so the cap does not depend on them. Nor does it on memory, for which `memory/rule.rs` repeats
+//! the argument.
 //!
 //! Racers may all see each other and all withdraw. Each then looks again, so the last to withdraw sees the room.
 //! `give_up.rs` bounds those retries. `fail_open.rs` is the one way to a grant without a usable ledger, and
@@ -68,6 +69,8 @@ pub trait Pool {
     fn nest(&self, attempt: &Attempt<'_>) -> Option<Nest>;
     /// The part of the count that other gates have reserved and may be about to take back.
     fn unsettled_claims(&self, attempt: &Attempt<'_>) -> Usage;
+    /// Whether the request would have its memory if other gates took back what they have just reserved.
+    fn memory_hangs_on_a_claim(&mut self, attempt: &Attempt<'_>) -> bool;
     /// The latest token that a plain entry has taken, in Unix milliseconds.
     fn last_plain_admit(&self, now: Now) -> Option<i64>;
 
@@ -132,7 +135,8 @@ enum Withdraw {
 
 impl Claim {
     fn new(pool: &mut impl Pool, attempt: &Attempt<'_>, verdict: Verdict) -> Self {
-        let (Attempt { ask, label, now, .. }, Share { weight, loan }) = (*attempt, pool.share(attempt));
+        let (Attempt { ask, label, now, .. }, Share { weight, loan, memory }) =
+            (*attempt, pool.share(attempt));
         let checkpoint = (verdict == Verdict::Go { spends_token: true }).then(|| Checkpoint {
             at: now.instant,
             owed: pool.conditions(attempt).owed + TOKEN,
@@ -140,7 +144,7 @@ impl Claim {
         });
         // A borrower is part of work that was admitted already, and that may be all that `budget.live` allows.
         let charge = if loan.is_some() { Charge::Interactive } else { ask.charge };
-        Self { slot: Slot { loan, ..Slot::starting(now.instant, weight, charge, label) }, checkpoint }
+        Self { slot: Slot { loan, memory, ..Slot::starting(now.instant, weight, charge, label) }, checkpoint }
     }
 
     fn fits(&self, pool: &impl Pool, attempt: &Attempt<'_>, seen: &Conditions) -> bool {
@@ -151,7 +155,9 @@ impl Claim {
     }
 
     fn is_within(&self, share: &Share) -> bool {
-        self.slot.weight <= share.weight && self.slot.loan.is_some() == share.loan.is_some()
+        self.slot.weight <= share.weight
+            && self.slot.loan.is_some() == share.loan.is_some()
+            && self.slot.memory == share.memory
     }
 
     pub fn slot(&self) -> &Slot {
@@ -289,7 +295,12 @@ pub fn attempt(pool: &mut impl Pool, attempt: &Attempt<'_>, tries: &mut Tries) -
         (_, Verdict::Go { .. }) => Decision::Retry(tries.jitter(pool.random())),
         (_, Verdict::Wait(awaiting)) => Decision::Wait(awaiting),
         (_, Verdict::Refuse(refusal)) => {
-            let pause = hangs_on_a_claim(pool, attempt).then(|| tries.second_look()).flatten();
+            let hangs = if verdict.lacks_memory() {
+                pool.memory_hangs_on_a_claim(attempt)
+            } else {
+                hangs_on_a_claim(pool, attempt)
+            };
+            let pause = hangs.then(|| tries.second_look()).flatten();
             pause.map_or(Decision::Refuse(refusal), Decision::Retry)
         }
     }

@@ -36,6 +36,7 @@ pub fn attempt_at(now: Now) -> Attempt<'static> {
     Attempt {
         ask,
         max_weight: 1,
+        memory: None,
         since: now.instant,
         label: None,
         now,

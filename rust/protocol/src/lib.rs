@@ -3,7 +3,8 @@
 //! Nothing here does I/O or reads a clock. The time is an argument, and what must be asked of a ledger or a machine
 //! is asked through the traits [`Pool`] and [`Evidence`].
 //!
-//! Start with `admit.rs`, which says why the cap holds, and `count.rs`, which says what is counted.
+//! Start with `admit.rs`, which says why the cap holds, and `count.rs`, which says what is counted. `memory/rule.rs`
+//! does the same for memory.
 #![forbid(unsafe_code)]
 
 mod admit;
@@ -16,6 +17,7 @@ mod format;
 mod give_up;
 mod guards;
 mod lending;
+mod memory;
 mod process;
 mod queue;
 mod request;
@@ -30,15 +32,19 @@ pub use self::count::{Evidence, Examiner, Member, State, counted, counted_slots}
 pub use self::fail_open::{OnLedgerError, Trouble};
 pub use self::format::{
     BELLS, Child, DRAFTS, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_STORED,
-    MAX_TEXT, Name, Names, OwnerId, PARKED, POOL_PAUSE, Parked, Pass, Pause, PoolPause, RunMarker,
-    SavedLimit, Slot, SlotName, Unclean, VERSION, Waiter, bell_of, decode_stored, encode_plain,
-    encode_stored, fingerprint, new_stem, parse_plain, scope,
+    MAX_TEXT, MEMORY_LEDGER, Name, Names, Need, OwnerId, PARKED, POOL_PAUSE, Parked, Pass, Pause, PoolPause,
+    Promise, RunMarker, SavedLimit, Slot, SlotName, Unclean, VERSION, Waiter, bell_of, decode_stored,
+    encode_plain, encode_stored, fingerprint, new_stem, parse_plain, scope,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
     Breaker, LastRun, Monitor, Pressure, ProcessTrees, Reading, SignalChange, Trip, memory_taken, percent,
 };
 pub use self::lending::{Loans, Nest, Nested, overlap};
+pub use self::memory::{
+    Cgroup, Demand, Fit, Footprint, Gatherer, HEAD_LOOKS, Limits, Memory, Promised, RENEW_PLACE, Room, Row,
+    Sampling, Trees, Uses, gatherers, lenders,
+};
 pub use self::process::{Group, Identity, Lock, Process, Sighting};
 pub use self::queue::{
     FRONT, Fairness, Judgement, Place, Post, Queue, Rival, Ticket, Turns, Waiting, never_parked,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::budget::{Allowances, Charge, Client, Intent};
 use crate::fail_open::OnLedgerError;
-use crate::format::Loan;
+use crate::format::{Loan, Promise};
 use crate::time::{Instant, Now};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
@@ -17,6 +17,8 @@ pub struct RequestOptions {
     pub weight: u32,
     /// With it the grant is as large as is free, and `weight` is the least.
     pub max_weight: Option<u32>,
+    /// In bytes.
+    pub memory: Option<u64>,
     pub timeout: Option<Duration>,
     pub wait: Option<bool>,
 }
@@ -29,6 +31,7 @@ impl Default for RequestOptions {
             client: None,
             weight: 1,
             max_weight: None,
+            memory: None,
             timeout: None,
             wait: None,
         }
@@ -95,7 +98,7 @@ impl Ask {
         self.remaining.is_zero()
     }
 
-    pub(crate) fn may_queue(&self) -> bool {
+    pub fn may_queue(&self) -> bool {
         self.queues && !self.is_due()
     }
 }
@@ -106,6 +109,7 @@ pub struct Attempt<'a> {
     pub ask: Ask,
     /// No less than the ask's weight.
     pub max_weight: u32,
+    pub memory: Option<u64>,
     pub since: Instant,
     pub label: Option<&'a str>,
     pub now: Now,
@@ -117,6 +121,7 @@ pub struct Attempt<'a> {
 pub struct Share {
     pub weight: u32,
     pub loan: Option<Loan>,
+    pub memory: Option<Box<Promise>>,
 }
 
 #[cfg(test)]

@@ -139,14 +139,14 @@ impl<File> Snapshot<File> {
         listed.map(|peer| Member { id: peer.id, state: peer.state, entry: &peer.entry })
     }
 
-    /// Of racers that ask for the same under the same `limit`, one wins. One that asks for more, or under a lower
-    /// limit, may withdraw and leave unused what `attempt` could have had.
+    /// Of racers that ask for the same under the same `limit`, one wins. One that asks for more, for memory, or
+    /// under a lower limit, may withdraw and leave unused what `attempt` could have had.
     pub fn unsettled_claims(&self, attempt: &Attempt<'_>, limit: u32) -> Usage {
         let same = (Some(Usage::of_slot(attempt.ask.weight, attempt.ask.charge, true)), Some(limit));
         let headers = self.peers.iter().map(|peer| &peer.entry.header);
         headers
             .filter(|header| attempt.now.instant.since(header.updated) < CLAIM_SETTLES)
-            .filter(|header| (header.claim, header.limit) != same)
+            .filter(|header| (header.claim, header.limit) != same || header.claims_memory)
             .filter_map(|header| header.claim)
             .sum()
     }

@@ -39,6 +39,8 @@ pub enum Reason {
     LiveCap,
     Paused,
     Pressure,
+    /// To a program it is pressure like any other.
+    Memory,
     Deadline,
 }
 
@@ -48,7 +50,7 @@ impl Reason {
             Self::HostCap => "host_cap",
             Self::LiveCap => "live_cap",
             Self::Paused => "paused",
-            Self::Pressure => "pressure",
+            Self::Pressure | Self::Memory => "pressure",
             Self::Deadline => "deadline",
         }
     }
@@ -76,6 +78,7 @@ pub enum Awaiting {
     Starting,
     Token(Duration),
     Pressure,
+    Memory,
     UserStarting,
 }
 
@@ -97,6 +100,7 @@ impl Awaiting {
             Self::Starting => "automatic work to finish starting",
             Self::Token(_) => "the rate of automatic starts",
             Self::Pressure => "the pressure to fall",
+            Self::Memory => "memory",
             Self::UserStarting => "resumed sessions to finish starting",
         }
     }
@@ -112,6 +116,19 @@ pub enum Verdict {
 impl Verdict {
     pub fn is_go(self) -> bool {
         matches!(self, Self::Go { .. })
+    }
+
+    /// For a request that the pool would let go, and that finds no room for its memory.
+    pub fn without_memory(ask: &Ask) -> Self {
+        if ask.may_queue() {
+            return Self::Wait(Awaiting::Memory);
+        }
+        let deferred = ask.is_deferrable() && ask.charge == Charge::Automatic;
+        Self::Refuse(Refusal { reason: Reason::Memory, deferred, at_cap: false, retry_after: None })
+    }
+
+    pub fn lacks_memory(self) -> bool {
+        matches!(self, Self::Wait(Awaiting::Memory) | Self::Refuse(Refusal { reason: Reason::Memory, .. }))
     }
 
     /// Whether other slots are all that is in the way, so that a loan would help.

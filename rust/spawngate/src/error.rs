@@ -5,6 +5,7 @@ use spawngate_system::Fault;
 
 use crate::arguments::Mistake;
 use crate::refusal::Refused;
+use crate::sizes::size;
 
 /// Why a call did nothing. All but the first three are mistakes of the caller's.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -30,6 +31,13 @@ pub enum Error {
     SecondPlainWriter { directory: PathBuf, pid: u32 },
     #[error("weight must be a whole number from 1 to the cap of {limit}, not {weight}")]
     TooHeavy { weight: u32, limit: u32 },
+    #[error(
+        "memory must be at most {}, which is {} less the floor, not {}",
+        size(*most),
+        if *is_of_cgroup { "the cgroup's limit" } else { "all of the machine's" },
+        size(*asked)
+    )]
+    TooLarge { asked: u64, most: u64, is_of_cgroup: bool },
     #[error(
         "group cannot be followed: pid {0} is in this program's own process group; start it with start_new_session=True"
     )]

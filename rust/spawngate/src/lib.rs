@@ -23,8 +23,10 @@ mod refusal;
 mod runtime;
 mod searches;
 mod settings;
+mod sizes;
 mod status;
 mod stored;
+mod survey;
 mod waker;
 
 pub use self::error::Error;
@@ -37,5 +39,6 @@ pub use self::problem::Problem;
 pub use self::refusal::{RefusalKind, Refused};
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};
 pub use self::settings::{Options, PressureSource, Settings};
-pub use self::status::{Holder, Status};
+pub use self::sizes::{size, typed_size};
+pub use self::status::{Holder, MemoryStatus, Status};
 pub use self::waker::Waker;

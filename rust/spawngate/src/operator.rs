@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use spawngate_protocol::{BUSY_PAUSE, Bucket, POOL_PAUSE, SavedLimit, scope};
-use spawngate_system::{Fault, FileKind, Host, is_busy};
+use spawngate_protocol::{BUSY_PAUSE, Bucket, POOL_PAUSE, Promised, SavedLimit, Uses, scope};
+use spawngate_system::{Fault, FileKind, Host, Scrutiny, is_busy};
 
 use crate::arguments::POOL;
 use crate::ledger::{ParkedOwner, Reader, Rules};
+use crate::problem::Problem;
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
 use crate::stored::{self, LIMIT_FILE, Saved, saved_folder};
+use crate::survey::{Survey, read_limits};
 
 pub struct Operator<'a, H> {
     pub host: &'a H,
@@ -22,6 +24,37 @@ pub struct Operator<'a, H> {
 impl<H: Host> Operator<'_, H> {
     /// A pool that has no ledger yet is empty.
     pub fn status(&self) -> Status {
+        let mut status = self.status_of_pool();
+        self.add_memory(&mut status);
+        status
+    }
+
+    /// Measures the slots of all pools that have a `memory`. The answer is what they use.
+    pub(crate) fn add_memory(&self, status: &mut Status) -> Uses {
+        let (host, settings) = (self.host, &self.settings.of_memory(self.host));
+        let reader = match (Operator { host, settings }).read_ledger(false) {
+            Ok((reader, _)) => reader,
+            Err(fault) => {
+                let is_known = !status.shared
+                    || status.problems.iter().any(|it| matches!(it, Problem::PromisesUnusable(_)));
+                status
+                    .problems
+                    .extend((!fault.is_not_found() && !is_known).then_some(Problem::PromisesUnusable(fault)));
+                Reader::default()
+            }
+        };
+        let problems = reader.problems().into_iter().map(Problem::among_promises);
+        status.problems.extend(problems.filter(|it| !status.problems.contains(it)).collect::<Vec<_>>());
+        let (members, scope): (Vec<_>, _) = (reader.snapshot.members().collect(), scope(host.identity()));
+        let roots: Vec<_> =
+            Promised::among(&members, scope, &Uses::default()).iter().filter_map(Promised::root).collect();
+        let (survey, _) = Survey::take(host, &read_limits(host).0, &roots, Scrutiny::Close { one_in: 5 });
+        let promises = Promised::among(&members, scope, &survey.uses);
+        status.add_memory(&survey, &promises, settings.memory_floor, scope);
+        survey.uses
+    }
+
+    fn status_of_pool(&self) -> Status {
         let (saved, options) = (self.saved(), &self.settings.options);
         let ((reader, parked), fault) = match self.read_ledger(false) {
             Ok(read) => (read, None),

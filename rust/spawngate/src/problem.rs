@@ -1,6 +1,7 @@
 use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
+use spawngate_protocol::MEMORY_LEDGER;
 use spawngate_system::Fault;
 
 /// Something that is wrong and that stops no call. Status lists it for as long as it lasts.
@@ -8,6 +9,8 @@ use spawngate_system::Fault;
 pub enum Problem {
     #[error("the ledger cannot be used: {0}")]
     LedgerUnusable(Fault),
+    #[error("the ledger of memory cannot be used, so gates may not see each other's promises: {0}")]
+    PromisesUnusable(Fault),
     #[error("ignoring {name:?} in the ledger: {why}")]
     IgnoredFile { name: String, why: String },
     #[error("ignoring {0} more files in the ledger")]
@@ -25,10 +28,21 @@ pub enum Problem {
 }
 
 impl Problem {
+    /// For one that was found in the ledger of memory.
+    pub(crate) fn among_promises(self) -> Self {
+        match self {
+            Self::IgnoredFile { name, why } => {
+                Self::IgnoredFile { name: format!("../{MEMORY_LEDGER}/{name}"), why }
+            }
+            other => other,
+        }
+    }
+
     /// For the command, which has a remedy for each kind.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::LedgerUnusable(_) => "ledger",
+            Self::PromisesUnusable(_) => "memory ledger",
             Self::IgnoredFile { .. } | Self::MoreIgnoredFiles(_) => "ignored file",
             Self::SavedCap(_) => "saved cap",
             Self::SavedPause(_) => "saved pause",

@@ -6,7 +6,8 @@ use serde::Serialize;
 use spawngate_protocol::{Reason, Refusal};
 
 use crate::messages::FullPool;
-use crate::status::Holder;
+use crate::sizes::size;
+use crate::status::{Holder, MemoryStatus};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RefusalKind {
@@ -26,6 +27,11 @@ pub struct Refused {
     pub limit: u32,
     pub holders: Vec<Holder>,
     pub label: Option<String>,
+    /// In bytes, if it was refused for its memory.
+    pub memory_needed: Option<u64>,
+    pub memory_free: Option<u64>,
+    #[serde(skip)]
+    pub memory: Option<MemoryStatus>,
     #[serde(skip)]
     pub kind: RefusalKind,
     #[serde(skip)]
@@ -38,7 +44,7 @@ impl RefusalKind {
     pub(crate) fn of(refusal: Refusal) -> Self {
         match refusal {
             Refusal { deferred: true, .. } => Self::Deferred,
-            Refusal { reason: Reason::Pressure, .. } => Self::UnderPressure,
+            Refusal { reason: Reason::Pressure | Reason::Memory, .. } => Self::UnderPressure,
             _ => Self::CapReached,
         }
     }
@@ -54,12 +60,17 @@ impl Refused {
         }
     }
 
+    /// In words, if it was refused for its memory.
+    pub fn shortage(&self) -> Option<String> {
+        Some(format!("{} of memory is needed, and {}", size(self.memory_needed?), self.memory.as_ref()?))
+    }
+
     fn why_deferred(&self) -> &'static str {
         match self.reason {
             Reason::LiveCap if !self.at_cap => "as much automatic work is running as the budget allows",
             Reason::LiveCap | Reason::HostCap => "the host is running as many as allowed",
             Reason::Paused => "automatic work is paused",
-            Reason::Pressure => "the host is under pressure",
+            Reason::Pressure | Reason::Memory => "the host is under pressure",
             Reason::Deadline => "its turn did not come in time",
         }
     }
@@ -68,6 +79,9 @@ impl Refused {
 impl fmt::Display for Refused {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { pool, limit, orca, .. } = self;
+        if let Some(shortage) = self.shortage() {
+            return write!(out, "{} ({shortage})", self.code());
+        }
         match self.kind {
             RefusalKind::CapReached => out.write_str(
                 &FullPool { pool, limit: *limit, holder: self.holders.first(), orca: *orca }.message("en"),

@@ -4,13 +4,14 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use spawngate_protocol::{Budget, Mode, OnLedgerError};
+use spawngate_protocol::{Budget, MEMORY_LEDGER, Mode, OnLedgerError};
 use spawngate_system::{Host, Location};
 
 use crate::arguments::{LIMIT, MODE, POOL, cpus};
 use crate::error::Error;
 use crate::log::Notes;
 use crate::messages::shortened;
+use crate::sizes::typed_size_or_zero;
 
 pub const DEFAULT_LIMIT: u32 = 256;
 
@@ -81,6 +82,9 @@ pub struct Settings {
     pub forced_limit: Option<u32>,
     /// Where the environment says that an operator's caps and pauses are saved.
     pub saved_root: Option<PathBuf>,
+    pub memory_floor: Option<u64>,
+    /// The directory whose pools share their promises with this one, if it is not the default.
+    memory_base: Option<PathBuf>,
 }
 
 impl Settings {
@@ -101,27 +105,41 @@ impl Settings {
         let forced_limit = variables.read(&options.limit_variable(), LIMIT.accepts, |text| {
             cpus(host, text).or_else(|| (LIMIT.parse)(&text.parse().ok()?))
         });
-        let from_environment = || if options.orca { None } else { variables.path("SPAWNGATE_DIR") };
-        let location = match options.directory.clone().or_else(from_environment) {
-            Some(base) => Location { base, chosen: true, folder: options.pool.clone() },
-            None => default_location(host, &options),
-        };
-        Ok(Self { options, location, forced_limit, saved_root: variables.path("SPAWNGATE_SAVED_DIR") })
+        let memory_base = options.directory.clone().or_else(|| variables.path("SPAWNGATE_DIR"));
+        // No variable moves Orca's pool. Its gates keep their promises with the user's other pools all the same.
+        let location = location(
+            host,
+            &options,
+            if options.orca { options.directory.clone() } else { memory_base.clone() },
+        );
+        let saved_root = variables.path("SPAWNGATE_SAVED_DIR");
+        let memory_floor =
+            variables.read("SPAWNGATE_MEMORY_FLOOR", "a size with a unit, such as 500M or 2G", |it| {
+                typed_size_or_zero(it).ok()
+            });
+        Ok(Self { options, location, forced_limit, saved_root, memory_floor, memory_base })
+    }
+
+    /// For the ledger of memory, which is kept as a pool's is.
+    pub(crate) fn of_memory(&self, host: &impl Host) -> Self {
+        let options = Options { pool: MEMORY_LEDGER.into(), orca: false, ..self.options.clone() };
+        Self { location: location(host, &options, self.memory_base.clone()), options, ..self.clone() }
     }
 
     /// A daemon that has dropped its privileges belongs in the default directory of the user that it is now.
     pub(crate) fn follow_user(&mut self, host: &impl Host) {
         if !self.location.chosen {
-            self.location = default_location(host, &self.options);
+            self.location = location(host, &self.options, None);
         }
     }
 }
 
-fn default_location(host: &impl Host, options: &Options) -> Location {
-    if options.orca {
-        return host.orca_location();
+fn location(host: &impl Host, options: &Options, chosen: Option<PathBuf>) -> Location {
+    match chosen {
+        Some(base) => Location { base, chosen: true, folder: options.pool.clone() },
+        None if options.orca => host.orca_location(),
+        None => Location { base: host.default_base(), chosen: false, folder: options.pool.clone() },
     }
-    Location { base: host.default_base(), chosen: false, folder: options.pool.clone() }
 }
 
 struct Variables<'a, H> {

@@ -12,6 +12,10 @@ mod fork;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+#[cfg(not(target_os = "linux"))]
+mod plain_sensors;
+#[cfg(any(test, not(target_os = "linux")))]
+mod readings;
 mod seam;
 mod system;
 #[cfg(test)]
@@ -32,8 +36,8 @@ use self::linux as os;
 #[cfg(target_os = "macos")]
 use self::macos as os;
 pub use self::seam::{
-    Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes,
-    Sensors, Storage, Threads, Turn, Version, is_busy,
+    Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Processes,
+    Scrutiny, Sensors, Storage, Threads, Turn, Version, is_busy,
 };
 pub use self::system::System;
 pub use self::threads::{lock, spawn_quietly};

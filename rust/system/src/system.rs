@@ -8,13 +8,19 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, io, thread};
 
-use spawngate_protocol::{Child, Group, Identity, Instant, Lock, Reading, Sighting};
+use spawngate_protocol::{
+    Cgroup, Child, Footprint, Group, Identity, Instant, Lock, Memory, Reading, Row, Sighting,
+};
 
 #[cfg(unix)]
 use crate::family::ProcessTable;
 use crate::fork::PerProcess;
+#[cfg(target_os = "linux")]
+use crate::os::MachineSensors;
+#[cfg(not(target_os = "linux"))]
+use crate::plain_sensors::MachineSensors;
 use crate::seam::{
-    Clock, Environment, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes, Sensors, Storage,
+    Clock, Environment, Fault, FileKind, Host, Job, Ledgers, Location, Processes, Scrutiny, Sensors, Storage,
     Threads, Turn,
 };
 use crate::threads::{OwnThreads, lock};
@@ -27,7 +33,7 @@ struct Shared {
     /// Learnt once it can be: a process that is out of descriptors must not be misnamed for life.
     machine: OnceLock<os::Machine>,
     guess: os::Machine,
-    sensors: Mutex<Arc<os::MachineSensors>>,
+    sensors: Mutex<Arc<MachineSensors>>,
     threads: OwnThreads,
     nonces: (RandomState, AtomicU64),
 }
@@ -58,14 +64,14 @@ impl System {
 
     /// For tests: Linux's sensors read a folder that stands in for /proc.
     pub fn read_sensors_from(&self, proc: PathBuf) {
-        *lock(&self.0.sensors) = os::MachineSensors::new(proc, Arc::default()).into();
+        *lock(&self.0.sensors) = MachineSensors::new(proc, Arc::default()).into();
     }
 
     fn with(threads: OwnThreads) -> Self {
         Self(Arc::new(Shared {
             machine: OnceLock::new(),
             guess: os::Machine::guess(),
-            sensors: Mutex::new(os::MachineSensors::new("/proc".into(), threads.workers.clone()).into()),
+            sensors: Mutex::new(MachineSensors::new("/proc".into(), threads.workers.clone()).into()),
             threads,
             nonces: (RandomState::new(), AtomicU64::new(0)),
         }))
@@ -82,7 +88,7 @@ impl System {
         self.0.machine.get().unwrap_or(&self.0.guess)
     }
 
-    fn sensors(&self) -> Arc<os::MachineSensors> {
+    fn sensors(&self) -> Arc<MachineSensors> {
         lock(&self.0.sensors).clone()
     }
 }
@@ -137,7 +143,7 @@ impl Processes for System {
     fn children(&self) -> Vec<u32> {
         self.machine().children_of_thread().unwrap_or_else(|| {
             let table = self.process_table().unwrap_or_default().into_iter();
-            table.filter(|(_, parent)| *parent == self.identity().process.pid).map(|(pid, _)| pid).collect()
+            table.filter(|row| row.parent == self.identity().process.pid).map(|row| row.process.pid).collect()
         })
     }
 
@@ -188,12 +194,20 @@ impl Sensors for System {
         self.sensors().memory()
     }
 
+    fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
+        self.sensors().cgroups()
+    }
+
     fn kernel_signals(&self) -> io::Result<Reading> {
         self.sensors().kernel_signals()
     }
 
-    fn process_table(&self) -> io::Result<Vec<(u32, u32)>> {
+    fn process_table(&self) -> io::Result<Vec<Row>> {
         self.sensors().process_table()
+    }
+
+    fn footprints(&self, trees: &[Vec<Row>], scrutiny: Scrutiny) -> Vec<Footprint> {
+        self.sensors().footprints(trees, scrutiny)
     }
 }
 

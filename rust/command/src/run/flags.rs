@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, typed_cap, typed_count};
-use spawngate::{Options, quoted};
+use spawngate::{Options, quoted, typed_size};
 use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
 use spawngate_system::System;
 
@@ -50,6 +50,7 @@ fn command() -> Command {
             options:\n{options}\n\n\
             example:\n  \
             spawngate run --pool ffmpeg --limit 4 --timeout 10m -- ffmpeg -i a.mov a.mp4\n  \
+            spawngate run --memory 1.5G -- ffmpeg -i a.mov a.mp4\n  \
             spawngate run --limit cpus --jobs 1..cpus -- make",
         )
         .args([
@@ -66,8 +67,9 @@ fn command() -> Command {
                 "MIN..MAX",
                 "as many slots as are free, or just N, and tell\nmake, cargo and the like; MAX may be cpus",
             ),
+            option("memory", "SIZE", "its expected peak, as 700M or 1.5G; it waits\nuntil that is free, over all pools"),
             option("timeout", "TIME", "the longest wait, as 30 or 10m\n(default: for ever)"),
-            flag("no-wait", "at a full cap, exit with 75 at once"),
+            flag("no-wait", "without a slot or memory, exit with 75 at once"),
             flag("quiet", "say nothing about a wait"),
             option("label", "TEXT", "shown in status; at most 256 characters"),
             flag("follow-group", "keep the slot for its whole process group"),
@@ -89,6 +91,7 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
     let request = RequestOptions {
         intent: given.value("intent", |it| choice(&INTENT, it))?,
         weight: weight.unwrap_or(1),
+        memory: given.value("memory", typed_size)?,
         timeout: given.value("timeout", time)?,
         wait: Some(!given.0.get_flag("no-wait")),
         ..RequestOptions::default()

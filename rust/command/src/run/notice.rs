@@ -3,8 +3,8 @@
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
-use spawngate::{Gate, Status, duration, pid_words};
-use spawngate_protocol::{Instant, Intent, Request};
+use spawngate::{Gate, Status, duration, pid_words, size};
+use spawngate_protocol::{Awaiting, Instant, Intent, Request};
 use spawngate_system::{Clock, System};
 
 use crate::output;
@@ -28,12 +28,15 @@ impl Notices {
         Self { next: if is_quiet { Instant::NEVER } else { first }, request, is_terminal }
     }
 
-    pub fn give_if_due(&mut self, gate: &Gate<System>) {
+    pub fn give_if_due(&mut self, gate: &Gate<System>, awaiting: Awaiting) {
         let now = gate.host().instant();
         if now < self.next {
             return;
         }
-        let (status, ahead) = gate.standing();
+        let (mut status, ahead) = gate.standing();
+        if awaiting == Awaiting::Memory {
+            status = gate.with_memory(status);
+        }
         let mut line = self.explanation(&status);
         if self.is_terminal {
             line.extend((status.waiting > 1).then(|| format!("; {} more waiting", status.waiting - 1)));
@@ -58,6 +61,10 @@ impl Notices {
         if in_use.saturating_add(weight) > *limit {
             let wanted = if weight == 1 { "a slot".into() } else { format!("{weight} slots") };
             return format!("waiting for {wanted} in {pool}: {holders}");
+        }
+        if let Some((asked, memory)) = self.request.options.memory.zip(status.memory.as_ref()) {
+            let behind = if memory.free < asked { "" } else { ", behind those who came first" };
+            return format!("waiting for {} of memory{behind}; {memory}", size(asked));
         }
         let why =
             if matches!(self.request.options.intent, Some(Intent::AutomaticRestore | Intent::Automation)) {

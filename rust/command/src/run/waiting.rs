@@ -35,8 +35,8 @@ pub fn acquire(gate: &Gate<System>, options: RequestOptions, flags: &Flags) -> R
             Outcome::Granted(slot, weight) => return Ok((slot, weight)),
             Outcome::Retry(pause) => host.sleep(pause),
             Outcome::NeedsPressure => unreachable!("the pressure comes from the sensors"),
-            Outcome::Wait(_, longest) => {
-                notices.give_if_due(gate);
+            Outcome::Wait(awaiting, longest) => {
+                notices.give_if_due(gate, awaiting);
                 let until = notices.next.min(host.instant() + longest);
                 host.keep(|| {
                     output::warn(gate.take_notes());

@@ -80,7 +80,11 @@ impl Pool for Scripted {
         let free = self.seen.limit.saturating_sub(self.seen.usage.in_use);
         let borrowed =
             self.nest(attempt).and_then(|nest| nest.share(&attempt.ask, attempt.max_weight, &self.seen));
-        borrowed.unwrap_or(Share { weight: free.clamp(attempt.ask.weight, attempt.max_weight), loan: None })
+        borrowed.unwrap_or(Share {
+            weight: free.clamp(attempt.ask.weight, attempt.max_weight),
+            loan: None,
+            memory: None,
+        })
     }
 
     fn nest(&self, _: &Attempt<'_>) -> Option<Nest> {
@@ -89,6 +93,10 @@ impl Pool for Scripted {
 
     fn unsettled_claims(&self, _: &Attempt<'_>) -> Usage {
         self.unsettled
+    }
+
+    fn memory_hangs_on_a_claim(&mut self, _: &Attempt<'_>) -> bool {
+        !self.unsettled.is_nothing()
     }
 
     fn last_plain_admit(&self, _: Now) -> Option<i64> {

@@ -40,6 +40,9 @@ pub struct Header {
     /// The part of `usage` that this version reserves, and that the next may take back.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claim: Option<Usage>,
+    /// The claim needs memory too, so it may be taken back although the pool has room.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claims_memory: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub bucket: Option<Checkpoint>,
     /// All of the gate's waiters, of whom `waiters` are the first.
@@ -69,6 +72,11 @@ pub struct Header {
     /// The hung gates that it passes, so that those who slept meanwhile need not wait for them again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passes: Vec<Pass>,
+    /// In the ledger of memory: the gate's pool, and the cgroups that it sees above itself.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub pool: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cgroups: Vec<u64>,
     /// The last version: its owner writes no more.
     #[serde(default, skip_serializing_if = "is_default")]
     pub closed: bool,
@@ -95,6 +103,16 @@ pub struct Waiter {
     /// Kept back by something that only its own gate can see, so it holds up nobody.
     #[serde(rename = "held")]
     pub blocked_locally: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory: Option<Need>,
+}
+
+/// The memory that a request asks for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Need {
+    pub bytes: u64,
+    /// Equal for requests that are under the same limits and inside the same slot. Those go strictly in order.
+    pub domain: u64,
 }
 
 /// Whether it is automatic, and since when it waits. Lower goes first.
@@ -175,7 +193,8 @@ impl Entry {
 
     fn check_limits(&self) -> Result<(), FormatError> {
         let slots = self.slots();
-        let mut texts = slots.iter().filter_map(|slot| slot.label.as_ref()).chain([&self.header.name]);
+        let mut texts =
+            slots.iter().filter_map(|slot| slot.label.as_ref()).chain([&self.header.name, &self.header.pool]);
         if self.header.waiters.len().max(self.header.passes.len()) > MAX_WAITERS {
             return Err(FormatError::TooManyWaiters(MAX_WAITERS));
         }

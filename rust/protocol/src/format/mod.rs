@@ -11,13 +11,14 @@ mod stored;
 mod tests;
 
 pub use self::entry::{
-    Entry, Header, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_TEXT, MAX_WAITERS, Pass, Pause, Rank, VERSION,
-    Waiter,
+    Entry, Header, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_TEXT, MAX_WAITERS, Need, Pass, Pause, Rank,
+    VERSION, Waiter,
 };
 pub use self::error::FormatError;
 pub use self::name::{
-    BELLS, DRAFTS, Name, Names, OwnerId, PARKED, POOL_PAUSE, Parked, bell_of, fingerprint, new_stem, scope,
+    BELLS, DRAFTS, MEMORY_LEDGER, Name, Names, OwnerId, PARKED, POOL_PAUSE, Parked, bell_of, fingerprint,
+    new_stem, scope,
 };
 pub use self::plain::{encode_plain, parse_plain};
-pub use self::slot::{Child, Loan, Slot, SlotName};
+pub use self::slot::{Child, Loan, Promise, Slot, SlotName};
 pub use self::stored::{MAX_STORED, PoolPause, RunMarker, SavedLimit, Unclean, decode_stored, encode_stored};

@@ -14,6 +14,8 @@ pub const DRAFTS: &str = ".next";
 pub const BELLS: &str = ".bells";
 /// Of the entries of commands that are far down the queue.
 pub const PARKED: &str = ".parked";
+/// Beside the pools, the ledger in which all of them keep their promises. No pool can have this name.
+pub const MEMORY_LEDGER: &str = ".memory";
 pub const POOL_PAUSE: &str = "pause.json";
 
 /// What an owner's file names say about it: enough to prove it dead without reading anything.

@@ -30,6 +30,8 @@ pub struct Slot {
     pub program: Option<Child>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub loan: Option<Loan>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory: Option<Box<Promise>>,
     /// Not counted while another slot counts the same process.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
@@ -47,6 +49,7 @@ impl Slot {
             child: None,
             program: None,
             loan: None,
+            memory: None,
             adopted: false,
         }
     }
@@ -56,7 +59,7 @@ impl Slot {
         self.child.or(self.program)
     }
 
-    pub(crate) fn name(&self) -> Option<SlotName> {
+    pub fn name(&self) -> Option<SlotName> {
         self.tied().map(|Child { pid, start, .. }| SlotName { pid, start, since: self.since })
     }
 
@@ -99,4 +102,19 @@ pub struct Loan {
     pub units: u32,
     /// The lender, then the lender's lender, and so on. The first that is still held covers the loan.
     pub from: Vec<SlotName>,
+}
+
+/// A slot's `memory`. All figures are bytes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Promise {
+    /// The peak that its processes are expected to reach.
+    pub bytes: u64,
+    /// The slots whose promises it comes out of, the innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub inside: Vec<SlotName>,
+    /// As its owner last measured them. They are for people, and admit nothing.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub used: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub peak: Option<u64>,
 }

@@ -103,7 +103,11 @@ impl Nest {
         let weight = max_weight.min(ask.weight + spare);
         let loan = Loan { units: weight.min(offered), from: self.lenders.clone() };
         let is_enough = loan.units == weight || ask.weight > self.weight;
-        (is_enough && self.covers(weight, &loan, real)).then_some(Share { weight, loan: Some(loan) })
+        (is_enough && self.covers(weight, &loan, real)).then_some(Share {
+            weight,
+            loan: Some(loan),
+            memory: None,
+        })
     }
 
     /// Whether a slot of `weight` with this loan keeps the cap.

@@ -83,8 +83,15 @@ fn waiter(inside: &[u32], since: u64, weight: u32) -> Entry {
     let (since, charge) = (Instant(since), Charge::Interactive);
     let mut entry = holding([]);
     entry.header.inside = inside.iter().copied().map(name).collect();
-    entry.header.waiters =
-        vec![Waiter { since, charge, weight, more: 0, deferrable: false, blocked_locally: false }];
+    entry.header.waiters = vec![Waiter {
+        since,
+        charge,
+        weight,
+        more: 0,
+        deferrable: false,
+        blocked_locally: false,
+        memory: None,
+    }];
     entry
 }
 

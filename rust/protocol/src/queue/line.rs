@@ -21,7 +21,7 @@ pub struct Terms {
 pub enum Turn {
     /// It could go now, so its share is set aside.
     Ready,
-    /// It is too heavy for what is free, which is kept for it.
+    /// It is too heavy for what is free, or is behind another that waits for memory. Its share is kept for it.
     Gathering,
     /// It could not go, and holds up nobody.
     Blocked,
@@ -33,11 +33,13 @@ pub struct Line {
     /// What elastic waiters would take on top of that.
     wished: u32,
     users: u32,
+    /// Those for which a slot is set aside, and that need memory too.
+    pub needing_memory: Vec<Waiter>,
 }
 
 impl Line {
     pub fn new(real: Conditions) -> Self {
-        Self { real, set_aside: Usage::default(), wished: 0, users: 0 }
+        Self { real, set_aside: Usage::default(), wished: 0, users: 0, needing_memory: Vec::new() }
     }
 
     pub fn set_aside_for(&mut self, waiter: &Waiter, terms: &Terms) -> Turn {
@@ -63,13 +65,18 @@ impl Line {
         self.set_aside = self.set_aside + Usage::of_slot(waiter.weight, waiter.charge, true);
         self.wished = self.wished.saturating_add(waiter.more);
         self.users += u32::from(own_user);
-        Turn::Ready
+        let Some(need) = waiter.memory else { return Turn::Ready };
+        // Only the first is sure to be awake, and to show by its writes that it is not hung.
+        let is_first =
+            self.needing_memory.iter().all(|it| it.memory.is_none_or(|it| it.domain != need.domain));
+        self.needing_memory.push(*waiter);
+        if is_first { Turn::Ready } else { Turn::Gathering }
     }
 
     /// The same for one that is behind the request, which gathers nothing yet and gets only its least.
     pub fn set_aside_if_ready(&mut self, waiter: &Waiter, terms: &Terms) {
         let before = self.set_aside;
-        if self.set_aside_for(&Waiter { more: 0, ..*waiter }, terms) == Turn::Gathering {
+        if self.set_aside_for(&Waiter { more: 0, memory: None, ..*waiter }, terms) == Turn::Gathering {
             self.set_aside = before;
         }
     }
@@ -124,6 +131,7 @@ mod tests {
         more: 0,
         deferrable: true,
         blocked_locally: false,
+        memory: None,
     };
     const TERMS: Terms = Terms { limit: 4, budget: None, owed: 0, is_own: false };
 

@@ -10,7 +10,8 @@ use rustc_hash::FxHashSet;
 use super::fairness::TURN_TIMEOUT;
 use super::walk::{Rival, Walk};
 use crate::budget::Charge;
-use crate::format::{MAX_WAITERS, Rank, Waiter};
+use crate::format::{MAX_WAITERS, Need, Rank, Waiter};
+use crate::memory::HEAD_LOOKS;
 use crate::request::{Ask, Attempt, Request};
 use crate::time::Instant;
 use crate::verdict::{Awaiting, Conditions, Verdict};
@@ -29,6 +30,10 @@ pub struct Waiting {
     woken: Option<Instant>,
     /// Whether it was woken to read the pressure, and has not attempted since.
     reads_pressure: bool,
+    /// Whether memory is all that it waits for.
+    gathers: bool,
+    /// When it is next woken to look for that, if it is the gate's first to wait for it.
+    looks_at: Instant,
 }
 
 impl Waiting {
@@ -37,6 +42,7 @@ impl Waiting {
         request: Request,
         attempt: &Attempt<'_>,
         awaiting: Awaiting,
+        memory: Option<Need>,
         waker: Waker,
     ) -> Self {
         let waiter = Waiter {
@@ -46,6 +52,7 @@ impl Waiting {
             more: attempt.max_weight - attempt.ask.weight,
             deferrable: attempt.ask.is_deferrable(),
             blocked_locally: awaiting.is_local(),
+            memory,
         };
         Self {
             ticket,
@@ -55,6 +62,8 @@ impl Waiting {
             thread: thread::current().id(),
             woken: None,
             reads_pressure: false,
+            gathers: awaiting == Awaiting::Memory,
+            looks_at: attempt.now.instant + HEAD_LOOKS,
         }
     }
 }
@@ -63,6 +72,8 @@ pub struct Judgement {
     pub verdict: Verdict,
     /// It would be a go if nobody were waiting.
     pub is_behind: bool,
+    /// The waiters ahead that have their slots, and need memory.
+    pub needing_memory: Vec<Waiter>,
 }
 
 /// What one walk down the whole queue found.
@@ -70,13 +81,20 @@ pub struct Judgement {
 pub struct Turns {
     /// Of the own waiters that would no longer be told to wait.
     pub wake: Vec<Waker>,
-    pub next_token: Option<Duration>,
+    /// After how long a token comes, or a waiter must look for memory.
+    pub next_chance: Option<Duration>,
     /// Whether an own waiter waits only for those ahead of it.
     pub is_behind: bool,
     /// Whether what the entry says of the waiters is out of date.
     pub changed: bool,
     /// Whether one has been woken, now or before, and has not attempted since.
     pub has_woken: bool,
+}
+
+impl Turns {
+    fn note_chance(&mut self, wait: Duration) {
+        self.next_chance = Some(self.next_chance.map_or(wait, |sooner| sooner.min(wait)));
+    }
 }
 
 #[derive(Default)]
@@ -108,10 +126,21 @@ impl Queue {
         free.chain(blocked).take(MAX_WAITERS).collect()
     }
 
+    /// The first of those that wait for nothing but memory.
+    pub fn gathering(&self) -> Vec<Waiter> {
+        self.0.values().filter(|it| it.gathers).map(|it| it.waiter).take(MAX_WAITERS).collect()
+    }
+
+    /// For when some memory is known to have come free.
+    pub fn look_for_memory_at_once(&mut self) {
+        self.0.values_mut().for_each(|waiting| waiting.looks_at = Instant(0));
+    }
+
     /// Replaces any place that the request has. The answer is whether other gates need to be told.
     pub fn insert(&mut self, waiting: Waiting) -> bool {
+        let shown = |it: &Waiting| (it.waiter, it.gathers);
         let is_news =
-            self.remove(waiting.ticket, &waiting.request).map(|it| it.waiter) != Some(waiting.waiter);
+            self.remove(waiting.ticket, &waiting.request).as_ref().map(shown) != Some(shown(&waiting));
         self.0.insert((waiting.waiter.rank(), waiting.ticket), waiting);
         is_news
     }
@@ -164,12 +193,12 @@ impl Queue {
         // In a full pool nobody ahead could take anything.
         let rivals = (real.usage.in_use < real.limit).then(rivals);
         let Some(rivals) = rivals.filter(|rivals| !(rivals.is_empty() && self.is_empty())) else {
-            return Judgement { verdict: alone, is_behind: false };
+            return Judgement { verdict: alone, is_behind: false, needing_memory: Vec::new() };
         };
         let walk = self.walk_to(attempt, real, rivals);
         let verdict = walk.verdict(&attempt.ask);
-        walk.finish(attempt.now.instant);
-        Judgement { verdict, is_behind: alone.is_go() && !verdict.is_go() }
+        let needing_memory = walk.finish(attempt.now.instant);
+        Judgement { verdict, is_behind: alone.is_go() && !verdict.is_go(), needing_memory }
     }
 
     /// The weight of an elastic request that may go: what is free, less the most that the waiters ahead
@@ -206,19 +235,31 @@ impl Queue {
         now: Instant,
         turns: &mut Turns,
     ) {
-        (turns.is_behind, turns.next_token) = (false, None);
+        (turns.is_behind, turns.next_chance) = (false, None);
         let is_overdue = |own: &&Waiting| own.woken.is_some_and(|woken| now.since(woken) >= TURN_TIMEOUT);
         let stuck: FxHashSet<_> = self.0.values().filter(is_overdue).map(|own| own.thread).collect();
-        let mut walk = Walk::new(real, rivals);
+        let (mut walk, mut has_head) = (Walk::new(real, rivals), false);
         for own in self.0.values_mut() {
             walk.advance_to(own.waiter.rank());
             let ask = own.request.ask(own.waiter.charge, now);
-            let is_blocked = match walk.verdict(&ask) {
-                Verdict::Wait(awaiting)
-                    if ask.weight <= real.limit && !(awaiting.is_for_room() && can_borrow(&ask)) =>
-                {
+            let verdict = match walk.verdict(&ask) {
+                Verdict::Wait(awaiting) if awaiting.is_for_room() && can_borrow(&ask) => {
+                    Verdict::Go { spends_token: false }
+                }
+                verdict => verdict,
+            };
+            let gathers = verdict.is_go() && own.waiter.memory.is_some() && ask.may_queue();
+            let is_blocked = match verdict {
+                // Only a request can read the memory. The first does so for all, since none can go before it.
+                _ if gathers && own.gathers && own.woken.is_none() && (has_head || now < own.looks_at) => {
+                    if !has_head {
+                        turns.note_chance(own.looks_at.since(now));
+                    }
+                    false
+                }
+                Verdict::Wait(awaiting) if ask.weight <= real.limit => {
                     if let Awaiting::Token(wait) = awaiting {
-                        turns.next_token = Some(turns.next_token.map_or(wait, |sooner| sooner.min(wait)));
+                        turns.note_chance(wait);
                     }
                     turns.is_behind |= real.verdict(&ask).is_go();
                     own.woken = None;
@@ -233,6 +274,9 @@ impl Queue {
                 }
             };
             turns.changed |= std::mem::replace(&mut own.waiter.blocked_locally, is_blocked) != is_blocked;
+            let gathers = gathers && !is_blocked;
+            turns.changed |= std::mem::replace(&mut own.gathers, gathers) != gathers;
+            has_head |= gathers;
             walk.go_past_own(&own.waiter);
         }
         walk.finish(now);

@@ -79,7 +79,10 @@ impl Header {
                 terms[6] = budget.rate.to_bits();
             }
         }
-        fingerprint(terms.map(u64::to_le_bytes).as_flattened())
+        let line = fingerprint(terms.map(u64::to_le_bytes).as_flattened());
+        waiter
+            .memory
+            .map_or(line, |need| fingerprint([line, need.domain].map(u64::to_le_bytes).as_flattened()))
     }
 }
 
@@ -87,10 +90,18 @@ impl Header {
 mod tests {
     use super::*;
     use crate::budget::Budget;
-    use crate::format::SlotName;
+    use crate::format::{Need, SlotName};
 
     fn waiter(since: u64, charge: Charge) -> Waiter {
-        Waiter { since: Instant(since), charge, weight: 1, more: 0, deferrable: true, blocked_locally: false }
+        Waiter {
+            since: Instant(since),
+            charge,
+            weight: 1,
+            more: 0,
+            deferrable: true,
+            blocked_locally: false,
+            memory: None,
+        }
     }
 
     fn header(waiters: &[Waiter]) -> Header {
@@ -121,6 +132,8 @@ mod tests {
         let headers = [
             usual.clone(),
             header(&[Waiter { deferrable: false, ..restore }]),
+            header(&[Waiter { memory: Some(Need { bytes: 1, domain: 0 }), ..restore }]),
+            header(&[Waiter { memory: Some(Need { bytes: 1, domain: 7 }), ..restore }]),
             Header { limit: Some(5), ..usual.clone() },
             Header { observe: true, ..usual.clone() },
             Header { inside: vec![SlotName { pid: 1, start: 1, since: Instant(1) }], ..usual.clone() },

@@ -80,11 +80,13 @@ impl<'a> Walk<'a> {
         self.line.spare()
     }
 
-    pub fn finish(self, now: Instant) {
+    /// The answer is the waiters that it has passed which have their slots, and need memory.
+    pub fn finish(self, now: Instant) -> Vec<Waiter> {
         for rival in self.rivals {
             if let Some(turn) = rival.best_turn {
                 rival.fairness.note_turn(turn, now);
             }
         }
+        self.line.needing_memory
     }
 }

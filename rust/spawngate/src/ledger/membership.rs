@@ -6,7 +6,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use spawngate_protocol::{Names, OwnEntry, Parked, Trouble};
+use spawngate_protocol::{Name, Names, OwnEntry, Parked, Trouble};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::own_files::OwnFiles;
@@ -14,7 +14,7 @@ use super::peer_file::PeerOf;
 use super::probe::Rules;
 use super::reader::Reader;
 use super::removal::remove_files;
-use super::sleepers::ParkedOwner;
+use super::sleepers::{ParkedOwner, for_each_name};
 use crate::searches::Searches;
 use crate::settings::Settings;
 
@@ -28,6 +28,8 @@ pub struct Membership<H: Host> {
     is_attached: bool,
     /// It reads, but has no marker and no entry yet, and publishes nothing until [`Membership::come_in`].
     pub is_outside: bool,
+    /// Whether a scan reads more than the headers.
+    reads_slots: bool,
     health: Health,
 }
 
@@ -55,12 +57,17 @@ impl<H: Host> Default for Membership<H> {
             joined: None,
             is_attached: false,
             is_outside: false,
+            reads_slots: false,
             health: Health::default(),
         }
     }
 }
 
 impl<H: Host> Membership<H> {
+    pub fn reading_slots() -> Self {
+        Self { reads_slots: true, ..Self::default() }
+    }
+
     pub fn trouble(&self) -> Option<Trouble> {
         if self.health.is_busy { Some(Trouble::Busy) } else { self.fault().map(|_| Trouble::Unusable) }
     }
@@ -120,6 +127,17 @@ impl<H: Host> Membership<H> {
     ) -> Option<T> {
         let joined = self.joined.as_mut().filter(|_| self.is_attached)?;
         Some(act(&mut joined.own_files, &joined.directory))
+    }
+
+    /// By their markers, without reading any entry.
+    pub fn count_owners(&self) -> u32 {
+        let mut count = 0;
+        if let Some(directory) = self.directory() {
+            for_each_name(directory, ".", |name| {
+                count += u32::from(matches!(Name::of(name), Name::Marker { .. }))
+            });
+        }
+        count
     }
 
     pub fn list_parked(&self) -> Vec<Parked> {
@@ -206,7 +224,8 @@ impl<H: Host> Membership<H> {
             listing = again;
         }
         let own_entry = if listing.has_own_entry { OwnEntry::Listed } else { OwnEntry::Missing };
-        self.read_with(|reader, joined| reader.read_changes(host, &joined.directory, listing));
+        let reads_slots = self.reads_slots;
+        self.read_with(|reader, joined| reader.read_changes(host, &joined.directory, listing, reads_slots));
         own_entry
     }
 

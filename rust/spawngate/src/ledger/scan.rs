@@ -27,7 +27,7 @@ impl<D: Directory> Reader<D> {
     /// For someone who has no files in the ledger.
     pub fn scan(&mut self, clock: &impl Clock, directory: &mut D) -> io::Result<()> {
         let listing = self.list(directory, None)?;
-        self.read_changes(clock, directory, listing)
+        self.read_changes(clock, directory, listing, false)
     }
 
     pub(super) fn list(&mut self, directory: &mut D, own_stem: Option<&[u8]>) -> io::Result<Listing> {
@@ -54,10 +54,15 @@ impl<D: Directory> Reader<D> {
         clock: &impl Clock,
         directory: &D,
         mut listing: Listing,
+        with_slots: bool,
     ) -> io::Result<()> {
         let (mut has_changed, mut read) = (false, Ok(()));
-        // In a full pool a probe follows, which would open each holder's entry again.
-        let extent = if self.snapshot.anyone_waits() { Extent::WholeIfShort } else { Extent::Header };
+        let extent = match (with_slots, self.snapshot.anyone_waits()) {
+            (true, _) => Extent::Whole,
+            // In a full pool a probe follows, which would open each holder's entry again.
+            (false, true) => Extent::WholeIfShort,
+            (false, false) => Extent::Header,
+        };
         for position in (0..self.snapshot.peers.len()).rev() {
             let peer = &mut self.snapshot.peers[position];
             if peer.file.listed == Listed::Unchanged {

@@ -69,7 +69,7 @@ impl<D: Directory> Reader<D> {
     }
 }
 
-fn for_each_name(directory: &impl Directory, folder: &str, mut visit: impl FnMut(&[u8])) {
+pub(super) fn for_each_name(directory: &impl Directory, folder: &str, mut visit: impl FnMut(&[u8])) {
     let mut names = 0;
     let _ = directory.list_folder(folder, |name| {
         visit(name);

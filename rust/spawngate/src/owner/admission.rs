@@ -4,11 +4,11 @@ use std::task::Waker;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Attempt, Awaiting, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Entry, Grant, Instant, Mode,
-    Nest, Now, OwnEntry, Pool, Pressure, Refusal, Request, Share, Ticket, Tries, Trouble, Usage, Verdict,
-    Waiting, scope,
+    Ask, Attempt, Awaiting, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Entry, Grant, Instant,
+    Mode, Nest, Now, OwnEntry, Pool, Pressure, Reason, Refusal, Request, Share, Ticket, Tries, Trouble,
+    Usage, Verdict, Waiting, scope,
 };
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Fault, Host, Scrutiny};
 
 use super::effects::Errand;
 use super::own_slots::SlotId;
@@ -16,6 +16,7 @@ use super::state::Owner;
 use crate::error::Error;
 use crate::refusal::{RefusalKind, Refused};
 use crate::settings::PressureSource;
+use crate::sizes::size;
 use crate::status::largest_holders;
 use crate::stored::StateChange;
 
@@ -82,6 +83,10 @@ pub struct Prepared {
     saved: bool,
     signals: bool,
     searches: bool,
+    limits: bool,
+    survey: Option<Scrutiny>,
+    /// What a gate that only observes would have answered for want of memory.
+    observed: Option<Verdict>,
 }
 
 impl<H: Host> Owner<H> {
@@ -109,6 +114,9 @@ impl<H: Host> Owner<H> {
         let step = self.try_attempt(pending, told, prepared).map_or(Step::NeedsErrands, Step::Done);
         if was_busy && pending.granted.is_none() && self.membership.trouble().is_none() {
             self.publish(None);
+        }
+        if pending.granted.is_none() && self.promises_trouble().is_none() {
+            self.publish_promises(None);
         }
         if let Step::Done(Ok(Outcome::Granted(..)) | Err(_)) = step {
             self.leave_queue(pending);
@@ -152,31 +160,54 @@ impl<H: Host> Owner<H> {
         } else if charge == Charge::Automatic && self.settings.options.pressure == PressureSource::Caller {
             return Some(Ok(Outcome::NeedsPressure));
         }
-        if self.needs_readings(charge, now.instant, prepared) {
+        if self.needs_readings(&pending.request, charge, now.instant, prepared) {
             return None;
         }
         self.follow_operator();
 
         let PendingRequest { ticket, request, .. } = *pending;
+        let (memory, is_enforced) = (request.options.memory, self.settings.options.mode == Mode::Enforce);
+        let most = memory.and_then(|_| self.memory.limits.most(self.settings.memory_floor));
+        let too_large = memory.zip(most).filter(|(asked, (most, _))| asked > most && is_enforced);
+        if let Some((asked, (most, is_of_cgroup))) = too_large.filter(|_| !pending.is_queued()) {
+            return Some(Err(Error::TooLarge { asked, most, is_of_cgroup }));
+        }
+        // A limit has been lowered while it waited, which is no mistake of its caller's.
+        let ask = request.ask(charge, now.instant);
         let attempt = Attempt {
-            ask: request.ask(charge, now.instant),
+            ask: Ask { queues: ask.queues && too_large.is_none(), ..ask },
+            memory,
             max_weight: request.max_weight(self.limit()),
             since: request.since,
             label: pending.label.as_deref(),
             now,
             on_ledger_error: self.settings.options.on_ledger_error,
         };
-        let mut pool = Admission { owner: self, ticket, request, place: None };
+        let mut pool = Admission {
+            owner: self,
+            ticket,
+            request,
+            place: None,
+            has_joined_promises: false,
+            only_promises: prepared.observed.is_some(),
+        };
         let decision = spawngate_protocol::attempt(&mut pool, &attempt, &mut pending.tries);
+        if self.looks_closer(&decision, &attempt, prepared) {
+            return None;
+        }
         let (weight, limit) = (request.options.weight, self.limit());
         Some(match decision {
             Decision::Grant(grant) => {
                 let weight = grant.weight();
+                self.count_observed(&attempt, prepared.observed);
                 Ok(Outcome::Granted(*pending.granted.insert(self.grant(&request, &attempt, grant)), weight))
             }
-            Decision::Fail => {
-                Err(self.membership.fault().cloned().unwrap_or_else(|| self.always_busy()).into())
-            }
+            Decision::Fail => Err(self
+                .fault()
+                .or(self.promises_fault())
+                .cloned()
+                .unwrap_or_else(|| self.always_busy())
+                .into()),
             Decision::Postpone => {
                 self.effects.caller_retries = true;
                 Ok(Outcome::Retry(BUSY_PAUSE))
@@ -192,7 +223,8 @@ impl<H: Host> Owner<H> {
             }
             Decision::Refuse(refusal) => Err(self.refuse(&attempt, refusal)),
             Decision::Wait(awaiting) => {
-                self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, pending.waker.clone()));
+                let need = self.need(&attempt);
+                self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, need, pending.waker.clone()));
                 if pending.awaits.replace(awaiting).is_none() {
                     self.reports.counters.enforced.count(Verdict::Wait(awaiting));
                 }
@@ -203,23 +235,57 @@ impl<H: Host> Owner<H> {
         })
     }
 
+    /// Whether a decision that was against a request's memory must be made again.
+    fn looks_closer(&mut self, decision: &Decision, attempt: &Attempt<'_>, prepared: &mut Prepared) -> bool {
+        let verdict = match *decision {
+            Decision::Wait(awaiting) => Verdict::Wait(awaiting),
+            Decision::Refuse(refusal) => Verdict::Refuse(refusal),
+            _ => return false,
+        };
+        if !verdict.lacks_memory() {
+            return false;
+        }
+        if let Some(scrutiny) = self.next_survey(attempt, prepared.survey) {
+            prepared.survey = Some(scrutiny);
+            self.effects.errands.push(Errand::Survey(scrutiny));
+            return true;
+        }
+        self.settings.options.mode == Mode::Observe && prepared.observed.replace(verdict).is_none()
+    }
+
     fn always_busy(&self) -> Fault {
         Fault::invalid("other programs keep its files open", self.settings.location.path())
     }
 
-    fn needs_readings(&mut self, charge: Charge, now: Instant, prepared: &mut Prepared) -> bool {
+    fn needs_readings(
+        &mut self,
+        request: &Request,
+        charge: Charge,
+        now: Instant,
+        prepared: &mut Prepared,
+    ) -> bool {
         let saved = self.saved_is_stale(now) && !std::mem::replace(&mut prepared.saved, true);
         let signals = charge == Charge::Automatic
             && self.signals_are_stale(now)
             && !std::mem::replace(&mut prepared.signals, true);
         self.effects.errands.extend(saved.then_some(Errand::ReadSaved));
         self.effects.errands.extend(signals.then_some(Errand::ReadSignals));
-        saved || signals
+        let limits = request.options.memory.is_some() && !std::mem::replace(&mut prepared.limits, true);
+        if limits {
+            self.forget_old_readings(now);
+            self.effects.errands.push(Errand::ReadLimits);
+        }
+        saved || signals || limits
     }
 
     fn grant(&mut self, request: &Request, attempt: &Attempt<'_>, grant: Grant) -> SlotId {
         let now = attempt.now;
-        self.count_observed(attempt);
+        if let Some(asked) = attempt.memory.filter(|_| std::mem::take(&mut self.memory.breaks_deadlock)) {
+            self.effects.notes.warn(format!(
+                "{} of memory can never be free or lent here, so it goes with what the slot around it has",
+                size(asked)
+            ));
+        }
         if let Some(checkpoint) = grant.checkpoint() {
             self.pacing.spending.note(checkpoint, now.unix_ms);
         }
@@ -239,7 +305,8 @@ impl<H: Host> Owner<H> {
     }
 
     fn refuse(&mut self, attempt: &Attempt<'_>, refusal: Refusal) -> Error {
-        self.count_observed(attempt);
+        self.count_observed(attempt, None);
+        let memory = Verdict::Refuse(refusal).lacks_memory().then(|| self.shortage(attempt)).flatten();
         self.reports.counters.enforced.count(Verdict::Refuse(refusal));
         let Conditions { usage, limit, .. } = self.conditions(attempt.ask.charge, attempt.now);
         let own = Entry { header: self.own_header(), ..Entry::default() };
@@ -251,6 +318,9 @@ impl<H: Host> Owner<H> {
             limit,
             holders: largest_holders(self.members(&own), scope(self.host.identity()), attempt.now.instant),
             label: attempt.label.map(Into::into),
+            memory_needed: memory.as_ref().and(attempt.memory),
+            memory_free: memory.as_ref().map(|memory| memory.free),
+            memory,
             kind: RefusalKind::of(refusal),
             pool: self.settings.options.pool.clone(),
             orca: self.settings.options.orca,
@@ -269,21 +339,28 @@ impl<H: Host> Owner<H> {
     }
 
     fn leave_queue(&mut self, pending: &mut PendingRequest) {
+        if pending.awaits == Some(Awaiting::Memory) {
+            self.queue.look_for_memory_at_once();
+        }
         if pending.awaits.take().is_some() && self.queue.remove(pending.ticket, &pending.request).is_some() {
             self.announce();
         }
     }
 
     /// Counts and logs what a gate that only observes would have done.
-    fn count_observed(&mut self, attempt: &Attempt<'_>) {
+    fn count_observed(&mut self, attempt: &Attempt<'_>, on_memory: Option<Verdict>) {
         if self.settings.options.mode != Mode::Observe {
             return;
         }
         let verdict = self.conditions(attempt.ask.charge, attempt.now).table_verdict(&attempt.ask);
+        let verdict = on_memory.filter(|_| !matches!(verdict, Verdict::Refuse(_))).unwrap_or(verdict);
         self.reports.counters.observed.count(verdict);
         let would = match verdict {
             Verdict::Go { .. } => return,
             Verdict::Wait(awaiting) => format!("made a request wait for {}", awaiting.words()),
+            Verdict::Refuse(Refusal { reason: Reason::Memory, .. }) => {
+                "turned a request away for its memory".into()
+            }
             Verdict::Refuse(Refusal { reason, deferred: true, .. }) => {
                 format!("deferred a request ({})", reason.name())
             }
@@ -300,6 +377,10 @@ struct Admission<'a, H: Host> {
     request: Request,
     /// The request's place in the queue, which its claim stands in for. So a grant takes one write, not two.
     place: Option<Waiting>,
+    /// From then on the ledger of memory has a part in the attempt.
+    has_joined_promises: bool,
+    /// The request's memory is promised, whether or not there is room for it.
+    only_promises: bool,
 }
 
 impl<H: Host> Pool for Admission<'_, H> {
@@ -317,11 +398,14 @@ impl<H: Host> Pool for Admission<'_, H> {
     }
 
     fn list(&mut self) -> OwnEntry {
-        self.owner.scan()
+        let in_pool = self.owner.scan();
+        let Owner { memory, host, .. } = self.owner;
+        let ledger = memory.ledger.as_mut().filter(|_| self.has_joined_promises);
+        ledger.map(|it| it.membership.scan(host)).filter(|own| *own == OwnEntry::Missing).unwrap_or(in_pool)
     }
 
     fn trouble(&self) -> Option<Trouble> {
-        self.owner.membership.trouble()
+        self.owner.membership.trouble().or(self.owner.promises_trouble().filter(|_| self.has_joined_promises))
     }
 
     fn report_vanishing_entry(&mut self) {
@@ -334,11 +418,20 @@ impl<H: Host> Pool for Admission<'_, H> {
     }
 
     fn verdict(&mut self, attempt: &Attempt<'_>, effort: Effort) -> Verdict {
-        self.owner.verdict(attempt, effort)
+        let verdict = self.owner.verdict(attempt, effort);
+        // One that will not queue for memory is refused before it is paced, as at a full cap.
+        let is_paced = matches!(verdict, Verdict::Wait(_)) && !attempt.ask.may_queue();
+        if attempt.memory.is_none() || !(verdict.is_go() || is_paced) {
+            return verdict;
+        }
+        if !std::mem::replace(&mut self.has_joined_promises, true) {
+            self.owner.join_promises();
+        }
+        if self.only_promises { verdict } else { self.owner.ration(verdict, attempt, effort) }
     }
 
     fn share(&mut self, attempt: &Attempt<'_>) -> Share {
-        self.owner.share(self.ticket, attempt)
+        Share { memory: self.owner.promise(attempt), ..self.owner.share(self.ticket, attempt) }
     }
 
     fn nest(&self, attempt: &Attempt<'_>) -> Option<Nest> {
@@ -347,6 +440,10 @@ impl<H: Host> Pool for Admission<'_, H> {
 
     fn unsettled_claims(&self, attempt: &Attempt<'_>) -> Usage {
         self.owner.membership.reader.snapshot.unsettled_claims(attempt, self.owner.limit())
+    }
+
+    fn memory_hangs_on_a_claim(&mut self, attempt: &Attempt<'_>) -> bool {
+        self.owner.memory_hangs_on_a_claim(attempt)
     }
 
     fn last_plain_admit(&self, now: Now) -> Option<i64> {

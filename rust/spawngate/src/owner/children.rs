@@ -5,6 +5,7 @@ use std::time::Duration;
 use spawngate_protocol::{Charge, Child, Instant, MAX_SLOTS, Slot, scope};
 use spawngate_system::Host;
 
+use super::effects::Errand;
 use super::own_slots::{OwnSlot, SlotId};
 use super::schedule::POLL;
 use super::state::{Owner, Phase};
@@ -135,10 +136,16 @@ impl<H: Host> Owner<H> {
             child: Some(Child { pid, start, group: None }),
             program: None,
             loan: None,
+            memory: None,
             adopted: true,
         });
         let Some(slot) = counted.or(uncounted) else { return Ok(None) };
+        let has_promise = slot.memory.is_some();
         let id = self.slots.add_adopted(slot);
+        if has_promise {
+            self.join_promises();
+            self.effects.errands.push(Errand::ReadLimits);
+        }
         self.announce();
         self.follow(id, start.is_some());
         Ok(Some(id))
@@ -246,6 +253,7 @@ impl<H: Host> Owner<H> {
         own.watch =
             own.slot().tied().filter(|_| may_watch).and_then(|child| self.host.watch_process(child.pid));
         let mut due = own.slot().starting.unwrap_or(Instant::NEVER);
+        self.effects.wakes_keeper |= own.slot().memory.is_some() && self.memory.next_sample == Instant::NEVER;
         if own.watch.is_none() {
             self.schedule.poll_until = now + LINGER;
             due = due.min(now + POLL);

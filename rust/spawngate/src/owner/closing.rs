@@ -6,6 +6,7 @@ use spawngate_system::{Directory, Host};
 use super::effects::{Effects, Errand};
 use super::own_slots::OwnSlots;
 use super::state::{Owner, Phase};
+use crate::ledger::Reader;
 use crate::stored::StateChange;
 
 /// With more than this, the keeper is called to drop them.
@@ -19,9 +20,13 @@ impl<H: Host> Owner<H> {
         }
         self.ring_for_vacated_places();
         self.log_problems();
-        self.effects.wakes_keeper |= self.membership.reader.spent_pins.len() > SPENT_PINS;
+        self.log_peaks();
+        let has_many_pins = self.readers().any(|reader| reader.spent_pins.len() > SPENT_PINS);
+        self.effects.wakes_keeper |= has_many_pins;
         self.effects.errands.extend(self.searches.take_wanted().into_iter().map(Errand::Search));
-        if self.membership.trouble() == Some(Trouble::Busy) && !self.effects.caller_retries {
+        if [self.membership.trouble(), self.promises_trouble()].contains(&Some(Trouble::Busy))
+            && !self.effects.caller_retries
+        {
             self.effects.errands.push(Errand::Rejoin);
         }
         std::mem::take(&mut self.effects)
@@ -29,7 +34,7 @@ impl<H: Host> Owner<H> {
 
     /// For the keeper to drop, outside the lock.
     pub fn take_spent_pins(&mut self) -> Vec<<H::Directory as Directory>::Pin> {
-        std::mem::take(&mut self.membership.reader.spent_pins)
+        self.readers().flat_map(|reader| std::mem::take(&mut reader.spent_pins)).collect()
     }
 
     /// Frees the slots that no process is tied to. The entry stays for as long as the others, or a debt, do.
@@ -70,6 +75,7 @@ impl<H: Host> Owner<H> {
         self.settle_children();
         if self.is_idle() && !self.owes() {
             self.remove_bell();
+            self.leave_promises();
             self.membership.leave(false);
         }
     }
@@ -88,6 +94,8 @@ impl<H: Host> Owner<H> {
         if self.slots.any_spawning() {
             return self.announce();
         }
+        self.log_peaks();
+        let has_left_promises = self.leave_promises();
         // Whoever started a command may remove its directory as soon as the program has ended.
         let has_place = self.membership.check_attached() || !self.nesting.is_program;
         let outlasts = has_place && !self.settings.options.orca && (self.owes() || !self.slots.is_empty());
@@ -99,10 +107,15 @@ impl<H: Host> Owner<H> {
             self.membership.withdraw(&self.host, &self.settings);
         }
         self.membership.finish_joining(earlier);
-        if self.membership.trouble().is_none() {
+        if self.membership.trouble().is_none() && has_left_promises {
             self.membership.leave(outlasts);
             (self.phase, self.slots) = (Phase::Closed, OwnSlots::default());
         }
+    }
+
+    fn readers(&mut self) -> impl Iterator<Item = &mut Reader<H::Directory>> {
+        let of_promises = self.memory.ledger.iter_mut().map(|ledger| &mut ledger.membership.reader);
+        of_promises.chain([&mut self.membership.reader])
     }
 
     fn owes(&self) -> bool {

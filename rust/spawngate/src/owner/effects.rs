@@ -2,6 +2,8 @@
 
 use std::task::Waker;
 
+use spawngate_system::Scrutiny;
+
 use crate::log::Notes;
 use crate::searches::Search;
 use crate::stored::StateChange;
@@ -12,6 +14,11 @@ pub enum Errand {
     ReadSaved,
     ReadSignals,
     CountProcesses,
+    ReadLimits,
+    /// Measures all slots that have a `memory`.
+    Survey(Scrutiny),
+    /// Measures the gate's own.
+    SampleMemory,
     Search(Search),
     /// Writes the changes that are waiting for the `state_dir`.
     StoreState,

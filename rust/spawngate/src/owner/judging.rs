@@ -49,11 +49,11 @@ impl<H: Host> Owner<H> {
             return share;
         }
         if !self.may_cramp(attempt) {
-            return Share { weight: attempt.max_weight, loan: None };
+            return Share { weight: attempt.max_weight, loan: None, memory: None };
         }
         let real = self.conditions(attempt.ask.charge, attempt.now);
         let rivals = self.membership.reader.snapshot.rivals(self.pacing.spending.checkpoint, attempt.now);
-        Share { weight: self.queue.largest_weight(ticket, attempt, real, rivals), loan: None }
+        Share { weight: self.queue.largest_weight(ticket, attempt, real, rivals), loan: None, memory: None }
     }
 
     /// Whether others could keep an elastic request from its most.
@@ -87,14 +87,14 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    fn judge(&mut self, attempt: &Attempt<'_>) -> Judgement {
+    pub(super) fn judge(&mut self, attempt: &Attempt<'_>) -> Judgement {
         let real = self.conditions(attempt.ask.charge, attempt.now);
         let (snapshot, own) = (&mut self.membership.reader.snapshot, self.pacing.spending.checkpoint);
         self.queue.judge(attempt, real, || snapshot.rivals(own, attempt.now))
     }
 
     /// Skips the gates whose waiters are in the way but are dead, stopped or hung. The answer is whether any were.
-    fn skip_absent_rivals(&mut self, now: Instant) -> bool {
+    pub(super) fn skip_absent_rivals(&mut self, now: Instant) -> bool {
         let before = self.membership.reader.snapshot.gates_in_line(now);
         self.probe(|peer| peer.fairness.is_in_the_way());
         let (snapshot, granted) = (&mut self.membership.reader.snapshot, self.reports.counters.granted);

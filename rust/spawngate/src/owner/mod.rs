@@ -6,11 +6,12 @@
 //! | File | Job |
 //! |---|---|
 //! | `state` | The parts, and what follows from them |
-//! | `publishing` | The gate's entry, and its reading of the others |
+//! | `promising`, `publishing` | The gate's entries, among the promises and in its pool, and its reading of the others |
 //! | `spawning`, `children` | Slots after their grant |
 //! | `pausing`, `sensing` | Pauses, saved settings and the guards |
+//! | `measuring` | Readings of memory, and the peaks of its slots |
 //! | `nesting` | A command's lender, and its life as the program |
-//! | `judging`, `admission` | Verdicts, and the protocol's admission |
+//! | `judging`, `rationing`, `admission` | Verdicts on slots and on memory, and the protocol's admission |
 //! | `neighbours`, `dozing` | Who wakes whom in the queue |
 //! | `reporting`, `closing` | Status and the log, and leaving |
 //! | `tending` | What the keeper does for it |
@@ -21,11 +22,14 @@ mod closing;
 mod dozing;
 mod effects;
 mod judging;
+mod measuring;
 mod neighbours;
 mod nesting;
 mod own_slots;
 mod pausing;
+mod promising;
 mod publishing;
+mod rationing;
 mod reporting;
 mod schedule;
 mod sensing;

@@ -27,6 +27,7 @@ impl<H: Host> Owner<H> {
         self.schedule.look = self.host.instant() + LOOK;
         self.announce();
         self.membership.share_marker();
+        self.memory.ledger.iter_mut().for_each(|ledger| ledger.membership.share_marker());
     }
 
     /// A waiter in a pid namespace below the program cannot see its own ancestors, so the helper names it.

@@ -41,6 +41,11 @@ pub struct OwnSlots<Watch> {
     pub user_starting: u32,
     pub children: u32,
     pub adopted: u32,
+    /// Those that have a `memory`, and a number that rises whenever one of them changes.
+    pub promises: u32,
+    pub promises_version: u64,
+    /// Until their peaks are logged.
+    pub ended_promises: Vec<Slot>,
     slots: BTreeMap<SlotId, OwnSlot<Watch>>,
     next: u64,
 }
@@ -52,6 +57,9 @@ impl<Watch> Default for OwnSlots<Watch> {
             user_starting: 0,
             children: 0,
             adopted: 0,
+            promises: 0,
+            promises_version: 0,
+            ended_promises: Vec::new(),
             slots: BTreeMap::new(),
             next: 0,
         }
@@ -97,14 +105,13 @@ impl<Watch> OwnSlots<Watch> {
     }
 
     pub fn remove(&mut self, id: SlotId) -> Option<OwnSlot<Watch>> {
-        let own = self.slots.remove(&id)?;
-        self.usage = self.usage - own.slot.usage();
-        self.tally(&own.slot, u32::saturating_sub);
+        let own = self.take(id)?;
+        self.ended_promises.extend(own.slot.memory.is_some().then(|| own.slot.clone()));
         Some(own)
     }
 
     pub fn change(&mut self, id: SlotId, change: impl FnOnce(&mut Slot)) {
-        if let Some(OwnSlot { mut slot, watch, has_outlived_child, .. }) = self.remove(id) {
+        if let Some(OwnSlot { mut slot, watch, has_outlived_child, .. }) = self.take(id) {
             change(&mut slot);
             self.put(id, OwnSlot { watch, has_outlived_child, ..OwnSlot::new(slot) });
         }
@@ -150,6 +157,13 @@ impl<Watch> OwnSlots<Watch> {
         SlotId(self.next)
     }
 
+    fn take(&mut self, id: SlotId) -> Option<OwnSlot<Watch>> {
+        let own = self.slots.remove(&id)?;
+        self.usage = self.usage - own.slot.usage();
+        self.tally(&own.slot, u32::saturating_sub);
+        Some(own)
+    }
+
     fn put(&mut self, id: SlotId, own: OwnSlot<Watch>) {
         self.usage = self.usage + own.slot.usage();
         self.tally(&own.slot, u32::saturating_add);
@@ -161,5 +175,7 @@ impl<Watch> OwnSlots<Watch> {
         self.user_starting = apply(self.user_starting, user_starting.into());
         self.children = apply(self.children, slot.tied().is_some().into());
         self.adopted = apply(self.adopted, slot.adopted.into());
+        self.promises = apply(self.promises, slot.memory.is_some().into());
+        self.promises_version += u64::from(slot.memory.is_some());
     }
 }

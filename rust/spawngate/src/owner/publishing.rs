@@ -60,6 +60,7 @@ impl<H: Host> Owner<H> {
     /// Publishes a change to the gate's own slots, waiters or pause.
     pub fn announce(&mut self) {
         self.published.overlap = Usage::default();
+        self.announce_promises();
         if !self.connect() {
             self.publish(None);
         }
@@ -69,6 +70,8 @@ impl<H: Host> Owner<H> {
 
     pub(super) fn publish(&mut self, claim: Option<&Claim>) {
         self.published.is_listed_since = false;
+        // First, so that a crash in between leaves no orphan without its promise.
+        self.publish_promises(claim);
         if claim.is_some() {
             self.membership.come_in();
         }
@@ -130,6 +133,7 @@ impl<H: Host> Owner<H> {
         header.budget = Some(budget);
         header.inside = if self.queue.is_empty() { Vec::new() } else { self.nesting.inside.clone() };
         header.claim = claimed.map(Slot::usage);
+        header.claims_memory = claimed.is_some_and(|slot| slot.memory.is_some());
         header.usage = self.slots.usage + header.claim.unwrap_or_default();
         header.oldest = self.slots.oldest().or(claimed.map(|slot| slot.since));
         header.bucket = token.or(spending.checkpoint);

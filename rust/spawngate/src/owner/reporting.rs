@@ -77,6 +77,14 @@ impl<H: Host> Owner<H> {
     /// Sends each problem to the log once, and again only if it went away in between.
     pub(super) fn log_problems(&mut self) {
         self.log_fault();
+        let has_fault = self.promises_fault().is_some();
+        if std::mem::replace(&mut self.reports.logged_promises_fault, has_fault) != has_fault {
+            // The keeper tries that ledger again from now on.
+            (self.reports.has_news, self.effects.wakes_keeper) = (true, true);
+        }
+        if let Some(ledger) = &mut self.memory.ledger {
+            self.reports.has_news |= std::mem::take(&mut ledger.membership.reader.has_news);
+        }
         if std::mem::take(&mut self.membership.reader.has_news) | std::mem::take(&mut self.reports.has_news) {
             let problems = self.problems();
             for problem in problems.iter().filter(|problem| !self.reports.logged_problems.contains(problem)) {
@@ -117,6 +125,22 @@ impl<H: Host> Owner<H> {
     fn problems(&self) -> Vec<Problem> {
         let outside =
             self.saved.values.problems.iter().chain(&self.reports.state_dir).chain(&self.reports.keeper);
-        self.membership.reader.problems().into_iter().chain(outside.cloned()).collect()
+        // Where the pool's ledger cannot be used, that is said, and the cause is mostly the same.
+        let fault =
+            self.promises_fault().filter(|_| self.fault().is_none()).cloned().map(Problem::PromisesUnusable);
+        let junk = self
+            .memory
+            .ledger
+            .iter()
+            .flat_map(|it| it.membership.reader.problems())
+            .map(Problem::among_promises);
+        self.membership
+            .reader
+            .problems()
+            .into_iter()
+            .chain(outside.cloned())
+            .chain(fault)
+            .chain(junk)
+            .collect()
     }
 }

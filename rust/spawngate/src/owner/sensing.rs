@@ -4,8 +4,10 @@ use std::io;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
-use spawngate_protocol::{Instant, Mode, ProcessTrees, Reading, SignalChange, Trip, memory_taken};
-use spawngate_system::{Host, Memory};
+use spawngate_protocol::{
+    Instant, Memory, Mode, ProcessTrees, Reading, Row, SignalChange, Trip, memory_taken,
+};
+use spawngate_system::Host;
 
 use super::effects::Errand;
 use super::state::Owner;
@@ -40,13 +42,18 @@ impl<H: Host> Owner<H> {
         self.set_pressure(self.guards.monitor.level());
     }
 
-    /// `table` has each pid and its parent's. A trip goes on to [`Owner::trip`].
-    pub fn note_processes(&mut self, table: io::Result<Vec<(u32, u32)>>) -> Option<Trip> {
+    /// A trip goes on to [`Owner::trip`].
+    pub fn note_processes(&mut self, table: io::Result<Vec<Row>>) -> Option<Trip> {
         (self.guards.is_counting_processes, self.effects.wakes_keeper) = (false, true);
         let children = self.slots.iter().filter_map(|(_, own)| Some(own.slot().tied()?.pid));
         let roots: FxHashSet<_> = children.chain([self.host.identity().process.pid]).collect();
         let table = self.known("the growth breaker cannot read the process table", table);
-        let trees = table.map(|table| ProcessTrees::count(&table, &roots));
+        let trees = table.map(|table| {
+            ProcessTrees::count(
+                &table.iter().map(|row| (row.process.pid, row.parent)).collect::<Vec<_>>(),
+                &roots,
+            )
+        });
         let trip = self.guards.monitor.breaker.note(trees, self.host.instant());
         self.set_pressure(self.guards.monitor.level());
         trip
@@ -89,7 +96,7 @@ impl<H: Host> Owner<H> {
     }
 
     /// A sensor that fails is logged once, and again only if it has worked in between.
-    fn known<T>(&mut self, unknown: &'static str, reading: io::Result<T>) -> Option<T> {
+    pub(super) fn known<T>(&mut self, unknown: &'static str, reading: io::Result<T>) -> Option<T> {
         let logged = &mut self.reports.logged_sensors;
         match &reading {
             Ok(_) => logged.retain(|failing| *failing != unknown),

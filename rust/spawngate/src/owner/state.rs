@@ -1,9 +1,9 @@
 //! The parts of an owner, and what follows from them without asking the machine.
 
 use spawngate_protocol::{
-    Allowances, Bucket, Budget, Charge, Conditions, Entry, Header, Instant, Member, Mode, Monitor, Now,
-    OwnerId, Pause, Place, PoolPause, Pressure, Process, Queue, SlotName, Spending, State, Usage, VERSION,
-    counted, scope,
+    Allowances, Bucket, Budget, Charge, Conditions, Entry, Header, Instant, Limits, Member, Mode, Monitor,
+    Now, OwnerId, Pause, Place, PoolPause, Pressure, Process, Queue, Sampling, SlotName, Spending, State,
+    Usage, VERSION, counted, scope,
 };
 use spawngate_system::{Host, Location};
 
@@ -11,12 +11,13 @@ use super::effects::{Effects, Errand};
 use super::own_slots::OwnSlots;
 use super::schedule::Schedule;
 use crate::error::Error;
-use crate::ledger::Membership;
+use crate::ledger::{Membership, PromiseLedger};
 use crate::problem::Problem;
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::Counters;
 use crate::stored::{Saved, StateChange};
+use crate::survey::Survey;
 
 pub struct Owner<H: Host> {
     pub(super) host: H,
@@ -29,6 +30,7 @@ pub struct Owner<H: Host> {
     pub(super) published: Published,
     pub(super) searches: Searches,
     pub(super) nesting: Nesting,
+    pub(super) memory: MemoryState<H>,
     pub(super) saved: SavedReading,
     pub(super) guards: Guards,
     pub(super) reports: Reports,
@@ -76,6 +78,42 @@ pub struct Nesting {
     pub is_program: bool,
 }
 
+/// A gate has none of this until a request has a `memory`.
+pub struct MemoryState<H: Host> {
+    pub ledger: Option<Box<PromiseLedger<H>>>,
+    /// As the latest request found them.
+    pub limits: Limits,
+    /// With when it was taken.
+    pub survey: Option<(Survey, Instant)>,
+    /// Read when there is a promise that is old enough to be around this process.
+    pub ancestors: Option<Vec<Process>>,
+    /// The slots around its requests.
+    pub inside: Vec<SlotName>,
+    /// The last verdict was a go only because nothing else could ever end.
+    pub breaks_deadlock: bool,
+    pub held_at_last_look: u32,
+    pub sampling: Sampling,
+    pub next_sample: Instant,
+}
+
+impl<H: Host> Default for MemoryState<H> {
+    fn default() -> Self {
+        let (ledger, limits, survey, ancestors, inside, breaks_deadlock, held_at_last_look, sampling) =
+            Default::default();
+        Self {
+            ledger,
+            limits,
+            survey,
+            ancestors,
+            inside,
+            breaks_deadlock,
+            held_at_last_look,
+            sampling,
+            next_sample: Instant::NEVER,
+        }
+    }
+}
+
 /// The saved settings' folder is looked up again when either of these changes: a gate that had no descriptors may
 /// have misread the machine and the user's home.
 #[derive(Clone, PartialEq)]
@@ -118,6 +156,7 @@ pub struct Reports {
     /// What the log already has.
     pub logged_problems: Vec<Problem>,
     pub logged_fault: bool,
+    pub logged_promises_fault: bool,
     pub logged_sensors: Vec<&'static str>,
 }
 
@@ -145,6 +184,7 @@ impl<H: Host> Owner<H> {
             published: Published { header, ..Published::default() },
             searches: Searches::default(),
             nesting: Nesting::default(),
+            memory: MemoryState::default(),
             saved: SavedReading::default(),
             guards: Guards { is_forked, ..Guards::default() },
             reports: Reports::default(),
@@ -250,10 +290,16 @@ impl<H: Host> Owner<H> {
 
     /// This owner first, and then the others.
     pub(super) fn members<'a>(&'a self, entry: &'a Entry) -> Vec<Member<'a>> {
+        [self.as_member(entry)].into_iter().chain(self.membership.reader.snapshot.members()).collect()
+    }
+
+    pub(super) fn as_member<'a>(&self, entry: &'a Entry) -> Member<'a> {
         let identity = self.host.identity();
-        let id = OwnerId::Gate { process: identity.process, scope: scope(identity) };
-        let own = Member { id, state: State::Running, entry };
-        [own].into_iter().chain(self.membership.reader.snapshot.members()).collect()
+        Member {
+            id: OwnerId::Gate { process: identity.process, scope: scope(identity) },
+            state: State::Running,
+            entry,
+        }
     }
 
     /// Whatever may free a waiter calls this.

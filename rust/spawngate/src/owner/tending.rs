@@ -50,7 +50,7 @@ impl<H: Host> Owner<H> {
             self.read_saved_in_background(now.instant);
         }
         let sample = self.sample_processes(now.instant).unwrap_or(Instant::NEVER);
-        self.schedule.promised = self.next_duty(now.instant).min(sample);
+        self.schedule.promised = self.next_duty(now.instant).min(sample).min(self.tend_promises(now.instant));
         Some(self.schedule.promised)
     }
 
@@ -90,12 +90,14 @@ impl<H: Host> Owner<H> {
         let peers = self.membership.reader.snapshot.peers.len();
         if peers <= REVIEWERS || self.host.nonce() as usize % peers < REVIEWERS {
             self.review();
+            self.review_promises();
         } else {
             self.connect();
             self.settle_children();
             self.membership.reader.unpin();
         }
         self.membership.hold_marker();
+        self.expire_promises();
         self.announce();
         true
     }
@@ -141,10 +143,11 @@ impl<H: Host> Owner<H> {
             self.probe_holders();
         }
         self.refresh_pressure_for_waiters(now.instant);
+        self.look_for_freed_memory();
         let mut turns = self.take_turns(now);
         self.effects.wakers.append(&mut turns.wake);
         let has_moved = turns.changed || self.has_moved_nest();
-        if has_moved || (is_late && self.membership.parked().is_none()) {
+        if self.renews_place(now.instant) || has_moved || (is_late && self.membership.parked().is_none()) {
             self.publish(None);
         }
         self.park_or_return(stand.post);
@@ -161,9 +164,9 @@ impl<H: Host> Owner<H> {
         }
         self.schedule.look = now.instant + patience;
         if self.schedule.doze.is_none() {
-            let token = turns.next_token.map(|wait| now.instant + wait);
+            let chance = turns.next_chance.map(|wait| now.instant + wait);
             self.schedule.look =
-                self.unannounced_warm_ups(now.instant).chain(token).fold(self.schedule.look, Instant::min);
+                self.unannounced_warm_ups(now.instant).chain(chance).fold(self.schedule.look, Instant::min);
         }
         has_moved || stand.is_new
     }

@@ -181,11 +181,20 @@ impl<H: Host> Gate<H> {
             self.keep(&Blocking);
         }
         self.owner.run(vec![Errand::ReadSaved]);
-        self.owner.twice_if_unsure(Owner::status).unwrap_or_else(|| {
-            let settings = self.owner.blocking(|owner| owner.settings().clone());
-            let status = Operator { host: self.host(), settings: &settings }.status();
-            self.owner.blocking(|owner| owner.with_own_state(status))
-        })
+        if let Some(status) = self.owner.twice_if_unsure(Owner::status) {
+            return self.with_memory(status);
+        }
+        let settings = self.owner.blocking(|owner| owner.settings().clone());
+        let status = Operator { host: self.host(), settings: &settings }.status();
+        self.owner.blocking(|owner| owner.with_own_state(status))
+    }
+
+    /// Measures the slots of all pools that have a `memory`.
+    pub fn with_memory(&self, mut status: Status) -> Status {
+        let settings = self.owner.blocking(|owner| owner.settings().clone());
+        let uses = Operator { host: self.host(), settings: &settings }.add_memory(&mut status);
+        self.owner.blocking(|owner| owner.note_own_uses(&uses));
+        status
     }
 
     pub fn pause(&self, reason: &str) -> Result<(), Error> {

@@ -10,16 +10,19 @@ use std::task::Waker;
 use std::thread;
 
 use spawngate_protocol::{BUSY_PAUSE, Pause};
-use spawngate_system::{Host, Inheritable, lock};
+use spawngate_system::{Host, Inheritable, Scrutiny, lock};
 
 use super::caller::Caller;
 use crate::log::{Courier, Notes, Outbox};
 use crate::owner::{Errand, Owner, Signals};
 use crate::settings::Settings;
 use crate::stored::{StateChange, StateDir, saved_folder};
+use crate::survey::{Survey, read_limits, read_uses};
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
 const YIELDS: u32 = 64;
+/// All gates together spend one part in this many of a core on telling shared pages apart, for their peaks.
+const SAMPLES_CLOSELY: u32 = 500;
 
 pub struct SharedOwner<H: Host> {
     pub host: H,
@@ -157,6 +160,16 @@ impl<H: Host> SharedOwner<H> {
                     .chain(tripped.into_iter().flatten())
                     .collect()
             }
+            Errand::ReadLimits => {
+                let limits = read_limits(&self.host);
+                vec![self.locked(|owner| owner.note_limits(limits))]
+            }
+            Errand::Survey(scrutiny) => {
+                let (before, roots) = lock(&self.owner).plan_survey();
+                let survey = Survey::take(&self.host, &before, &roots, scrutiny);
+                vec![self.locked(|owner| owner.note_survey(survey))]
+            }
+            Errand::SampleMemory => vec![self.sample_memory()],
             Errand::Search(search) => {
                 let found = search.run(&self.host);
                 vec![self.locked(|owner| owner.note_search(search, found))]
@@ -187,6 +200,15 @@ impl<H: Host> SharedOwner<H> {
     fn read_signals(&self) -> Done<()> {
         let signals = Signals { memory: self.host.memory(), kernel: self.host.kernel_signals() };
         self.locked(|owner| owner.note_signals(signals))
+    }
+
+    fn sample_memory(&self) -> Done<()> {
+        let began = self.host.instant();
+        let (roots, gates) = lock(&self.owner).plan_sample();
+        let uses =
+            read_uses(&self.host, &roots, Scrutiny::Close { one_in: gates.saturating_mul(SAMPLES_CLOSELY) });
+        let took = self.host.instant().since(began);
+        self.locked(|owner| owner.note_sample(uses, took, gates))
     }
 
     fn with_state_dir<T>(&self, act: impl FnOnce(&mut StateDir<H>) -> T) -> Option<(T, Done<()>)> {

@@ -4,12 +4,15 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use spawngate_protocol::{
-    Bucket, Budget, Instant, Loans, Member, Now, PoolPause, Slot, State, Usage, counted_slots,
+    Bucket, Budget, Demand, Instant, Loans, Member, Now, PoolPause, Promised, Room, Slot, State, Usage,
+    counted_slots,
 };
 use spawngate_system::{Fault, Location};
 
 use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, Status, WaiterStatus};
+use super::memory::MemoryStatus;
 use crate::problem::Problem;
+use crate::survey::Survey;
 
 const HOLDERS_NAMED: usize = 3;
 
@@ -44,6 +47,30 @@ pub struct StatusSource<'a> {
     pub now: Now,
 }
 
+impl Status {
+    pub(crate) fn add_memory(
+        &mut self,
+        survey: &Survey,
+        promises: &[Promised<'_>],
+        floor: Option<u64>,
+        scope: u32,
+    ) {
+        let room = Room::tightest(&survey.limits, promises, &Demand { floor, ..Demand::default() });
+        self.memory = room.map(|room| MemoryStatus::of(&room, &survey.limits, promises, scope));
+        for slot in self.owners.iter_mut().flat_map(|owner| &mut owner.slots).filter(|it| it.pid.is_some()) {
+            // An adopted slot has two.
+            let from = promises.partition_point(|it| it.slot.since < slot.since);
+            let as_old = promises[from..].iter().take_while(|it| it.slot.since == slot.since);
+            for it in as_old.filter(|it| it.slot.tied().map(|child| child.pid) == slot.pid) {
+                let spike = it.root().and_then(|root| Some(survey.uses.get(&root.process())?.spike));
+                slot.memory = Some(it.promise.bytes);
+                slot.memory_used = it.used.or(it.promise.used);
+                slot.memory_peak = slot.memory_peak.max(slot.memory_used).max(spike).max(it.promise.peak);
+            }
+        }
+    }
+}
+
 impl StatusSource<'_> {
     pub fn describe(mut self) -> Status {
         let counted = counted_slots(&self.members, self.scope);
@@ -76,6 +103,7 @@ impl StatusSource<'_> {
                 tokens: Bucket::of(&self.budget).tokens(self.owed),
             },
             pauses: self.pauses(),
+            memory: None,
             paused: None,
             pressure: None,
             counters: None,
@@ -104,6 +132,10 @@ impl StatusSource<'_> {
                 pid: slot.tied().map(|child| child.pid),
                 orphan: member.state == State::Gone,
                 age: age(slot.since),
+                memory: slot.memory.as_ref().map(|promise| promise.bytes),
+                memory_used: None,
+                memory_peak: None,
+                since: slot.since,
             });
         }
         let waiters = header.waiters.iter();
@@ -120,6 +152,7 @@ impl StatusSource<'_> {
             waiters: waiters
                 .map(|waiter| WaiterStatus {
                     weight: waiter.weight,
+                    memory: waiter.memory.map(|need| need.bytes),
                     charge: waiter.charge,
                     age: age(waiter.since),
                 })

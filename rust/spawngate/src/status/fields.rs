@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spawngate_protocol::{Budget, Charge, Pressure, Reason, State, Verdict};
+use spawngate_protocol::{Budget, Charge, Instant, Pressure, Reason, State, Verdict};
 
+use super::memory::MemoryStatus;
 use crate::problem::Problem;
 
 #[derive(Debug, Serialize)]
@@ -20,6 +21,8 @@ pub struct Status {
     pub owners: Vec<OwnerStatus>,
     pub budget: BudgetStatus,
     pub pauses: Vec<PauseStatus>,
+    /// `None` if it cannot be read.
+    pub memory: Option<MemoryStatus>,
     /// Only a gate has these three; someone who looks on has not.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
@@ -71,11 +74,18 @@ pub struct SlotStatus {
     pub orphan: bool,
     /// In seconds, as are all ages.
     pub age: f64,
+    /// In bytes. All are `None` for a slot that asked for none, and the last two while they are unknown.
+    pub memory: Option<u64>,
+    pub memory_used: Option<u64>,
+    pub memory_peak: Option<u64>,
+    #[serde(skip)]
+    pub(crate) since: Instant,
 }
 
 #[derive(Debug, Serialize)]
 pub struct WaiterStatus {
     pub weight: u32,
+    pub memory: Option<u64>,
     pub charge: Charge,
     pub age: f64,
 }

@@ -2,6 +2,8 @@
 
 mod describe;
 mod fields;
+mod memory;
 
 pub use self::describe::{StatusSource, largest_holders};
 pub use self::fields::{Counters, Holder, Status};
+pub use self::memory::MemoryStatus;

@@ -51,7 +51,9 @@ fn live(pool: &Pool, gate: &Daemon, check: impl Fn(usize)) {
 /// there from being read.
 fn failure(what: Use<'_>, kind: ErrorKind) -> Option<ErrorKind> {
     match what {
-        Use::Op(Op::Read(_) | Op::BeginListing) => Some(kind).filter(|kind| *kind != ErrorKind::StorageFull),
+        Use::Op(Op::Read(_) | Op::BeginListing(_)) => {
+            Some(kind).filter(|kind| *kind != ErrorKind::StorageFull)
+        }
         Use::Op(
             Op::Create(_) | Op::CreateFolder(_) | Op::CreateMarker(_) | Op::Publish { .. } | Op::Remove(_),
         ) => Some(kind),

@@ -26,7 +26,7 @@ fn retries_and_end(gate: &Daemon, options: RequestOptions) -> (usize, Result<Out
 fn clean_after(pool: &Pool, gate: &Daemon, mut times: u32) {
     let (solo, victim) = (pool.solo.clone(), gate.host().who);
     pool.solo.intercept(move |who, what| {
-        if who == victim && times > 0 && matches!(what, Use::Op(Op::BeginListing)) {
+        if who == victim && times > 0 && matches!(what, Use::Op(Op::BeginListing(_))) {
             times -= 1;
             let files = &mut solo.machine().files;
             let is_entry = |name: &Text| name.bytes().ends_with(b".held");
@@ -124,7 +124,7 @@ fn a_refusal_waits_three_times_for_a_heavier_claim_to_settle() {
     let (asker, seen) = (light.clone(), Arc::new(std::sync::Mutex::new(None)));
     let note = seen.clone();
     pool.solo.intercept(move |_, what| {
-        if matches!(what, Use::Op(Op::BeginListing)) {
+        if matches!(what, Use::Op(Op::BeginListing(_))) {
             spawngate_system::lock(&note)
                 .get_or_insert_with(|| retries_and_end(&asker, RequestOptions::default()));
         }

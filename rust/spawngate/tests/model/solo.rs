@@ -5,13 +5,14 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use spawngate::Options;
+use spawngate::{Options, Status};
+use spawngate_protocol::RequestOptions;
 use spawngate_system::lock;
 
 use crate::daemon::Daemon;
 use crate::host::{Call, Disk, Flaw, Port, Simulated, error_of};
 use crate::machine::{HOUR, Machine, Op, Reply, Who};
-use crate::witness::{Rule, Violation};
+use crate::witness::{Hold, Load, Rule, Violation};
 
 /// A gate that takes more steps than this in its life is taken to hang.
 const MOST_STEPS: u32 = 1_000_000;
@@ -48,7 +49,7 @@ impl Port for Direct {
             return Reply::Failed(kind);
         }
         let machine = &mut *self.0.machine();
-        if op == Op::EndListing {
+        if matches!(op, Op::EndListing(_)) {
             machine.now = machine.now + *lock(&self.0.listing_takes);
         }
         machine.apply(self.1, &op, 0)
@@ -103,21 +104,33 @@ impl Solo {
 pub fn audit(machine: &Machine, flaw: Option<Flaw>) -> Result<(), Violation> {
     let (solo, options) = (Solo::new(machine.clone()), machine.witness.terms.options());
     let Machine { witness, processes, now, .. } = machine;
-    let in_use = Daemon::join(&solo.process(0, flaw), options.clone()).status().in_use;
+    let Status { in_use, memory, .. } = Daemon::join(&solo.process(0, flaw), options.clone()).status();
     let least = witness.weight(processes, |hold| hold.is_certain(processes));
     // Children in another namespace cannot be seen to end.
     let is_unseen = |owner: Who| processes[owner].namespace != 0;
-    let most = witness
-        .load(*now, |it| it.is_possible(processes) || (it.child.is_some() && is_unseen(it.owner)))
-        .weight;
+    let may_count = |it: &Hold| it.is_possible(processes) || (it.child.is_some() && is_unseen(it.owner));
+    let Load { weight: most, memory: most_memory, .. } = witness.load(*now, may_count);
     let story = |_: &_| format!("status says {in_use}, where {least} to {most} are held");
     solo.machine().witness.require(Rule::StatusIsExact, (least..=most).contains(&in_use), story);
+    // So a request that was refused has left no promise, and one that was granted has.
+    let (taken, least) = (
+        memory.map_or(0, |it| it.promised + it.used),
+        witness.memory(processes, |it| it.is_certain(processes)),
+    );
+    let story = |_: &_| format!("status says {taken} bytes, where {least} to {most_memory} are taken");
+    solo.machine().witness.require(Rule::StatusIsExact, (least..=most_memory).contains(&taken), story);
 
     solo.machine().end_all();
     // Before the pids are free again, since nothing tells a plain entry's writer from a stranger with its pid.
     let last = solo.process(0, flaw);
     solo.machine().now = *now + 2 * HOUR;
-    Daemon::join(&last, options).close();
+    Daemon::join(&last, options.clone()).close();
+    if witness.terms.memory.is_some() {
+        let gate = Daemon::join(&solo.process(0, flaw), Options { pool: "other".into(), ..options });
+        let _ = gate
+            .settle(&mut gate.request(RequestOptions { memory: Some(1), ..RequestOptions::default() }, None));
+        gate.close();
+    }
     let machine = &mut *solo.machine();
     let left = machine.names();
     machine.witness.require(Rule::NothingIsLeft, left.is_empty(), |_| format!("{left:?} are left"));

@@ -15,6 +15,7 @@ pub enum Rule {
     Starting,
     Live,
     Rate,
+    Memory,
     FreeSlotIsTaken,
     NoLiveOwnerIsReaped,
     NoOrphanIsForgotten,
@@ -36,13 +37,15 @@ pub struct Violation {
 pub struct Terms {
     pub limit: u32,
     pub budget: Budget,
+    /// The machine's, in a test that has any. It is below 10 bytes, so there is no floor.
+    pub memory: Option<u64>,
     /// A test that breaks the protocol on purpose names the one rule that should notice.
     pub only: Option<Rule>,
 }
 
 impl Terms {
     pub fn cap(limit: u32) -> Self {
-        Self { limit, budget: Budget::default(), only: None }
+        Self { limit, budget: Budget::default(), memory: None, only: None }
     }
 
     pub fn options(&self) -> Options {
@@ -61,11 +64,12 @@ pub struct Load {
     pub weight: u32,
     pub automatic: u32,
     pub starting: u32,
+    pub memory: u64,
 }
 
 impl Load {
     pub fn of_start(weight: u32, automatic: bool) -> Self {
-        Self { weight, automatic: automatic.into(), starting: automatic.into() }
+        Self { weight, automatic: automatic.into(), starting: automatic.into(), memory: 0 }
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -73,6 +77,7 @@ impl Load {
             weight: self.weight + other.weight,
             automatic: self.automatic + other.automatic,
             starting: self.starting + other.starting,
+            memory: self.memory + other.memory,
         }
     }
 }
@@ -179,12 +184,21 @@ impl Witness {
     /// What the holds take from the cap. One that others run inside counts for its own weight or for theirs,
     /// whichever is more, so that none of its units serves two of them.
     pub fn weight(&self, processes: &Processes, counts: impl Fn(&Hold) -> bool) -> u32 {
+        self.nested_sum(processes, counts, |load| load.weight.into()) as u32
+    }
+
+    /// The same for the memory that they may come to use.
+    pub fn memory(&self, processes: &Processes, counts: impl Fn(&Hold) -> bool) -> u64 {
+        self.nested_sum(processes, counts, |load| load.memory)
+    }
+
+    fn nested_sum(&self, processes: &Processes, counts: impl Fn(&Hold) -> bool, of: fn(Load) -> u64) -> u64 {
         let mut holds: Vec<_> = self.holds.iter().filter(|hold| counts(hold)).map(|hold| (hold, 0)).collect();
         let mut outermost = 0;
         // A process comes after its ancestors, so all that is inside a hold is taken before it.
         while let Some((hold, inside)) = holds.pop() {
             let around = holds.iter_mut().rfind(|(it, _)| processes.descends(hold.owner, it.owner));
-            *around.map_or(&mut outermost, |(_, sum)| sum) += hold.load.weight.max(inside);
+            *around.map_or(&mut outermost, |(_, sum)| sum) += of(hold.load).max(inside);
         }
         outermost
     }
@@ -230,6 +244,7 @@ impl Witness {
         let load = Load { weight: self.weight(processes, counts), ..self.load(now, counts) };
         let story = |witness: &Self| format!("{load:?} is held under {:?}", witness.terms);
         self.require(Rule::Cap, load.weight <= limit, story);
+        self.require(Rule::Memory, self.memory(processes, counts) <= self.terms.memory.unwrap_or(0), story);
         if granted.automatic == 0 {
             return;
         }

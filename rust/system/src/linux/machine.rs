@@ -9,12 +9,11 @@ use std::time::{Duration, SystemTime};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::time::{ClockId, clock_gettime};
-use nix::unistd::{SysconfVar, sysconf};
 use spawngate_protocol::{Identity, Instant, Process, Sighting, fingerprint};
 
 use super::namespaces::{TOP_NAMESPACE, numbers, offset_of};
 use super::pid::open_pidfd;
-use super::stat::Stat;
+use super::stat::{Stat, start_before};
 use crate::seam::Directory;
 use crate::unix::{self, Folder, ProcessTable};
 
@@ -72,9 +71,7 @@ impl Machine {
     }
 
     pub fn start_now(&self) -> Option<u64> {
-        let since_boot = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?);
-        let ticks_a_second = sysconf(SysconfVar::CLK_TCK).ok()??;
-        Some((since_boot.as_nanos() * ticks_a_second as u128 / 1_000_000_000) as u64)
+        start_before(Duration::ZERO)
     }
 
     pub fn children_of_thread(&self) -> Option<Vec<u32>> {

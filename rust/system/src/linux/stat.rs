@@ -1,9 +1,27 @@
 //! A process's line in /proc.
 
+use std::time::Duration;
+
+use nix::time::{ClockId, clock_gettime};
+use nix::unistd::{SysconfVar, sysconf};
+
+/// `PF_FORKNOEXEC`
+const FORKED_WITHOUT_EXEC: u32 = 0x40;
+
+/// The `start` of a process that was born so long `ago`.
+pub fn start_before(ago: Duration) -> Option<u64> {
+    let since_boot = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?).saturating_sub(ago);
+    let ticks_a_second = sysconf(SysconfVar::CLK_TCK).ok()??;
+    Some((since_boot.as_nanos() * ticks_a_second as u128 / 1_000_000_000) as u64)
+}
+
 pub struct Stat {
     pub runs: bool,
     pub stopped: bool,
     pub parent: u32,
+    /// 0 if it is led from outside the reader's pid namespace, or is being taken down.
+    pub group: u32,
+    pub is_fork: bool,
     pub start: u64,
 }
 
@@ -14,13 +32,17 @@ impl Stat {
         let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
         let state = fields.next()?;
         let parent = fields.next()?.parse().ok()?;
-        let threads: u32 = fields.nth(15)?.parse().ok()?;
+        let group = fields.next()?.parse().unwrap_or(0);
+        let flags: u32 = fields.nth(3)?.parse().ok()?;
+        let threads: u32 = fields.nth(10)?.parse().ok()?;
         let start = fields.nth(1)?.parse().ok()?;
         // A process whose first thread has ended shows as a zombie while its other threads run.
         Some(Self {
             runs: !matches!(state, "Z" | "X") || threads > 1,
             stopped: matches!(state, "T" | "t"),
             parent,
+            group,
+            is_fork: flags & FORKED_WITHOUT_EXEC != 0,
             start,
         })
     }

@@ -8,13 +8,13 @@ use std::{io, ptr};
 use nix::errno::Errno;
 use nix::libc;
 use nix::time::{ClockId, clock_gettime};
-use spawngate_protocol::{Identity, Instant, Process, Sighting};
+use spawngate_protocol::{Identity, Instant, Process, Row, Sighting};
 
 use crate::unix::{self, ProcessTable};
 
 /// `P_WEXIT` in <sys/proc.h>.
 const EXITING: c_int = 0x2000;
-/// Room for the processes that join a group between asking for its size and asking for its members.
+/// Room for the processes that appear between asking how many there are and asking for them.
 const SLACK: usize = 16;
 
 pub struct Machine {
@@ -68,11 +68,24 @@ impl ProcessTable for Machine {
     }
 
     fn candidates(&self, group: u32) -> Option<impl Iterator<Item = u32>> {
-        let count = query(libc::KERN_PROC_PGRP, group, None)?;
-        let mut records = vec![Record::EMPTY; count + SLACK];
-        let count = query(libc::KERN_PROC_PGRP, group, Some(&mut records))?;
-        Some(records.into_iter().take(count).map(|record| record.pid))
+        Some(records(libc::KERN_PROC_PGRP, group)?.map(|record| record.pid))
     }
+}
+
+pub fn rows() -> Option<Vec<Row>> {
+    let row = |it: Record| Row {
+        process: Process { pid: it.pid, start: it.start() },
+        parent: it.parent,
+        group: it.group,
+        is_fork: false,
+    };
+    Some(records(libc::KERN_PROC_ALL, 0)?.map(row).collect())
+}
+
+fn records(by: c_int, number: u32) -> Option<impl Iterator<Item = Record>> {
+    let mut records = vec![Record::EMPTY; query(by, number, None)? + SLACK];
+    let count = query(by, number, Some(&mut records))?;
+    Some(records.into_iter().take(count))
 }
 
 /// A `kinfo_proc` of <sys/sysctl.h>, which the libc crate lacks. Unlike `proc_pidinfo`, it also gives the start of a
@@ -85,10 +98,15 @@ struct Record {
     flags: c_int,
     state: u8,
     pid: u32,
-    _rest: [u8; 604],
+    _between: [u8; 516],
+    parent: u32,
+    group: u32,
+    _rest: [u8; 80],
 }
 
-const _: () = assert!(size_of::<Record>() == 648 && offset_of!(Record, state) == 36);
+const _: () = assert!(
+    size_of::<Record>() == 648 && offset_of!(Record, state) == 36 && offset_of!(Record, parent) == 560
+);
 
 impl Record {
     // SAFETY: every field is made of integers.
@@ -118,13 +136,17 @@ fn query(by: c_int, number: u32, into: Option<&mut [Record]>) -> Option<usize> {
 
 /// Not `kern.boottime`, which moves with the wall clock.
 fn boot_id() -> Option<String> {
-    let (name, mut text) = (c"kern.bootsessionuuid", [0u8; 64]);
-    let mut size = text.len();
-    // SAFETY: `name` ends in a NUL, and the kernel writes at most `size` bytes to `text`.
-    let done =
-        unsafe { libc::sysctlbyname(name.as_ptr(), text.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0) };
-    Errno::result(done).ok()?;
+    let text = read_setting::<64>(c"kern.bootsessionuuid")?;
     Some(CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.into())
+}
+
+pub fn read_setting<const SIZE: usize>(name: &CStr) -> Option<[u8; SIZE]> {
+    let (mut value, mut size) = ([0; SIZE], SIZE);
+    // SAFETY: `name` ends in a NUL, and the kernel writes at most `size` bytes to `value`.
+    let done = unsafe {
+        libc::sysctlbyname(name.as_ptr(), value.as_mut_ptr().cast(), &mut size, ptr::null_mut(), 0)
+    };
+    Errno::result(done).ok().map(|_| value)
 }
 
 pub fn machine_id() -> String {

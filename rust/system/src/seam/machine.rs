@@ -5,7 +5,9 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use spawngate_protocol::{Child, Group, Identity, Instant, Now, Process, Reading, Sighting};
+use spawngate_protocol::{
+    Cgroup, Child, Footprint, Group, Identity, Instant, Memory, Now, Process, Reading, Row, Sighting,
+};
 
 const MOST_ANCESTORS: usize = 1024;
 
@@ -76,19 +78,23 @@ pub trait Environment {
     fn absolute(&self, path: &Path) -> io::Result<PathBuf>;
 }
 
-/// In bytes.
-#[derive(Clone, Copy, Debug)]
-pub struct Memory {
-    /// With the caches that can be dropped.
-    pub available: u64,
-    pub total: u64,
+/// What is done about pages that several processes share, on a system where telling them apart takes long.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scrutiny {
+    /// No more than was done before.
+    Quick,
+    /// They are shared out again, if that keeps it to one part in so many of the time.
+    Close { one_in: u32 },
 }
 
 /// All of these are slow, the more so on a machine that is short of memory.
 pub trait Sensors {
     fn memory(&self) -> io::Result<Memory>;
+    /// Those that account for this process's memory, from its own outward.
+    fn cgroups(&self) -> io::Result<Vec<Cgroup>>;
     /// Stalls and the limits of cgroups, on systems that have them.
     fn kernel_signals(&self) -> io::Result<Reading>;
-    /// Each pid, and its parent's.
-    fn process_table(&self) -> io::Result<Vec<(u32, u32)>>;
+    fn process_table(&self) -> io::Result<Vec<Row>>;
+    /// One for each tree, in which a parent comes before its children.
+    fn footprints(&self, trees: &[Vec<Row>], scrutiny: Scrutiny) -> Vec<Footprint>;
 }

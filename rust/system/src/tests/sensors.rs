@@ -5,7 +5,8 @@ use crate::{Sensors, System};
 fn the_process_table_has_a_real_child() {
     let mut helper = Helper::start();
     helper.process();
-    assert!(System::current().process_table().unwrap().contains(&(helper.pid(), std::process::id())));
+    let table = System::current().process_table().unwrap();
+    assert!(table.iter().any(|row| (row.process.pid, row.parent) == (helper.pid(), std::process::id())));
 }
 
 #[test]

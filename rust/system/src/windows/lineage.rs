@@ -62,7 +62,7 @@ mod tests {
     use super::*;
 
     fn pids_left_by(leader: Process, table: &[(u32, u64, u32)]) -> Vec<u32> {
-        let row = |&(pid, start, parent)| Row { process: Process { pid, start }, parent };
+        let row = |&(pid, start, parent)| Row { process: Process { pid, start }, parent, private: 0 };
         let table: Vec<_> = table.iter().map(row).collect();
         survivors(vec![leader], &table).iter().map(|member| member.pid).collect()
     }

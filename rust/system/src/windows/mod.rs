@@ -11,6 +11,7 @@ mod private;
 mod process;
 mod program;
 mod retries;
+mod sensors;
 mod watcher;
 
 pub use self::absent::{Pipe, count_forks, forks, with_signals_blocked};
@@ -26,5 +27,6 @@ pub use self::places::{
 pub use self::private::create_own_folders;
 pub use self::process::{is_running_child, was_reaped};
 pub use self::program::{Launcher, arguments};
+pub use self::sensors::{memory, own_memory, process_table};
 pub use self::watcher::{Watch, Watcher};
-pub use crate::elsewhere::{Flag, MachineSensors, search_foreign};
+pub use crate::elsewhere::{Flag, search_foreign};

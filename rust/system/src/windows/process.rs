@@ -25,6 +25,8 @@ pub struct Row {
     pub process: Process,
     /// The pid that its parent had, which may have passed to another since.
     pub parent: u32,
+    /// The bytes of its working set that no other process has.
+    pub private: u64,
 }
 
 /// `None` on proof that no such process runs.
@@ -93,11 +95,13 @@ unsafe fn rows(buffer: &[u64]) -> Vec<Row> {
     loop {
         // SAFETY: there is at least one record, and each says where the next one is.
         let record = unsafe { next.read_unaligned() };
-        // The headers call the creation time and the parent reserved.
-        let start = record.Reserved1[24..].first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes));
+        // The headers call the private working set, the creation time and the parent reserved.
+        let reserved =
+            |at: usize| record.Reserved1[at..].first_chunk().map_or(0, |it| u64::from_le_bytes(*it));
+        let (private, start) = (reserved(0), reserved(24));
         let process = Process { pid: record.UniqueProcessId.addr() as u32, start };
         if record.NumberOfThreads > 0 && process.pid != 0 {
-            rows.push(Row { process, parent: record.Reserved2.addr() as u32 });
+            rows.push(Row { process, parent: record.Reserved2.addr() as u32, private });
         }
         if record.NextEntryOffset == 0 {
             return rows;

@@ -37,6 +37,7 @@ fn waiting(since_ms: u64, charge: Charge, awaiting: Awaiting) -> Waiting {
         request(since_ms, charge),
         &attempt(since_ms, charge),
         awaiting,
+        None,
         Waker::noop().clone(),
     )
 }
@@ -68,7 +69,7 @@ fn using(in_use: u32) -> Conditions {
 }
 
 fn judge(own: &Queue, others: &mut Snapshot<()>, attempt: Attempt<'_>, real: Conditions) -> (bool, bool) {
-    let Judgement { verdict, is_behind } = own.judge(&attempt, real, || others.rivals(None, attempt.now));
+    let Judgement { verdict, is_behind, .. } = own.judge(&attempt, real, || others.rivals(None, attempt.now));
     (verdict.is_go(), is_behind)
 }
 
@@ -198,7 +199,7 @@ fn a_waiter_that_is_heavier_than_the_cap_is_woken_and_one_for_a_token_is_timed()
         Conditions { owed: 3 * TOKEN, ..using(0) },
         2,
     );
-    assert_eq!(turns.next_token.map(|wait| wait.as_millis()), Some(SECOND.as_millis()));
+    assert_eq!(turns.next_chance.map(|wait| wait.as_millis()), Some(SECOND.as_millis()));
 }
 
 #[test]
@@ -284,7 +285,7 @@ fn elastic_waiters_get_the_same_whichever_looks_first() {
     assert_eq!([weight(4, 7), weight(6, 7), weight(6, 2)], [7, 1, 5]);
     let elastic = Attempt { max_weight: 8, ..attempt(5, PERSON) };
     let request = Request { options: RequestOptions::default(), since: elastic.since };
-    assert_eq!(Waiting::new(1, request, &elastic, Awaiting::Cap, Waker::noop().clone()).waiter.more, 7);
+    assert_eq!(Waiting::new(1, request, &elastic, Awaiting::Cap, None, Waker::noop().clone()).waiter.more, 7);
 }
 
 #[test]

@@ -20,8 +20,12 @@ use crate::machine::{File, Kind, Life, Machine, Text, folder_of};
 use crate::solo::Solo;
 use crate::witness::Terms;
 
-const TERMS: Terms =
-    Terms { limit: 8, budget: Budget { live: 8, starting: 3, rate: 1.0, burst: 3 }, only: None };
+const TERMS: Terms = Terms {
+    limit: 8,
+    budget: Budget { live: 8, starting: 3, rate: 1.0, burst: 3 },
+    memory: None,
+    only: None,
+};
 /// For a loop that never asks the host anything. One case takes about a millisecond.
 const HANGS_AFTER: Duration = Duration::from_secs(60);
 

@@ -166,6 +166,63 @@ fn chain() -> Case {
     case("a borrower that lends ends", 1, 2, &[LENDS, middle, &[Run(Some(1)), Race, Ask(1)], BORROWS])
 }
 
+/// On a machine of 9 bytes.
+fn rationed(name: &'static str, limit: u32, grants: u32, scripts: &[Script]) -> Case {
+    let case = case(name, limit, grants, scripts);
+    Case { terms: Terms { memory: Some(9), ..case.terms }, ..case }
+}
+
+/// These have been in the ledger of memory before, which counts as a grant each.
+const NEEDS: Script = &[Join, Need(1), Release, Race, Need(5)];
+const NEEDS_ELSEWHERE: Script = &[JoinOther, Need(1), Release, Race, Need(5)];
+
+fn last_bytes() -> Case {
+    rationed("the last bytes, from two pools", 4, 3, &[NEEDS, NEEDS_ELSEWHERE])
+}
+
+fn first_promises() -> Case {
+    rationed("two pools' first promises", 4, 1, &[&[Join, Race, Need(5)], &[JoinOther, Race, Need(5)]])
+}
+
+fn slot_and_bytes() -> Case {
+    rationed("the last slot and the last bytes", 1, 3, &[NEEDS, ASKS, NEEDS_ELSEWHERE])
+}
+
+fn resizing(job: Script) -> Case {
+    rationed("a job changes size while it is measured", 4, 1, &[job, &[JoinOther, Race, Need(6)]])
+}
+
+const GROWS: Script = &[Join, Need(4), Tie, Uses(1), Race, Uses(4)];
+const SHRINKS: Script = &[Join, Need(4), Tie, Uses(4), Race, Uses(1)];
+
+fn used_once() -> Case {
+    let scripts: [Script; 2] = [&[Join, Need(4), Tie, Uses(4), Race, Close], &[JoinOther, Race, Need(5)]];
+    rationed("what is used is not promised too", 4, 2, &scripts)
+}
+
+fn orphaned_promise() -> Case {
+    let scripts: [Script; 2] = [&[Join, Need(5), Race, Tie, Uses(2), Die], NEEDS_ELSEWHERE];
+    Case { exits: 1, ..rationed("an orphan keeps its promise", 4, 2, &scripts) }
+}
+
+const BORROWS_BYTES: Script = &[Run(Some(0)), Race, Need(5)];
+
+fn lent_bytes() -> Case {
+    rationed(
+        "two borrow one promise",
+        4,
+        2,
+        &[&[Run(None), Need(8), Exec, Race], BORROWS_BYTES, BORROWS_BYTES],
+    )
+}
+
+fn dying_lender_of_bytes() -> Case {
+    let lender: Script = &[Run(None), Need(6), Exec, Race, Die];
+    let stranger: Script = &[JoinOther, Need(1), Release, Race, Need(5)];
+    let borrower: Script = &[Run(Some(1)), Need(1), Release, Race, Need(5)];
+    rationed("a promise ends beside a borrower and a stranger", 4, 3, &[stranger, lender, borrower])
+}
+
 fn quick() -> Vec<Case> {
     vec![
         Case { attempts: 2, ..last_slot(2) },
@@ -199,6 +256,15 @@ fn quick() -> Vec<Case> {
         bounded(0, 0, loan_and_room()),
         bounded(0, 0, elastic_loans()),
         bounded(0, 0, chain()),
+        last_bytes(),
+        bounded(1, 0, first_promises()),
+        bounded(0, 0, slot_and_bytes()),
+        resizing(GROWS),
+        resizing(SHRINKS),
+        bounded(0, 0, used_once()),
+        bounded(1, 0, orphaned_promise()),
+        bounded(0, 0, lent_bytes()),
+        bounded(0, 0, dying_lender_of_bytes()),
     ]
 }
 
@@ -226,6 +292,13 @@ fn deep() -> Vec<Case> {
         loan_and_room(),
         elastic_loans(),
         bounded(1, 0, chain()),
+        bounded(2, UNBOUNDED, Case { attempts: 2, ..last_bytes() }),
+        Case { apart: true, ..last_bytes() },
+        first_promises(),
+        bounded(1, 0, slot_and_bytes()),
+        orphaned_promise(),
+        bounded(1, 0, lent_bytes()),
+        bounded(1, 1, dying_lender_of_bytes()),
     ]
 }
 
@@ -279,6 +352,16 @@ fn elastic_weights_and_loans_break_the_cap_without_what_they_rely_on() {
     breaks(Rule::Cap, Some(Flaw::ReadBeforeWrite), elastic());
     breaks(Rule::Cap, Some(Flaw::Unseen("claim")), bounded(0, 0, dying_lender()));
     breaks(Rule::FreeSlotIsTaken, Some(Flaw::Unseen("program")), bounded(0, 0, last_unit()));
+}
+
+#[test]
+fn memory_is_spent_twice_without_what_it_relies_on() {
+    let without_promises = Some(Flaw::Unseen("\"memory\""));
+    breaks(Rule::Memory, without_promises, last_bytes());
+    breaks(Rule::Memory, without_promises, bounded(0, 0, orphaned_promise()));
+    breaks(Rule::Memory, Some(Flaw::ReadBeforeWrite), last_bytes());
+    breaks(Rule::Memory, Some(Flaw::AvailableFirst), resizing(GROWS));
+    breaks(Rule::Memory, Some(Flaw::AvailableLast), resizing(SHRINKS));
 }
 
 #[test]

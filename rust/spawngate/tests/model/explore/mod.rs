@@ -120,7 +120,7 @@ impl Explorer<'_> {
         for who in owners.clone() {
             let ways = match self.next_step(state, who) {
                 None | Some(Step::Cue(Cue::Alone)) => 0,
-                Some(Step::Op(Op::EndListing)) => state.machine.files.ways(processes[who].reader),
+                Some(Step::Op(Op::EndListing(_))) => state.machine.files.ways(processes[who].reader),
                 Some(_) => 1,
             };
             moves.extend((0..ways).map(|way| Move::Step(who, way)));
@@ -190,7 +190,7 @@ impl Explorer<'_> {
     fn follows_at_once(&self, state: &State, who: Who, step: &Step) -> bool {
         match step {
             // The longer a listing or a hold lasts, the more can go wrong.
-            Step::Op(Op::BeginListing | Op::Tell(Event::Granted { .. } | Event::Tied { .. })) => true,
+            Step::Op(Op::BeginListing(_) | Op::Tell(Event::Granted { .. } | Event::Tied { .. })) => true,
             Step::Cue(Cue::End) => true,
             Step::Op(Op::Clock) => state.ticks.is_empty(),
             Step::Op(Op::Inspect(pid)) => {

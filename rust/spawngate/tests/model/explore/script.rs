@@ -18,12 +18,18 @@ pub const UNBOUNDED: u8 = u8::MAX;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Act {
     Join,
+    /// A second pool of the same directory, whose cap the witness does not check.
+    JoinOther,
     /// As a command, whose process descends from that owner's if one is named.
     Run(Option<Who>),
     /// An interactive request of this weight, which does not wait.
     Ask(u32),
     /// The same, for as much as is free between these weights.
     Stretch(u32, u32),
+    /// One of weight 1, for so many bytes of memory.
+    Need(u64),
+    /// The owner's child grows or shrinks to so many.
+    Uses(u64),
     /// A deferrable one.
     Restore,
     Started,
@@ -50,6 +56,7 @@ impl Act {
         match self {
             Self::Ask(weight) => RequestOptions { weight, ..usual },
             Self::Stretch(weight, most) => RequestOptions { weight, max_weight: Some(most), ..usual },
+            Self::Need(bytes) => RequestOptions { memory: Some(bytes), ..usual },
             _ => RequestOptions { intent: Some(Intent::AutomaticRestore), ..usual },
         }
     }
@@ -104,9 +111,10 @@ impl Case {
             match (*act, &gate, held) {
                 (Act::Race, ..) => cue(Cue::Race),
                 (Act::Die, ..) => cue(Cue::Die),
-                (Act::Join | Act::Run(_), ..) => {
+                (Act::Join | Act::JoinOther | Act::Run(_), ..) => {
                     let options = Options {
-                        is_command: *act != Act::Join,
+                        pool: if *act == Act::JoinOther { "other" } else { "pool" }.into(),
+                        is_command: matches!(act, Act::Run(_)),
                         orca: self.plain,
                         on_ledger_error: OnLedgerError::Raise,
                         ..self.terms.options()
@@ -114,7 +122,7 @@ impl Case {
                     gate = Some(Daemon::join(host, options));
                 }
                 (_, None, _) => panic!("{act:?} comes before Join"),
-                (Act::Ask(_) | Act::Stretch(..) | Act::Restore, Some(gate), _) => {
+                (Act::Ask(_) | Act::Stretch(..) | Act::Need(_) | Act::Restore, Some(gate), _) => {
                     held = self.ask(gate, position as u64, act.request(), &cue)
                 }
                 (Act::Adopt(owner), Some(gate), _) => {
@@ -126,7 +134,8 @@ impl Case {
                     host.tell(Event::Closing);
                     gate.close();
                 }
-                (Act::Started | Act::Tie | Act::Exec | Act::Release, _, None) => {}
+                (Act::Started | Act::Tie | Act::Uses(_) | Act::Exec | Act::Release, _, None) => {}
+                (Act::Uses(bytes), ..) => host.resize(self.child_of(host.who), bytes),
                 (Act::Started, Some(gate), Some((slot, id))) => {
                     host.tell(Event::Started { slot, at: Default::default() });
                     gate.started(&Blocking, id);
@@ -163,7 +172,10 @@ impl Case {
             let asked = gate.host().instant();
             match gate.attempt(&mut request) {
                 Ok(Outcome::Granted(id, weight)) => {
-                    gate.host().tell(Event::Granted { slot, load: Load::of_start(weight, automatic), asked });
+                    let weight = if self.scripts[gate.host().who][0] == Act::JoinOther { 0 } else { weight };
+                    let load =
+                        Load { memory: options.memory.unwrap_or(0), ..Load::of_start(weight, automatic) };
+                    gate.host().tell(Event::Granted { slot, load, asked });
                     return Some((slot, id));
                 }
                 Err(Error::Refused(_)) => return None,

@@ -9,7 +9,7 @@ use spawngate_protocol::{BELLS, Lock};
 use spawngate_system::{Directory, Version, lock};
 
 use super::port::{Flaw, Port, SHORTAGE, error_of};
-use crate::machine::{Listed, Op, Reply, Text};
+use crate::machine::{Ledger, Listed, Op, Reply, Text};
 
 const MARKER: &str = ".mark";
 
@@ -17,6 +17,7 @@ type Pin = Arc<()>;
 
 pub struct Folder {
     port: Arc<dyn Port>,
+    ledger: Ledger,
     flaw: Option<Flaw>,
     /// The inode number last read under each name, and its pin. Every later file under that name has the same
     /// number unless the pin is still held, which is the worst that a file system could do.
@@ -36,8 +37,12 @@ impl Drop for Marker {
 }
 
 impl Folder {
-    pub fn new(port: Arc<dyn Port>, flaw: Option<Flaw>, marker: Arc<Mutex<String>>) -> Self {
-        Self { port, flaw, numbers: RefCell::default(), early: Cell::default(), marker }
+    pub fn new(port: Arc<dyn Port>, ledger: Ledger, flaw: Option<Flaw>, marker: Arc<Mutex<String>>) -> Self {
+        Self { port, ledger, flaw, numbers: RefCell::default(), early: Cell::default(), marker }
+    }
+
+    fn name(&self, name: &str) -> Text {
+        Text::of([self.ledger.prefix(), name].concat())
     }
 
     fn call(&self, op: Op) -> io::Result<Reply> {
@@ -48,8 +53,13 @@ impl Folder {
     }
 
     fn listing(&self) -> io::Result<Vec<Listed>> {
-        self.call(Op::BeginListing)?;
-        let Reply::Listing(mut listed) = self.port.call(Op::EndListing) else { unreachable!() };
+        self.call(Op::BeginListing(self.ledger))?;
+        let Reply::Listing(all) = self.port.call(Op::EndListing(self.ledger)) else { unreachable!() };
+        let unprefixed = |(name, is_last_read): Listed| {
+            (Text::of(&name.bytes()[self.ledger.prefix().len()..]), is_last_read)
+        };
+        let mut listed =
+            if self.ledger == Ledger::Pool { all } else { all.into_iter().map(unprefixed).collect() };
         if self.flaw == Some(Flaw::NoMarker) {
             let own = lock(&self.marker);
             listed.retain(|(name, _)| {
@@ -99,7 +109,7 @@ impl Directory for Folder {
     }
 
     fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Pin>> {
-        let Reply::Content(mut content) = self.call(Op::Read(Text::of(name)))? else { unreachable!() };
+        let Reply::Content(mut content) = self.call(Op::Read(self.name(name)))? else { unreachable!() };
         if let Some(Flaw::Unseen(field)) = self.flaw {
             content = Text::of(String::from_utf8_lossy(content.bytes()).replace(field, "unknown"));
         }
@@ -116,25 +126,26 @@ impl Directory for Folder {
     }
 
     fn create(&self, name: &str) -> io::Result<()> {
-        self.call(Op::Create(Text::of(name))).map(drop)
+        self.call(Op::Create(self.name(name))).map(drop)
     }
 
     fn publish(&self, (): (), bytes: &[u8], from: &str, to: &str) -> io::Result<()> {
         if self.flaw == Some(Flaw::ReadBeforeWrite) {
             self.early.set(Some(self.listing()?));
         }
-        self.call(Op::Publish { from: Text::of(from), to: Text::of(to), content: Text::of(bytes) }).map(drop)
+        self.call(Op::Publish { from: self.name(from), to: self.name(to), content: Text::of(bytes) })
+            .map(drop)
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {
         if self.flaw == Some(Flaw::NoRemoval) && name.ends_with(MARKER) {
             return Ok(());
         }
-        self.call(Op::Remove(Text::of(name))).map(drop)
+        self.call(Op::Remove(self.name(name))).map(drop)
     }
 
     fn create_folder(&self, name: &str) -> io::Result<()> {
-        self.call(Op::CreateFolder(Text::of(name))).map(drop)
+        self.call(Op::CreateFolder(self.name(name))).map(drop)
     }
 
     fn remove_folder(&self, name: &str) -> io::Result<()> {
@@ -142,14 +153,16 @@ impl Directory for Folder {
     }
 
     fn hold_marker(&self, name: &str, held: &mut Option<Marker>) -> io::Result<()> {
-        *lock(&self.marker) = name.into();
+        if self.ledger == Ledger::Pool {
+            *lock(&self.marker) = name.into();
+        }
         // It may be there already, and one that was removed since is still locked through its descriptor.
-        match self.call(Op::CreateMarker(Text::of(name))) {
+        match self.call(Op::CreateMarker(self.name(name))) {
             Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
             _ => {}
         }
-        self.port.call(Op::LockMarker(Text::of(name)));
-        held.get_or_insert_with(|| Marker(self.port.clone(), Text::of(name)));
+        self.port.call(Op::LockMarker(self.name(name)));
+        held.get_or_insert_with(|| Marker(self.port.clone(), self.name(name)));
         Ok(())
     }
 
@@ -161,6 +174,6 @@ impl Directory for Folder {
     }
 
     fn marker_lock(&self, name: &str) -> Lock {
-        self.port.call(Op::AskLock(Text::of(name))).lock()
+        self.port.call(Op::AskLock(self.name(name))).lock()
     }
 }

@@ -21,6 +21,10 @@ pub enum Flaw {
     FalseDeaths,
     /// A zombie seems to run.
     NoDeaths,
+    /// The available memory is read before the uses, and not again after them.
+    AvailableFirst,
+    /// It is read only after them.
+    AvailableLast,
     /// Markers are never removed.
     NoRemoval,
 }

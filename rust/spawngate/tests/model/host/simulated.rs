@@ -6,16 +6,19 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use spawngate_protocol::{Child, Group, Identity, Instant, Lock, Now, Reading, Sighting};
+use spawngate_protocol::{
+    Cgroup, Child, Footprint, Group, Identity, Instant, Lock, MEMORY_LEDGER, Memory, Now, Reading, Row,
+    Sighting,
+};
 use spawngate_system::{
-    Clock, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Memory, Processes, Sensors,
+    Clock, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Processes, Scrutiny, Sensors,
     Storage, Threads, Turn, lock,
 };
 
 use super::folder::Folder;
 use super::port::{Call, Flaw, Port};
 use super::storage::Disk;
-use crate::machine::{Life, Machine, Op, Process, Reply, Text, Who};
+use crate::machine::{Ledger, Life, Machine, Op, Process, Reply, Text, Who};
 use crate::witness::Event;
 
 #[derive(Clone)]
@@ -25,6 +28,7 @@ pub struct Simulated {
     port: Arc<dyn Port>,
     identity: Arc<Identity>,
     flaw: Option<Flaw>,
+    memory: Option<u64>,
     own: Arc<Own>,
 }
 
@@ -34,6 +38,8 @@ struct Own {
     marker: Arc<Mutex<String>>,
     keeper: Mutex<Option<Turn>>,
     jobs: Mutex<Vec<Job>>,
+    /// For a flaw: the last reading of the available memory, and whether uses have been read since.
+    available: Mutex<(u64, bool)>,
 }
 
 impl Simulated {
@@ -41,12 +47,22 @@ impl Simulated {
         let Process { pid, namespace, .. } = machine.processes[who];
         let process = spawngate_protocol::Process { pid, start: start_of(who) };
         let identity = Identity { process, boot: format!("boot-{}", machine.boot), namespace }.into();
+        let memory = machine.witness.terms.memory;
         let own = Own { nonce: Mutex::new(who as u32), ..Own::default() }.into();
-        Self { who, disk: Arc::default(), port, identity, flaw, own }
+        Self { who, disk: Arc::default(), port, identity, flaw, memory, own }
     }
 
     pub fn tell(&self, event: Event) {
         self.port.call(Op::Tell(event));
+    }
+
+    pub fn resize(&self, process: Who, bytes: u64) {
+        self.port.call(Op::Resize(process, bytes));
+    }
+
+    fn bytes(&self, op: Op) -> u64 {
+        let Reply::Bytes(bytes) = self.port.call(op) else { unreachable!() };
+        bytes
     }
 
     /// As a cleaner would.
@@ -184,15 +200,46 @@ impl Environment for Simulated {
 
 impl Sensors for Simulated {
     fn memory(&self) -> io::Result<Memory> {
-        self.port.allow(Call::Sensor).map(|()| Memory { available: 1, total: 2 })
+        self.port.allow(Call::Sensor)?;
+        let Some(total) = self.memory else { return Ok(Memory { available: 1, total: 2 }) };
+        let (last, is_after_uses) = *lock(&self.own.available);
+        let available = match (self.flaw, is_after_uses) {
+            (Some(Flaw::AvailableFirst), true) => last,
+            // As much as is sure not to fit without the uses, in the case that has this flaw.
+            (Some(Flaw::AvailableLast), false) => total - 1,
+            _ => self.bytes(Op::Available),
+        };
+        *lock(&self.own.available) = (available, false);
+        Ok(Memory { available, total })
+    }
+
+    fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
+        self.port.allow(Call::Sensor).map(|()| Vec::new())
     }
 
     fn kernel_signals(&self) -> io::Result<Reading> {
         self.port.allow(Call::Sensor).map(|()| Reading::default())
     }
 
-    fn process_table(&self) -> io::Result<Vec<(u32, u32)>> {
-        self.port.allow(Call::Sensor).map(|()| Vec::new())
+    fn process_table(&self) -> io::Result<Vec<Row>> {
+        self.port.allow(Call::Sensor)?;
+        let Some(Reply::Table(table)) = self.memory.map(|_| self.port.call(Op::Table)) else {
+            return Ok(Vec::new());
+        };
+        let row = |it: &Process| Row {
+            process: spawngate_protocol::Process { pid: it.pid, start: start_of(it.who) },
+            parent: table.iter().find(|parent| Some(parent.who) == it.parent).map_or(0, |parent| parent.pid),
+            group: it.group,
+            is_fork: false,
+        };
+        Ok(table.iter().map(row).collect())
+    }
+
+    fn footprints(&self, trees: &[Vec<Row>], _: Scrutiny) -> Vec<Footprint> {
+        lock(&self.own.available).1 = true;
+        let sums =
+            trees.iter().map(|tree| tree.iter().map(|row| self.bytes(Op::Resident(row.process.pid))).sum());
+        sums.map(|sum| Footprint { least: sum, most: sum, spike: 0 }).collect()
     }
 }
 
@@ -209,7 +256,15 @@ impl Ledgers for Simulated {
 
     fn open(&self, location: &Location, _create: bool) -> Result<Folder, Fault> {
         self.port.allow(Call::OpenLedger).map_err(|error| Fault::io(&error, location.path()))?;
-        Ok(Folder::new(self.port.clone(), self.flaw, self.own.marker.clone()))
+        let ledger = match &*location.folder {
+            MEMORY_LEDGER if self.memory.is_none() => {
+                return Err(Fault::io(&io::ErrorKind::NotFound.into(), location.path()));
+            }
+            MEMORY_LEDGER => Ledger::Memory,
+            "other" => Ledger::OtherPool,
+            _ => Ledger::Pool,
+        };
+        Ok(Folder::new(self.port.clone(), ledger, self.flaw, self.own.marker.clone()))
     }
 }
 

@@ -1,4 +1,4 @@
-//! One ledger directory, whose listings promise no more than POSIX does.
+//! The ledgers' directories, whose listings promise no more than POSIX does.
 
 use std::io::ErrorKind;
 
@@ -10,6 +10,25 @@ use super::{Text, Who};
 pub type Reader = u64;
 /// A name, and whether the file under it is the one that the reader last read there.
 pub type Listed = (Text, bool);
+
+/// All of them are in one list of files, in which each has a prefix for its names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Ledger {
+    Pool,
+    OtherPool,
+    Memory,
+}
+
+impl Ledger {
+    pub fn prefix(self) -> &'static str {
+        ["", "other:", "memory:"][self as usize]
+    }
+
+    fn of(name: &Text) -> Self {
+        let has = |ledger: &Self| name.bytes().starts_with(ledger.prefix().as_bytes());
+        [Self::OtherPool, Self::Memory].into_iter().find(has).unwrap_or(Self::Pool)
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -54,8 +73,8 @@ struct Touched {
 pub struct Files {
     /// By name.
     files: Vec<File>,
-    /// Those that are in the middle of a listing.
-    listing: Reader,
+    /// For each ledger, those that are in the middle of a listing.
+    listing: [Reader; 3],
     /// By reader and name.
     touched: Vec<(Reader, Touched)>,
 }
@@ -110,8 +129,8 @@ impl Files {
         Ok(())
     }
 
-    pub fn begin_listing(&mut self, reader: Reader) {
-        self.listing |= reader;
+    pub fn begin_listing(&mut self, reader: Reader, ledger: Ledger) {
+        self.listing[ledger as usize] |= reader;
     }
 
     /// In how many ways the reader's listing could come out.
@@ -120,9 +139,10 @@ impl Files {
     }
 
     /// Way 0 is the directory as it is now. Any number names a way.
-    pub fn end_listing(&mut self, reader: Reader, mut way: u64) -> Vec<Listed> {
+    pub fn end_listing(&mut self, reader: Reader, ledger: Ledger, mut way: u64) -> Vec<Listed> {
         let is_steady = |file: &&File| self.touched_for(reader).all(|touched| touched.name != file.name);
-        let steady = self.iter().filter(|file| file.is_listed()).filter(is_steady);
+        let is_in_it = |file: &&File| Ledger::of(&file.name) == ledger;
+        let steady = self.iter().filter(is_in_it).filter(|file| file.is_listed()).filter(is_steady);
         let mut listed: Vec<_> = steady.map(|file| (file.name.clone(), file.read_by & reader != 0)).collect();
         for touched in self.touched_for(reader) {
             let showings = self.showings(reader, touched);
@@ -136,7 +156,7 @@ impl Files {
     }
 
     pub fn stop_listing(&mut self, readers: Reader) {
-        self.listing &= !readers;
+        self.listing = self.listing.map(|listing| listing & !readers);
         self.touched.retain(|(reader, _)| reader & readers == 0);
     }
 
@@ -166,7 +186,7 @@ impl Files {
 
     fn touch(&mut self, name: &Text) {
         let read_by = self.get(name).ok().map(|file| file.read_by);
-        let mut readers = self.listing;
+        let mut readers = self.listing[Ledger::of(name) as usize];
         while readers != 0 {
             let reader = 1 << readers.trailing_zeros();
             readers &= !reader;

@@ -10,7 +10,7 @@ use std::time::Duration;
 use spawngate_protocol::Instant;
 use spawngate_protocol::Lock;
 
-pub use self::files::{File, Files, Kind, Listed, folder_of};
+pub use self::files::{File, Files, Kind, Ledger, Listed, folder_of};
 pub use self::processes::{Life, Process, Processes, Who};
 pub use self::text::{Text, digest};
 use crate::witness::{Event, Terms, Witness};
@@ -25,8 +25,15 @@ pub enum Op {
     Inspect(u32),
     Parent(u32),
     GroupMember(u32),
-    BeginListing,
-    EndListing,
+    /// What is available of the machine's memory.
+    Available,
+    Table,
+    /// What a process uses.
+    Resident(u32),
+    /// The program has a process of its own grow or shrink.
+    Resize(Who, u64),
+    BeginListing(Ledger),
+    EndListing(Ledger),
     Read(Text),
     Create(Text),
     CreateFolder(Text),
@@ -50,6 +57,8 @@ pub enum Reply {
     Failed(ErrorKind),
     Clock(Instant, i64),
     Process(Option<Process>),
+    Bytes(u64),
+    Table(Vec<Process>),
     Listing(Vec<Listed>),
     Content(Text),
     Lock { held: bool, abandoned: bool },
@@ -124,13 +133,30 @@ impl Machine {
     fn try_apply(&mut self, who: Who, op: &Op, way: u64) -> Result<Reply, ErrorKind> {
         let Process { namespace, reader, .. } = self.processes[who];
         let empty = |name: &Text, kind| File::new(name.clone(), kind, None, Some(who));
+        let seen = |process: Option<&Process>| Reply::Process(process.map(|it| Process { bytes: 0, ..*it }));
         match op {
             Op::Clock => return Ok(Reply::Clock(self.now, self.unix_ms())),
-            Op::Inspect(pid) => return Ok(Reply::Process(self.processes.find(namespace, *pid).copied())),
-            Op::Parent(of) => return Ok(Reply::Process(self.processes.parent(namespace, *of).copied())),
-            Op::GroupMember(of) => return Ok(Reply::Process(self.processes.member(namespace, *of).copied())),
-            Op::BeginListing => self.files.begin_listing(reader),
-            Op::EndListing => return Ok(Reply::Listing(self.files.end_listing(reader, way))),
+            Op::Inspect(pid) => return Ok(seen(self.processes.find(namespace, *pid))),
+            Op::Parent(of) => return Ok(seen(self.processes.parent(namespace, *of))),
+            Op::GroupMember(of) => return Ok(seen(self.processes.member(namespace, *of))),
+            Op::Available => {
+                let used: u64 = self.processes.iter().filter(|it| it.is_alive()).map(|it| it.bytes).sum();
+                return Ok(Reply::Bytes(self.witness.terms.memory.unwrap_or(0).saturating_sub(used)));
+            }
+            Op::Table => {
+                let visible = self.processes.iter().filter(|it| it.namespace == namespace && it.is_alive());
+                return Ok(Reply::Table(visible.map(|it| Process { bytes: 0, ..*it }).collect()));
+            }
+            Op::Resident(pid) => {
+                return Ok(Reply::Bytes(
+                    self.processes.find(namespace, *pid).filter(|it| it.is_alive()).map_or(0, |it| it.bytes),
+                ));
+            }
+            Op::Resize(process, bytes) => self.processes[*process].bytes = *bytes,
+            Op::BeginListing(ledger) => self.files.begin_listing(reader, *ledger),
+            Op::EndListing(ledger) => {
+                return Ok(Reply::Listing(self.files.end_listing(reader, *ledger, way)));
+            }
             Op::Read(name) => return self.files.read(reader, name).map(Reply::Content),
             Op::Create(name) => self.files.create(empty(name, Kind::Regular))?,
             Op::CreateFolder(name) => self.files.create(File::new(name.clone(), Kind::Folder, None, None))?,

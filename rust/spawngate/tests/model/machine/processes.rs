@@ -31,6 +31,8 @@ pub struct Process {
     pub ended: Instant,
     /// 0 for one that has no gate.
     pub reader: Reader,
+    /// The memory that it uses.
+    pub bytes: u64,
 }
 
 impl Process {
@@ -83,7 +85,7 @@ impl Processes {
         let taken: Vec<_> = recent.flat_map(|it| [it.pid, it.group]).collect();
         let pid = (2..u32::MAX).find(|pid| !taken.contains(pid)).expect("a free pid");
         let (who, life, ended) = (self.0.len(), Life::Running, Instant::NEVER);
-        self.0.push(Process { who, namespace, pid, group: pid, parent, life, ended, reader: 0 });
+        self.0.push(Process { who, namespace, pid, group: pid, parent, life, ended, reader: 0, bytes: 0 });
         who
     }
 }

@@ -1,13 +1,17 @@
 //! The limits of a process's cgroups, in both versions of the interface.
 
+use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
-use spawngate_protocol::percent;
+use spawngate_protocol::{Cgroup, Memory, percent};
 
-use super::text::text;
+use super::text::{short_text, text};
 
 /// Version 1 says "no limit" with the largest number of pages that it can count.
 const UNLIMITED: u64 = 1 << 62;
+/// The inode number of a hierarchy's root, which has no limit and whose figures take long to add up.
+const ROOT: u64 = 1;
 
 pub struct Mount {
     /// Empty in version 2, which has one hierarchy for all controllers.
@@ -40,20 +44,42 @@ impl Mount {
         shown.into_iter().flat_map(Path::ancestors).map(|path| self.point.join(path)).collect()
     }
 
-    /// Without what the kernel would reclaim before it refused anything: cached files and their names.
-    pub fn memory(&self, folder: &Path) -> Option<f64> {
+    /// Whether the process's memory is accounted for here. A controller is in only one hierarchy.
+    pub fn has_memory(&self, membership: &str) -> bool {
+        let is_in_version_1 =
+            membership.lines().filter_map(|line| line.split(':').nth(1)).any(|it| lists(it, "memory"));
+        self.controller == if is_in_version_1 { "memory" } else { "" }
+    }
+
+    /// `folders` are this mount's.
+    pub fn cgroups(&self, folders: &[PathBuf]) -> Vec<Cgroup> {
+        let cgroup = |folder: &PathBuf| {
+            let id = fs::metadata(folder).ok()?.ino();
+            let is_top = folders.last() == Some(folder);
+            Some(Cgroup { id, memory: (id != ROOT).then(|| self.memory(folder, is_top)).flatten() })
+        };
+        folders.iter().filter_map(cgroup).collect()
+    }
+
+    /// What the kernel would reclaim before it refused anything is available: cached files and their names.
+    fn memory(&self, folder: &Path, is_top: bool) -> Option<Memory> {
         let stat = || text(&folder.join("memory.stat")).ok();
+        let memory = |total: u64, taken| Some(Memory { available: total.saturating_sub(taken), total });
         if self.controller.is_empty() {
             let limits = ["memory.max", "memory.high"].into_iter().filter_map(|name| number(folder, name));
             let (limit, current) = (limits.min()?, number(folder, "memory.current")?);
             let cached = sum(&stat()?, &["active_file", "inactive_file", "slab_reclaimable"])?;
-            return Some(percent(current.saturating_sub(cached), limit));
+            return memory(limit, current.saturating_sub(cached));
         }
-        // This limit covers ancestors that a container does not show. Version 1's usage is of no use: it has the
-        // kernel's own caches in it, and does not say how much they are.
-        let stat = stat()?;
-        let limit = sum(&stat, &["hierarchical_memory_limit"]).filter(|limit| *limit < UNLIMITED)?;
-        Some(percent(sum(&stat, &["total_active_anon", "total_inactive_anon", "total_unevictable"])?, limit))
+        // At the top of a container, the hierarchical limit covers the ancestors that it does not show.
+        let limit = if is_top {
+            sum(&stat()?, &["hierarchical_memory_limit"])
+        } else {
+            number(folder, "memory.limit_in_bytes")
+        };
+        let limit = limit.filter(|limit| *limit < UNLIMITED)?;
+        // Version 1's usage is of no use: it has the kernel's own caches in it, and does not say how much they are.
+        memory(limit, sum(&stat()?, &["total_active_anon", "total_inactive_anon", "total_unevictable"])?)
     }
 }
 
@@ -64,7 +90,7 @@ pub fn tasks(folder: &Path, left_out: u64) -> Option<f64> {
 
 /// `None` for `max`, too.
 fn number(folder: &Path, name: &str) -> Option<u64> {
-    text(&folder.join(name)).ok()?.trim().parse().ok()
+    short_text(&folder.join(name)).ok()?.trim().parse().ok()
 }
 
 fn sum(stat: &str, names: &[&str]) -> Option<u64> {

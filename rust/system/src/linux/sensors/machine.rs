@@ -1,14 +1,16 @@
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use spawngate_protocol::Reading;
+use spawngate_protocol::{Cgroup, Footprint, Memory, Reading, Row, percent};
 
 use super::cgroup::{self, Mount};
-use super::processes;
-use super::text::{is_out_of_reach, text};
-use crate::seam::{Memory, Sensors};
+use super::footprint::Footprints;
+use super::processes::Table;
+use super::text::{is_out_of_reach, kilobytes, short_text, text};
+use crate::seam::{Scrutiny, Sensors};
+use crate::threads::lock;
 
 pub struct MachineSensors {
     proc: PathBuf,
@@ -16,22 +18,39 @@ pub struct MachineSensors {
     mounts: OnceLock<Vec<Mount>>,
     /// Our own short-lived threads. The one that was started to take a reading must not show in it.
     workers: Arc<AtomicU64>,
+    table: Mutex<Table>,
+    footprints: Footprints,
 }
 
 impl MachineSensors {
     /// `proc` is where procfs is mounted.
     pub fn new(proc: PathBuf, workers: Arc<AtomicU64>) -> Self {
-        Self { proc, mounts: OnceLock::new(), workers }
+        Self {
+            proc,
+            mounts: OnceLock::new(),
+            workers,
+            table: Mutex::default(),
+            footprints: Footprints::default(),
+        }
+    }
+
+    /// Read each time, since a process may be moved to another cgroup.
+    fn membership(&self) -> io::Result<String> {
+        self.text_if_shown("self/cgroup")
+    }
+
+    fn text_if_shown(&self, name: &str) -> io::Result<String> {
+        match text(&self.proc.join(name)) {
+            Err(error) if is_out_of_reach(&error) => Ok(String::new()),
+            other => other,
+        }
     }
 
     fn mounts(&self) -> io::Result<&[Mount]> {
         if let Some(mounts) = self.mounts.get() {
             return Ok(mounts);
         }
-        let listed = match text(&self.proc.join("self/mountinfo")) {
-            Err(error) if is_out_of_reach(&error) => String::new(),
-            other => other?,
-        };
+        let listed = self.text_if_shown("self/mountinfo")?;
         Ok(self.mounts.get_or_init(|| listed.lines().filter_map(Mount::parse).collect()))
     }
 }
@@ -39,37 +58,57 @@ impl MachineSensors {
 impl Sensors for MachineSensors {
     fn memory(&self) -> io::Result<Memory> {
         let path = self.proc.join("meminfo");
-        let lines = text(&path)?;
+        let lines = short_text(&path)?;
         let bytes = |name: &str| {
-            let value = lines.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'));
-            let bytes =
-                value.and_then(|it| it.trim().strip_suffix(" kB")?.parse::<u64>().ok()?.checked_mul(1024));
-            bytes.ok_or_else(|| io::Error::other(format!("{} gives no {name}", path.display())))
+            kilobytes(&lines, name)
+                .ok_or_else(|| io::Error::other(format!("{} gives no {name}", path.display())))
         };
-        Ok(Memory { available: bytes("MemAvailable")?, total: bytes("MemTotal")? })
+        let (available, total) = (bytes("MemAvailable")?, bytes("MemTotal")?);
+        let cache = zfs_cache(&self.proc.join("spl/kstat/zfs/arcstats")).unwrap_or(0);
+        Ok(Memory { available: available.saturating_add(cache).min(total), total })
+    }
+
+    fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
+        let membership = self.membership()?;
+        let mounts = self.mounts()?.iter().filter(|mount| mount.has_memory(&membership));
+        let widest = mounts.map(|mount| (mount, mount.folders(&membership))).max_by_key(|(_, it)| it.len());
+        Ok(widest.map(|(mount, folders)| mount.cgroups(&folders)).unwrap_or_default())
     }
 
     fn kernel_signals(&self) -> io::Result<Reading> {
-        // Read each time, since a process may be moved to another cgroup.
-        let membership = text(&self.proc.join("self/cgroup")).unwrap_or_default();
+        let membership = self.membership()?;
         let mut reading =
             Reading { stalls: stalls(&self.proc.join("pressure/memory")), ..Reading::default() };
-        for mount in self.mounts()? {
-            for folder in mount.folders(&membership) {
-                worsen(&mut reading.stalls, stalls(&folder.join("memory.pressure")));
-                worsen(&mut reading.cgroup_memory, mount.memory(&folder));
-                worsen(
-                    &mut reading.cgroup_tasks,
-                    cgroup::tasks(&folder, self.workers.load(Ordering::Relaxed)),
-                );
-            }
+        for folder in self.mounts()?.iter().flat_map(|mount| mount.folders(&membership)) {
+            worsen(&mut reading.stalls, stalls(&folder.join("memory.pressure")));
+            worsen(&mut reading.cgroup_tasks, cgroup::tasks(&folder, self.workers.load(Ordering::Relaxed)));
+        }
+        for Memory { available, total } in self.cgroups()?.into_iter().filter_map(|cgroup| cgroup.memory) {
+            worsen(&mut reading.cgroup_memory, Some(percent(total - available, total)));
         }
         Ok(reading)
     }
 
-    fn process_table(&self) -> io::Result<Vec<(u32, u32)>> {
-        processes::table(&self.proc)
+    fn process_table(&self) -> io::Result<Vec<Row>> {
+        lock(&self.table).read(&self.proc)
     }
+
+    fn footprints(&self, trees: &[Vec<Row>], scrutiny: Scrutiny) -> Vec<Footprint> {
+        self.footprints.measure(&self.proc, trees, scrutiny)
+    }
+}
+
+/// ZFS keeps a cache of its own, which the kernel does not count as available. All above its least size gives way.
+fn zfs_cache(path: &Path) -> Option<u64> {
+    let lines = text(path).ok()?;
+    let figure = |name| {
+        let mut words = lines.lines().map(str::split_ascii_whitespace);
+        words
+            .find_map(|mut words| (words.next() == Some(name)).then(|| words.next_back()))??
+            .parse::<u64>()
+            .ok()
+    };
+    figure("size")?.checked_sub(figure("c_min")?)
 }
 
 fn worsen(worst: &mut Option<f64>, value: Option<f64>) {

@@ -1,0 +1,104 @@
+//! Which processes are a slot's: the tied one, its descendants, and its group if that is followed.
+
+use rustc_hash::FxHashMap;
+
+use crate::format::Child;
+use crate::process::Process;
+
+/// A process, as the machine's table shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub process: Process,
+    pub parent: u32,
+    pub group: u32,
+    /// It has run no program since its fork, so it may share any of its pages with its parent.
+    pub is_fork: bool,
+}
+
+/// The memory that some processes use, in bytes. Cached files are not in it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    /// They use at least this. Only this may be taken off a promise.
+    pub least: u64,
+    /// What a closer look at their shared pages could find.
+    pub most: u64,
+    /// The most that any one of them is known to have used.
+    pub spike: u64,
+}
+
+/// By the process that a slot is tied to.
+pub type Uses = FxHashMap<Process, Footprint>;
+
+pub struct Trees {
+    roots: Vec<Process>,
+    /// Each process is in one tree: that of the nearest root above it.
+    pub members: Vec<Vec<Row>>,
+    /// The tree that each root descends from.
+    above: Vec<Option<usize>>,
+}
+
+impl Trees {
+    /// `table` was read over some time, so it may hold a cycle.
+    pub fn find(table: &[Row], roots: &[Child]) -> Self {
+        let mut roots = roots.to_vec();
+        roots.sort_by_key(|root| (root.start, root.pid, root.group.is_none()));
+        roots.dedup_by_key(|root| root.process());
+        let by_pid: FxHashMap<_, _> = roots.iter().enumerate().map(|(tree, it)| (it.pid, tree)).collect();
+        let by_group: FxHashMap<_, _> =
+            roots.iter().enumerate().filter_map(|(tree, it)| Some((it.group?, tree))).collect();
+        let root_of = |row: &Row| {
+            by_pid.get(&row.process.pid).copied().filter(|it| roots[*it].process().may_be(row.process.start))
+        };
+        let mut children = FxHashMap::<u32, Vec<usize>>::default();
+        for (position, row) in table.iter().enumerate() {
+            children.entry(row.parent).or_default().push(position);
+        }
+
+        let (mut members, mut above) = (vec![Vec::new(); roots.len()], vec![None; roots.len()]);
+        let mut is_taken = vec![false; table.len()];
+        let tied = table.iter().enumerate().filter_map(|(position, row)| Some((position, root_of(row)?)));
+        let tree_of_group =
+            |row: &Row| by_group.get(&row.group).filter(|it| roots[**it].start <= row.process.start);
+        let grouped = table.iter().enumerate().filter_map(|(at, row)| Some((at, *tree_of_group(row)?)));
+        for (first, tree) in tied.chain(grouped) {
+            let mut pending = vec![first];
+            while let Some(position) = pending.pop() {
+                if std::mem::replace(&mut is_taken[position], true) {
+                    continue;
+                }
+                let parent = table[position];
+                members[tree].push(parent);
+                for child in children.remove(&parent.process.pid).unwrap_or_default() {
+                    match root_of(&table[child]) {
+                        // Its parent was an earlier process with that pid.
+                        _ if table[child].process.start < parent.process.start => {}
+                        Some(inner) if !outward(&above, tree).any(|it| it == inner) => {
+                            above[inner] = Some(tree)
+                        }
+                        Some(_) => {}
+                        None => pending.push(child),
+                    }
+                }
+            }
+        }
+        Self { roots: roots.iter().map(Child::process).collect(), members, above }
+    }
+
+    /// From the footprint of each tree's `members`: that of each root with all that is below it.
+    pub fn uses(&self, footprints: &[Footprint]) -> Uses {
+        let mut uses = Uses::default();
+        for (tree, own) in footprints.iter().enumerate() {
+            for around in outward(&self.above, tree) {
+                let sum = uses.entry(self.roots[around]).or_default();
+                sum.least = sum.least.saturating_add(own.least);
+                sum.most = sum.most.saturating_add(own.most);
+                sum.spike = sum.spike.max(own.spike);
+            }
+        }
+        uses
+    }
+}
+
+fn outward(above: &[Option<usize>], tree: usize) -> impl Iterator<Item = usize> {
+    std::iter::successors(Some(tree), |it| above[*it])
+}

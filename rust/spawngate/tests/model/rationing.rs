@@ -1,0 +1,283 @@
+//! The queue for memory over two pools, in virtual time. The machine has 9 bytes, and no floor.
+
+use std::time::Duration;
+
+use spawngate::{Blocking, Error, Level, Options, Outcome, SlotId, Tie};
+use spawngate_protocol::{Awaiting, Intent, RequestOptions};
+use spawngate_system::{Clock, Events};
+
+use crate::daemon::{CHANGE, Daemon, Request};
+use crate::host::Call;
+use crate::machine::{Life, Machine, Who};
+use crate::pool::{MILLISECOND, Pool, SECOND, queued, take, wait};
+use crate::solo::{Solo, Use};
+use crate::witness::Terms;
+
+const TOTAL: u64 = 9;
+const STEP: Duration = Duration::from_millis(50);
+
+fn pools(limit: u32) -> Pool {
+    let terms = Terms { memory: Some(TOTAL), ..Terms::cap(limit) };
+    Pool { solo: Solo::new(Machine::new(terms)), options: terms.options() }
+}
+
+fn join_other(pool: &Pool) -> Daemon {
+    pool.solo.join(Options { pool: "other".into(), ..pool.options.clone() })
+}
+
+fn needing(bytes: u64) -> RequestOptions {
+    RequestOptions { memory: Some(bytes), ..queued() }
+}
+
+/// Each is a little younger than the last.
+fn wait_for(pool: &Pool, gate: &Daemon, bytes: u64, awaited: Awaiting) -> Request {
+    pool.pass(MILLISECOND);
+    let (request, awaiting, _) = wait(gate, needing(bytes));
+    assert_eq!(awaiting, awaited);
+    request
+}
+
+/// Plays keepers and waiters for at most `span`, the last of them first. The answer is who was granted first.
+fn first_to_go(
+    pool: &Pool,
+    waiters: &mut [(&Daemon, &mut Request)],
+    span: Duration,
+) -> Option<(usize, SlotId)> {
+    for _ in 0..span.as_millis() / STEP.as_millis() {
+        pool.pass(STEP);
+        for (position, (gate, request)) in waiters.iter_mut().enumerate().rev() {
+            if gate.tend(CHANGE).wake.contains(&request.ticket)
+                && let Ok(Outcome::Granted(id, _)) = gate.settle(request)
+            {
+                return Some((position, id));
+            }
+        }
+    }
+    None
+}
+
+/// A program that uses no gate.
+fn hog(pool: &Pool, bytes: u64) -> Who {
+    let machine = &mut *pool.solo.machine();
+    let who = machine.processes.start_owner(0, machine.now);
+    machine.processes[who].bytes = bytes;
+    who
+}
+
+fn command(pool: &Pool, parent: Option<&Daemon>, bytes: u64) -> Daemon {
+    pool.pass(MILLISECOND);
+    let gate = pool.solo.command(pool.options.clone(), parent);
+    gate.become_program(take(&gate, needing(bytes)).expect("room"), None);
+    gate
+}
+
+#[test]
+fn the_head_looks_four_times_a_second_and_those_behind_it_do_not() {
+    let pool = pools(8);
+    let (gate, hog) = (pool.join(), hog(&pool, 6));
+    let mut waiters = [(); 3].map(|()| wait_for(&pool, &gate, 4, Awaiting::Memory));
+    let (began, mut looks) = (gate.host().instant(), 0);
+    while gate.host().instant().since(began) < 5 * SECOND {
+        let tended = gate.tend(Events { change: looks == 0, ..Events::default() });
+        if tended.wake.is_empty() {
+            pool.pass(tended.again_in.unwrap());
+            continue;
+        }
+        assert_eq!(tended.wake, [waiters[0].ticket]);
+        assert!(matches!(gate.settle(&mut waiters[0]), Ok(Outcome::Wait(Awaiting::Memory, _))));
+        looks += 1;
+        gate.tend(CHANGE);
+    }
+    assert!((19..=20).contains(&looks), "{looks}");
+    pool.solo.machine().end(hog, Life::Reaped);
+    assert!(pool.keep(&gate, SECOND).is_some_and(|after| after <= 250 * MILLISECOND));
+    assert!(matches!(gate.settle(&mut waiters[0]), Ok(Outcome::Granted(..))));
+    assert_eq!(gate.tend(CHANGE).wake, [waiters[1].ticket]);
+}
+
+#[test]
+fn the_head_gathers_memory_against_younger_requests_of_another_pool() {
+    let pool = pools(8);
+    let (holder, large, small) = (pool.join(), pool.join(), join_other(&pool));
+    let held = take(&holder, needing(5)).unwrap();
+    let mut first = wait_for(&pool, &large, 8, Awaiting::Memory);
+    assert!(take(&small, needing(2)).is_some_and(|id| small.release(&Blocking, id)), "it does not queue");
+    let mut second = wait_for(&pool, &small, 2, Awaiting::Memory);
+    let mut both = [(&large, &mut first), (&small, &mut second)];
+    assert_eq!(first_to_go(&pool, &mut both, 20 * SECOND), None);
+    assert_eq!(take(&holder, needing(1)), None, "after a second, nothing passes it");
+    holder.release(&Blocking, held);
+    assert!(matches!(first_to_go(&pool, &mut both, SECOND), Some((0, _))));
+}
+
+#[test]
+fn a_person_goes_before_automatic_work() {
+    let pool = pools(8);
+    let (robot, person, hog) = (pool.join(), join_other(&pool), hog(&pool, 8));
+    let mut first = wait(&robot, RequestOptions { intent: Some(Intent::Automation), ..needing(5) }).0;
+    let mut second = wait_for(&pool, &person, 5, Awaiting::Memory);
+    pool.solo.machine().end(hog, Life::Reaped);
+    let went = first_to_go(&pool, &mut [(&person, &mut second), (&robot, &mut first)], SECOND);
+    assert!(matches!(went, Some((0, _))));
+}
+
+#[test]
+fn a_waiter_in_a_full_pool_holds_up_no_other_and_keeps_its_slot_once_it_has_one() {
+    let pool = pools(1);
+    let (holder, waiter, other) = (pool.join(), pool.join(), join_other(&pool));
+    let held = take(&holder, RequestOptions::default()).unwrap();
+    let mut large = wait_for(&pool, &waiter, 9, Awaiting::Cap);
+    assert_eq!(first_to_go(&pool, &mut [(&waiter, &mut large)], 2 * SECOND), None);
+    let Ok(Outcome::Granted(elsewhere, _)) = other.settle(&mut other.request(needing(5), None)) else {
+        panic!()
+    };
+
+    holder.release(&Blocking, held);
+    assert_eq!(first_to_go(&pool, &mut [(&waiter, &mut large)], SECOND), None);
+    let mut plain = wait(&holder, queued()).0;
+    let mut both = [(&waiter, &mut large), (&holder, &mut plain)];
+    assert_eq!(first_to_go(&pool, &mut both, 20 * SECOND), None);
+    other.release(&Blocking, elsewhere);
+    assert!(matches!(first_to_go(&pool, &mut both, SECOND), Some((0, _))));
+}
+
+#[test]
+fn a_head_that_is_dead_stopped_or_hung_is_passed() {
+    for (is_same_pool, life) in [true, false]
+        .into_iter()
+        .flat_map(|it| [Life::Zombie, Life::Stopped, Life::Running].map(|life| (it, life)))
+    {
+        let pool = pools(8);
+        hog(&pool, 4);
+        let (head, next) = (pool.join(), if is_same_pool { pool.join() } else { join_other(&pool) });
+        let _place = wait_for(&pool, &head, 8, Awaiting::Memory);
+        let mut behind = wait_for(&pool, &next, 2, Awaiting::Memory);
+        pool.set_life(&head, life);
+        let within = if life == Life::Running { 2 * SECOND } else { 300 * MILLISECOND };
+        assert!(first_to_go(&pool, &mut [(&next, &mut behind)], within).is_some(), "{is_same_pool} {life:?}");
+    }
+}
+
+#[test]
+fn a_head_whose_thread_is_stuck_is_passed_though_its_keeper_runs() {
+    let pool = pools(8);
+    hog(&pool, 4);
+    let (head, next) = (pool.join(), join_other(&pool));
+    let _place = wait_for(&pool, &head, 8, Awaiting::Memory);
+    let mut behind = wait_for(&pool, &next, 2, Awaiting::Memory);
+    let steps = (0..40).position(|_| {
+        head.tend(CHANGE);
+        first_to_go(&pool, &mut [(&next, &mut behind)], STEP).is_some()
+    });
+    assert!(steps.is_some_and(|steps| steps >= 20), "{steps:?}");
+}
+
+#[test]
+fn a_borrower_passes_a_head_that_waits_for_its_lender() {
+    let pool = pools(8);
+    let (outer, stranger) = (command(&pool, None, 6), join_other(&pool));
+    let mut head = wait_for(&pool, &stranger, 6, Awaiting::Memory);
+    assert_eq!(first_to_go(&pool, &mut [(&stranger, &mut head)], 2 * SECOND), None);
+    // Now more is promised than is available.
+    hog(&pool, 5);
+    let _inner = command(&pool, Some(&outer), 4);
+    wait_for(&pool, &pool.solo.command(pool.options.clone(), Some(&outer)), 4, Awaiting::Memory);
+}
+
+#[test]
+fn of_two_borrowers_that_wait_for_each_others_lender_one_goes_with_a_warning() {
+    let pool = pools(8);
+    let outer = [(); 2].map(|()| command(&pool, None, 4));
+    let inner = [0, 1].map(|it| pool.solo.command(pool.options.clone(), Some(&outer[it])));
+    let mut first = wait_for(&pool, &inner[0], 6, Awaiting::Memory);
+    assert_eq!(first_to_go(&pool, &mut [(&inner[0], &mut first)], 3 * SECOND), None);
+    assert!(matches!(inner[1].settle(&mut inner[1].request(needing(6), None)), Ok(Outcome::Granted(..))));
+    assert!(inner[1].take_notes().0.iter().any(|it| it.level == Level::Warning && it.text.contains("never")));
+    assert_eq!(first_to_go(&pool, &mut [(&inner[0], &mut first)], 3 * SECOND), None);
+}
+
+#[test]
+fn memory_that_cannot_be_read_holds_nothing_back_and_is_one_warning() {
+    let pool = pools(8);
+    let gate = pool.join();
+    pool.solo
+        .intercept(|_, what| matches!(what, Use::Call(Call::Sensor)).then_some(std::io::ErrorKind::NotFound));
+    assert!((0..3).all(|_| take(&gate, needing(100)).is_some()));
+    assert_eq!(gate.take_notes().0.iter().filter(|note| note.level == Level::Warning).count(), 1);
+    pool.solo.stop_intercepting();
+    assert!(matches!(
+        gate.settle(&mut gate.request(needing(10), None)),
+        Err(Error::TooLarge { most: 9, .. })
+    ));
+    assert_eq!(take(&gate, needing(1)), None, "their promises count");
+}
+
+struct Job {
+    gate: usize,
+    bytes: u64,
+    made: u32,
+    request: Request,
+    /// Its process, and the step at which that ends.
+    running: Option<(Who, u32)>,
+}
+
+/// Small jobs keep coming in one pool and large ones in the other, faster than they can run.
+fn crowd(seed: u64) {
+    const LONGEST_JOB: u32 = 20;
+    const AT_ONCE: usize = 8;
+    let mut random = fastrand::Rng::with_seed(seed);
+    let pool = pools(random.u32(1..5));
+    let gates = [pool.join(), pool.join(), join_other(&pool), join_other(&pool)];
+    let (mut jobs, mut finished) = (Vec::<Job>::new(), [0; 2]);
+    for step in 0..600 {
+        pool.pass(STEP);
+        let gate = random.usize(..gates.len());
+        let is_new = jobs.iter().filter(|it| it.gate / 2 == gate / 2).count() < AT_ONCE / 2;
+        if is_new {
+            let bytes = if gate < 2 { random.u64(1..4) } else { random.u64(4..=TOTAL) };
+            jobs.push(Job {
+                gate,
+                bytes,
+                made: step,
+                request: gates[gate].request(needing(bytes), None),
+                running: None,
+            });
+        }
+        let woken = gates.each_ref().map(|gate| gate.tend(Events { exit: true, ..CHANGE }).wake);
+        random.shuffle(&mut jobs);
+        for job in &mut jobs {
+            let (gate, is_due) =
+                (&gates[job.gate], job.made == step || woken[job.gate].contains(&job.request.ticket));
+            if let Some((process, _)) = job.running {
+                pool.solo.machine().processes[process].bytes = random.u64(..=job.bytes);
+            } else if is_due && let Outcome::Granted(id, _) = gate.settle(&mut job.request).unwrap() {
+                job.running =
+                    Some((pool.tie_to_child(gate, id, Tie::default()), step + random.u32(1..LONGEST_JOB)));
+            }
+            // At worst all the others run before it, one at a time, each after a look.
+            let waited = step - job.made;
+            assert!(
+                job.running.is_some() || waited < AT_ONCE as u32 * (LONGEST_JOB + 6),
+                "seed {seed}: it starves"
+            );
+        }
+        let running: u64 = jobs.iter().filter(|it| it.running.is_some()).map(|it| it.bytes).sum();
+        assert!(running <= TOTAL, "seed {seed}: {running} bytes may be used");
+        for job in jobs.extract_if(.., |it| it.running.is_some_and(|(_, until)| step >= until)) {
+            pool.solo.machine().end(job.running.unwrap().0, Life::Reaped);
+            finished[job.gate / 2] += 1;
+        }
+    }
+    assert!(finished.iter().all(|count| *count >= 10), "seed {seed}: {finished:?}");
+}
+
+#[test]
+fn neither_pool_starves_the_other_and_no_byte_is_spent_twice() {
+    (0..12).for_each(crowd);
+}
+
+#[test]
+#[ignore = "make proof"]
+fn proof() {
+    (0..2000).for_each(crowd);
+}

@@ -3,9 +3,11 @@ import re
 import signal
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
-from spawngate import Gate
+from spawngate import Gate, _native
+from support.machine import Files
 from support.processes import Peer, Sleepers
 
 # A test with one of these markers is skipped where its condition does not hold.
@@ -95,3 +97,26 @@ def sleepers():
     """Processes that only exist, ended with the test."""
     with Sleepers() as sleepers:
         yield sleepers
+
+
+@pytest.fixture
+def machine(tmp_path):
+    """The gates of this process read these files. At first they hold only this process."""
+    if sys.platform != "linux":
+        pytest.skip("needs Linux")
+    proc = Path(tmp_path, "machine", "proc")
+    (proc / str(os.getpid())).mkdir(parents=True)
+    (proc / "self").symlink_to(str(os.getpid()))
+    files = Files(proc.parent)
+    files.memory(available=5)
+    _native.read_sensors_from(str(proc))
+    yield files
+    _native.read_sensors_from("/proc")
+
+
+@pytest.fixture
+def share(tmp_path):
+    """So much of the memory that is free, in bytes. Tests only promise it, with wide margins for other programs."""
+    with Gate(directory=tmp_path / "looking") as gate:
+        free = gate.status().memory.free
+    return lambda part: int(free * part)

@@ -1,41 +1,20 @@
 """Real pressure, in a small cgroup below the one that the tests run in."""
 
 import os
-import uuid
 from contextlib import ExitStack
-from pathlib import Path
 
 import pytest
+from support.cgroups import MIB, inside, new_cgroup
 from support.processes import PeerError
 from support.waiting import eventually
 
 pytestmark = pytest.mark.linux
 
-MIB = 2**20
-
 
 @pytest.fixture
 def make_cgroup():
-    def make(controller):
-        lines = (line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines())
-        own = next((path for _, controllers, path in lines if controllers == controller), None)
-        if own is None:
-            pytest.skip(f"needs cgroup v1 with the {controller} controller")
-        outer = Path(f"/sys/fs/cgroup/{controller}{own}", f"spawngate-test-{uuid.uuid4().hex}")
-        for folder in (outer, outer / "inner"):
-            try:
-                folder.mkdir()
-            except OSError as error:
-                pytest.skip(f"cannot make a cgroup: {error}")
-            stack.callback(remove, folder)
-        return outer
-
-    def remove(folder):
-        eventually(lambda: not (folder / "tasks").read_text())
-        folder.rmdir()
-
     with ExitStack() as stack:
-        yield make
+        yield lambda controller: stack.enter_context(new_cgroup(controller))
 
 
 @pytest.fixture
@@ -43,8 +22,7 @@ def daemon_in(make_cgroup, make_peer):
     """In this order, so that the daemon ends before its cgroup is removed."""
 
     def start(cgroup):
-        enter = ["sh", "-c", 'echo $$ > "$0" && exec "$@"', str(cgroup / "cgroup.procs")]
-        peer = make_peer(prefix=enter, with_gate=False)
+        peer = make_peer(prefix=inside(cgroup), with_gate=False)
         peer.run("""
             import logging, mmap, threading
             said = []

@@ -2,10 +2,10 @@
 
 import pytest
 from spawngate import Budget
+from support.machine import V2, v2_memory
 from support.waiting import eventually
 
 AMPLE = Budget(rate=10_000, burst=1000)
-V2 = ("/", "cgroup fs", "cgroup2 cgroup2 rw,nsdelegate")
 
 
 @pytest.fixture
@@ -23,12 +23,6 @@ def pressure(make_gate, verdict, machine):
 
 def stalls(full):
     return f"some avg10=90.00 avg60=9.00 avg300=9.00 total=9\nfull avg10={full} avg60=90.00 avg300=90.00 total=9"
-
-
-def v2_memory(folder, current, *, cached=0, slab=0, shmem=0, limit=1000, high="max"):
-    stat = f"file {cached + shmem}\nshmem {shmem}\nactive_file {cached // 2}\ninactive_file {cached // 2}"
-    files = {"max": limit, "high": high, "current": current, "stat": f"{stat}\nslab_reclaimable {slab}"}
-    return {f"cgroup fs/{folder}/memory.{name}": text for name, text in files.items()}
 
 
 @pytest.mark.parametrize(("available", "level"), [(5, "ok"), (1.2, "elevated"), (0.4, "critical")])

@@ -41,15 +41,11 @@ def render(statuses: list[dict[str, Any]]) -> str:
     for status in statuses:
         for name, labels, value in _samples(status):
             series[name][labels] += value
-    # These are the same for all pools, so they have no label by which a sum would count them again.
-    if memory := statuses and statuses[0]["memory"]:
-        for name in ("available", "floor", "promised", "used", "free"):
-            series[f"memory_{name}_bytes"][""] = memory[name]
     lines = []
     for name, meaning in _GAUGES.items():
         lines += [f"# HELP spawngate_{name} {meaning}", f"# TYPE spawngate_{name} gauge"]
         for labels, value in series[name].items():
-            lines.append(f"spawngate_{name}{labels and f'{{{labels}}}'} {round(value, 3)}")
+            lines.append(f"spawngate_{name}{{{labels}}} {round(value, 3)}")
     return "\n".join(lines) + "\n"
 
 
@@ -69,6 +65,9 @@ def _samples(status: dict[str, Any]) -> Iterator[tuple[str, str, float]]:
         "automatic_starting_limit": budget["starting"],
         "automatic_tokens": budget["tokens"],
     }
+    memory = status["memory"]
+    if memory and (memory["promised"] or memory["used"] or any(it["memory"] for it in slots + waiters)):
+        of_pool |= {f"memory_{name}_bytes": memory[name] for name in ("available", "floor", "promised", "used", "free")}
     pool = f'pool="{status["pool"]}"'
     for name, value in of_pool.items():
         yield name, pool, value

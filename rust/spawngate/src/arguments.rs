@@ -5,7 +5,7 @@ use std::time::Duration;
 use spawngate_protocol::{Budget, Intent, MAX_TEXT, Mode, OnLedgerError};
 use spawngate_system::Environment;
 
-use crate::messages::quoted;
+use crate::text::quoted;
 
 /// `Raw` is the plain value that a caller's own type is first converted to.
 pub struct Rule<Raw: ?Sized, T> {

@@ -10,8 +10,8 @@ use spawngate_system::{Host, Location};
 use crate::arguments::{LIMIT, MODE, POOL, cpus};
 use crate::error::Error;
 use crate::log::Notes;
-use crate::messages::shortened;
 use crate::sizes::typed_size_or_zero;
+use crate::text::shortened;
 
 pub const DEFAULT_LIMIT: u32 = 256;
 
@@ -84,7 +84,7 @@ pub struct Settings {
     pub saved_root: Option<PathBuf>,
     pub memory_floor: Option<u64>,
     /// The directory whose pools share their promises with this one, if it is not the default.
-    memory_base: Option<PathBuf>,
+    pub memory_base: Option<PathBuf>,
 }
 
 impl Settings {

@@ -1,7 +1,7 @@
 //! Sizes of memory, as people write and read them. Multiples are of 1,024.
 
 use crate::arguments::with_ascii_digits;
-use crate::messages::quoted;
+use crate::text::quoted;
 
 /// 1,024 TiB
 const LARGEST: u64 = 1 << 50;

@@ -12,6 +12,7 @@ mod fork;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+mod mutex;
 #[cfg(not(target_os = "linux"))]
 mod plain_sensors;
 #[cfg(any(test, not(target_os = "linux")))]
@@ -35,12 +36,13 @@ pub use self::fork::{Epoch, Inheritable, PerProcess};
 use self::linux as os;
 #[cfg(target_os = "macos")]
 use self::macos as os;
+pub use self::mutex::lock;
 pub use self::seam::{
     Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Processes,
     Scrutiny, Sensors, Storage, Threads, Turn, Version, is_busy,
 };
 pub use self::system::System;
-pub use self::threads::{lock, spawn_quietly};
+pub use self::threads::spawn_quietly;
 #[cfg(unix)]
 use self::unix as family;
 #[cfg(windows)]

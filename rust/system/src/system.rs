@@ -15,6 +15,7 @@ use spawngate_protocol::{
 #[cfg(unix)]
 use crate::family::ProcessTable;
 use crate::fork::PerProcess;
+use crate::mutex::lock;
 #[cfg(target_os = "linux")]
 use crate::os::MachineSensors;
 #[cfg(not(target_os = "linux"))]
@@ -23,7 +24,7 @@ use crate::seam::{
     Clock, Environment, Fault, FileKind, Host, Job, Ledgers, Location, Processes, Scrutiny, Sensors, Storage,
     Threads, Turn,
 };
-use crate::threads::{OwnThreads, lock};
+use crate::threads::OwnThreads;
 use crate::{family, files, os};
 
 #[derive(Clone)]

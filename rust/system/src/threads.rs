@@ -4,11 +4,12 @@ use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError, channel};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use crate::family;
+use crate::mutex::lock;
 use crate::os::Watcher;
 use crate::seam::{Events, Job, Turn};
 
@@ -18,11 +19,6 @@ const BLIND_SLEEP: Duration = Duration::from_millis(30);
 /// Giving up the directory watcher takes the kernel some milliseconds, so a run of waits keeps it.
 const SHED_AFTER: Duration = Duration::from_secs(1);
 const JOIN_WITHIN: Duration = Duration::from_secs(1);
-
-/// A panic under a lock must not make every later call panic too, in a daemon that could have gone on.
-pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Starts a thread that has every signal blocked from its first instruction.
 pub fn spawn_quietly(name: &str, job: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {

@@ -9,9 +9,9 @@ use spawngate_system::Host;
 use super::effects::Errand;
 use super::schedule::LOOK;
 use super::state::Owner;
-use crate::messages::shortened;
 use crate::sizes::size;
 use crate::survey::Survey;
+use crate::text::shortened;
 
 /// A change that is below both of these, in bytes and as one part in so many, is not worth a write.
 const SLIGHT: (u64, u64) = (256 << 10, 64);

@@ -11,8 +11,8 @@ use spawngate_system::Host;
 
 use super::effects::Errand;
 use super::state::Owner;
-use crate::messages::shortened;
 use crate::settings::PressureSource;
+use crate::text::shortened;
 
 const GROWERS_NAMED: usize = 3;
 /// A little less than the time between two looks, so that each look asks.

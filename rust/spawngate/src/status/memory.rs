@@ -6,8 +6,8 @@ use std::fmt;
 use serde::Serialize;
 use spawngate_protocol::{Limits, Promised, Room};
 
-use crate::messages::{pid_words, printable, shortened};
 use crate::sizes::size;
+use crate::text::{pid_words, printable, shortened};
 
 const PROMISES_NAMED: usize = 3;
 

@@ -250,7 +250,8 @@ fn crowd(seed: u64) {
                 (&gates[job.gate], job.made == step || woken[job.gate].contains(&job.request.ticket));
             if let Some((process, _)) = job.running {
                 pool.solo.machine().processes[process].bytes = random.u64(..=job.bytes);
-            } else if is_due && let Outcome::Granted(id, _) = gate.settle(&mut job.request).unwrap() {
+            } else if is_due && let Outcome::Granted(id, _) = gate.settle(&mut job.request).expect("it waits")
+            {
                 job.running =
                     Some((pool.tie_to_child(gate, id, Tie::default()), step + random.u32(1..LONGEST_JOB)));
             }
@@ -264,7 +265,7 @@ fn crowd(seed: u64) {
         let running: u64 = jobs.iter().filter(|it| it.running.is_some()).map(|it| it.bytes).sum();
         assert!(running <= TOTAL, "seed {seed}: {running} bytes may be used");
         for job in jobs.extract_if(.., |it| it.running.is_some_and(|(_, until)| step >= until)) {
-            pool.solo.machine().end(job.running.unwrap().0, Life::Reaped);
+            pool.solo.machine().end(job.running.expect("it runs").0, Life::Reaped);
             finished[job.gate / 2] += 1;
         }
     }

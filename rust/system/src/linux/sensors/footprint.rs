@@ -14,8 +14,8 @@ use spawngate_protocol::{Footprint, Process, Row};
 
 use super::processes::is_younger_than;
 use super::text::{kilobytes, short_text};
+use crate::mutex::lock;
 use crate::seam::Scrutiny;
-use crate::threads::lock;
 
 /// A doubt that is below both of these, in bytes and as one part in so many, is not worth a closer look.
 const SLIGHT: (u64, u64) = (4 << 20, 32);

@@ -9,8 +9,8 @@ use super::cgroup::{self, Mount};
 use super::footprint::Footprints;
 use super::processes::Table;
 use super::text::{is_out_of_reach, kilobytes, short_text, text};
+use crate::mutex::lock;
 use crate::seam::{Scrutiny, Sensors};
-use crate::threads::lock;
 
 pub struct MachineSensors {
     proc: PathBuf,

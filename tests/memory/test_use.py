@@ -1,0 +1,144 @@
+"""What a slot's processes use, which must never be taken for more than it is."""
+
+import logging
+import subprocess
+
+import pytest
+from command.namespaces import needs_namespaces
+from command.tools import PYTHON
+from spawngate import UnderPressure
+from support.cgroups import MIB, inside, limit_memory
+from support.growers import Job
+from support.processes import PeerError
+from support.waiting import eventually
+
+FILL = "held = b'x' * (100 << 20)\n"
+FORKS = "for _ in range(3): os.fork() or (sys.stdin.read(), os._exit(0))\n"
+OWN_FORKS = "for _ in range(3): os.fork() or (held := b'x' * (40 << 20), sys.stdin.read(), os._exit(0))\n"
+SHARED = "held = mmap.mmap(-1, 100 << 20); [held.write(b'x' * 2**20) for _ in range(100)]\n"
+SHARERS = "for _ in range(3): os.fork() or (held.find(b'y', 0), sys.stdin.read(), os._exit(0))\n"
+THREADS = "for _ in range(8): threading.Thread(target=time.sleep, args=[99], daemon=True).start()\n"
+CHILD = f"subprocess.Popen([sys.executable, '-ISc', {FILL + 'input()'!r}])\n"
+DETACHED = f"os.fork() or (os.fork() and os._exit(0), exec({FILL!r}), sys.stdin.read(), os._exit(0)); os.wait()\n"
+FILE = "held = mmap.mmap(os.open(sys.argv[1], os.O_RDONLY), 0, access=mmap.ACCESS_READ); held.find(b'y')\n"
+# The interpreters themselves.
+OVERHEAD = 25 * MIB
+linux = pytest.mark.linux
+
+
+@pytest.fixture
+def gate(make_gate):
+    return make_gate()
+
+
+@pytest.fixture
+def start(gate, sleepers, tmp_path):
+    def start(code, **request):
+        program = f"import mmap, os, subprocess, sys, threading, time\n{code}print(flush=True); sys.stdin.read()"
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        child = sleepers.keep(gate.popen([*PYTHON, program, tmp_path / "file"], memory="200M", **pipes, **request))
+        child.stdout.readline()
+        return child
+
+    return start
+
+
+def slot_of(gate):
+    [slot] = (slot for owner in gate.status().owners for slot in owner.slots)
+    return slot
+
+
+@pytest.mark.parametrize(
+    ("code", "options", "mib"),
+    [
+        pytest.param(FILL, {}, 100, id="one process"),
+        pytest.param(FILL + THREADS, {}, 100, id="threads"),
+        pytest.param(FILL + CHILD, {}, 200, id="a child"),
+        pytest.param(FILL + FORKS, {}, 100, id="forks that share its pages", marks=linux),
+        pytest.param(OWN_FORKS, {}, 120, id="forks with pages of their own", marks=linux),
+        pytest.param(SHARED + SHARERS, {}, 100, id="shared memory", marks=linux),
+        pytest.param("held = mmap.mmap(-1, 100 << 20, mmap.MAP_PRIVATE)\n", {}, 0, id="untouched", marks=linux),
+        pytest.param(FILE, {}, 0, id="a mapped file", marks=linux),
+        pytest.param(DETACHED, {}, 0, id="a detached process", marks=linux),
+        pytest.param(DETACHED, {"follow_group": True}, 100, id="the same in a followed group", marks=linux),
+    ],
+)
+def test_each_page_counts_once(gate, start, tmp_path, code, options, mib):
+    with open(tmp_path / "file", "wb") as file:
+        file.truncate(100 * MIB)
+    start(code, **options)
+
+    def is_found():
+        slot = slot_of(gate)
+        assert slot.memory_used <= slot.memory_peak <= mib * MIB + OVERHEAD
+        return slot.memory_used > mib * MIB
+
+    eventually(is_found)
+    memory = gate.status().memory
+    assert memory.promised == max(200 * MIB - memory.used, 0)
+
+
+def test_a_slot_with_no_process_promises_the_whole(gate):
+    with gate.acquire(memory="200M"):
+        assert (slot_of(gate).memory_used, slot_of(gate).memory_peak) == (None, None)
+        assert gate.status().memory.promised == 200 * MIB
+
+
+def test_the_peak_is_found_with_nobody_looking_and_logged_at_the_end(gate, start, caplog, base):
+    caplog.set_level(logging.INFO, "spawngate")
+    child = start(FILL + "print(flush=True); input(); del held\n", label="film")
+    eventually(lambda: any(b'"peak":1' in read(entry) for entry in (base / ".memory").glob("*.held")))
+    print(file=open(child.stdin.fileno(), "w", closefd=False), flush=True)  # noqa: SIM115
+    child.stdout.readline()
+    slot = slot_of(gate)
+    assert slot.memory_used < OVERHEAD < 100 * MIB < slot.memory_peak
+    child.communicate()
+    [line] = eventually(lambda: caplog.messages)
+    ending, _, peak = line.partition("; it asked for 200 MiB, and its memory peak was ")
+    assert ending == f'terminals: the slot of pid {child.pid} ("film") has ended'
+    assert 100 <= float(peak.removesuffix(" MiB")) <= 125
+
+
+def read(entry):
+    try:
+        return entry.read_bytes()
+    except OSError:
+        return b""
+
+
+def test_nothing_is_stopped_for_passing_its_memory(gate):
+    assert gate.run([*PYTHON, FILL + "import time; time.sleep(0.6)"], memory="1M").returncode == 0
+
+
+@linux
+@needs_namespaces
+def test_a_slot_in_another_pid_namespace_promises_the_whole_and_shows_its_own_figures(gate, make_peer, growers):
+    sandboxed = make_peer(prefix=["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"])
+    sandboxed.run(f"child = gate.popen({growers(Job(100)).command}, memory='200M')")
+    eventually(lambda: (slot_of(gate).memory_used or 0) > 90 * MIB)
+    assert gate.status().memory.promised == 200 * MIB
+
+
+@linux
+def test_what_a_job_uses_is_not_counted_twice(cgroup, make_peer, growers):
+    limit_memory(cgroup, 500)
+    daemon, grower = make_peer(prefix=inside(cgroup / "inner")), growers(Job(250, children=2))
+    daemon.run(f"child = gate.popen({grower.command}, memory='250M')")
+    eventually(grower.has_grown)
+    daemon.run("gate.acquire(memory='170M', timeout=20).release()")
+    with pytest.raises(PeerError, match=r"UnderPressure.* available in the cgroup"):
+        daemon.run("gate.acquire(memory='200M')")
+
+
+@linux
+def test_a_promise_counts_against_the_cgroups_that_it_shares(cgroup, make_peer, make_gate):
+    for folder, mib in ((cgroup, 1000), (cgroup / "inner", 500), (cgroup / "other", 800)):
+        limit_memory(folder, mib)
+    inner, neighbour, other = (make_peer(prefix=inside(cgroup / name)) for name in ("inner", "inner", "other"))
+    with make_gate().acquire(memory="900M"):
+        inner.hold(memory="300M")
+        for peer, too_much, enough in ((neighbour, "200M", "100M"), (other, "650M", "500M")):
+            with pytest.raises(PeerError, match=rf"{UnderPressure.__name__}.*less 300 MiB promised"):
+                peer.hold(memory=too_much)
+            peer.run(f"gate.acquire(memory={enough!r}).release()")
+        assert make_gate().status().memory.promised == 1200 * MIB

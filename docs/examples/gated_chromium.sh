@@ -1,0 +1,2 @@
+#!/bin/sh
+exec spawngate run --pool browsers --memory 500M -- chromium "$@"

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from support.cgroups import MIB, anonymous_mib, inside, limit_memory, new_cgroup
 from support.growers import BATCH, CGROUP_MIB, UNGATED, Growers, Job
 from support.processes import Sleepers
 from support.waiting import eventually
-from timing import ON_BOTH, microseconds, spawn
+from timing import ON_BOTH, idle_share, microseconds, spawn
 
 SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
 BATCHES = {"20 jobs of 60 to 300 MiB": BATCH, "16 jobs of 190 MiB": [Job(190, grows=2)] * 16}
@@ -77,35 +78,31 @@ def test_request_that_fits_only_once_the_slots_are_measured(daemons, stack, time
     time_request(timer, report, folder, case, stack.enter_context(Gate("pool-0")), "10M", pause)
 
 
-def cpu_seconds(pid):
-    """With that of its threads that have ended. This is the id that clock_getcpuclockid gives."""
-    return time.clock_gettime(~pid << 3 | 2)
-
-
-def helpers(folder):
+def helpers(directory):
     named = (it for it in psutil.process_iter(["name", "environ"]) if it.info["name"] == "spawngate-keep")
-    return [it.pid for it in named if (it.info["environ"] or {}).get("SPAWNGATE_DIR") == str(folder)]
+    return [it.pid for it in named if (it.info["environ"] or {}).get("SPAWNGATE_DIR") == directory]
 
 
 @pytest.mark.uninterrupted
 @pytest.mark.parametrize("holders", ["1 daemon", "5 daemons", "50 commands"])
-def test_measuring(daemons, stack, timer, report, folder, holders):
-    if "daemon" in holders:
-        pids = [peer.pid for peer in daemons(family(10), "10M", int(holders[0]))]
-    else:
-        command = [SPAWNGATE, "run", "--memory", "10M", *family(10)]
+def test_measuring(daemons, stack, timer, report, folder, monkeypatch, holders):
+    def start(memory):
+        """The pids of the holders. With a memory and without, they run side by side in two directories."""
+        monkeypatch.setenv("SPAWNGATE_DIR", directory := f"{folder}/{memory}")
+        if "daemon" in holders:
+            return [peer.pid for peer in daemons(family(10), memory, int(holders[0]))]
+        command = [SPAWNGATE, "run", *(["--memory", memory] if memory else []), *family(10)]
         for _ in range(SLOTS):
             stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
-        pids = eventually(lambda: len(found := helpers(folder)) == SLOTS and found)
-    time.sleep(5)
+        return eventually(lambda: len(found := helpers(directory)) == SLOTS and found)
 
-    def measure():
-        before = sum(map(cpu_seconds, pids))
-        time.sleep(30)
-        return (sum(map(cpu_seconds, pids)) - before) / 30 * 100
-
-    share = timer.once(measure)
-    report.add(f"measuring {SLOTS} slots of 10 processes, held by {holders}", f"{share:.2f}% of a core", share, "%")
+    both = [start("10M"), start(None)]
+    # The pauses between a gate's first samples are shorter.
+    time.sleep(20)
+    with ThreadPoolExecutor() as threads:
+        whole, rest = (100 * share for share in timer.once(lambda: list(threads.map(idle_share, both))))
+    figure = f"{whole - rest:.2f}% of a core, on top of {rest:.2f}%"
+    report.add(f"measuring {SLOTS} slots of 10 processes, held by {holders}", figure, whole, "% of a core")
 
 
 class Trial:

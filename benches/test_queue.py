@@ -1,8 +1,6 @@
 """What a long queue costs, beside 8 other owners that hold nothing."""
 
 import contextlib
-import ctypes
-import os
 import shlex
 import sys
 import time
@@ -11,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.processes import open_descriptors
 from support.waiting import eventually
-from timing import ON_BOTH, time_of
+from timing import ON_BOTH, idle_share, time_of
 
 SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
 
@@ -128,22 +126,9 @@ def test_cpu_for_each_job(others, parent, held_until_queued, timer, report, fold
     report.add_ratio("CPU for each of 1,000 queued commands", "100", folder, *times)
 
 
-def cpu_clock(pid):
-    """It counts ended threads too. So do /proc's times, but in ticks that are longer than all that a waiter does."""
-    clock = ctypes.c_int()
-    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
-    return clock.value
-
-
 @pytest.mark.parametrize("kind", ["commands", "daemons"])
 def test_three_hundred_waiters(others, parent, held_until_queued, timer, report, folder, kind):
     others(each=0, cap=4)
-
-    def idle_share(clocks):
-        before, start = sum(map(time.clock_gettime, clocks)), time.monotonic()
-        # Long enough to take in a refresh of each entry, and each command's notice.
-        time.sleep(float(os.environ.get("IDLE_SECONDS", 60)))
-        return (sum(map(time.clock_gettime, clocks)) - before) / (time.monotonic() - start)
 
     with held_until_queued(4, 300) as await_queue:
         if kind == "commands":
@@ -151,7 +136,7 @@ def test_three_hundred_waiters(others, parent, held_until_queued, timer, report,
         else:
             pids = parent.run("[fork(lambda: Gate(limit=4).acquire(wait=True).release()) for _ in range(300)]")
         await_queue()
-        share = timer.once(lambda: idle_share([cpu_clock(pid) for pid in pids]))
+        share = timer.once(lambda: idle_share(pids))
         instances = sum(open_descriptors(pid, "inotify") for pid in pids)
     parent.run("reap_all()")
     figure = f"{share:.1%} of a core, {instances} inotify instances"

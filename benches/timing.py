@@ -1,6 +1,9 @@
+import ctypes
+import os
 import random
 import statistics
 import subprocess
+import time
 from time import perf_counter_ns
 
 import pytest
@@ -23,6 +26,21 @@ def time_of(*command):
 
 def spawn():
     subprocess.Popen(["/bin/true"]).wait()
+
+
+def cpu_clock(pid):
+    """It counts ended threads too. So do /proc's times, but in ticks that are longer than all that a waiter does."""
+    clock = ctypes.c_int()
+    assert ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)) == 0
+    return clock.value
+
+
+def idle_share(pids):
+    """Of a core, for long enough to take in a refresh of each entry, and each command's notice."""
+    clocks = [cpu_clock(pid) for pid in pids]
+    before, start = sum(map(time.clock_gettime, clocks)), time.monotonic()
+    time.sleep(float(os.environ.get("IDLE_SECONDS", 60)))
+    return (sum(map(time.clock_gettime, clocks)) - before) / (time.monotonic() - start)
 
 
 def summary(samples):

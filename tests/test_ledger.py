@@ -108,6 +108,17 @@ def test_a_commands_version_1_entry_opens_whole(make_gate, ledger):
     assert [(slot.label, slot.pid, slot.weight, slot.borrowed) for slot in owner.slots] == [("make", 2147483001, 3, 0)]
 
 
+def test_a_version_1_entry_of_the_ledger_of_memory_opens_whole(make_gate, base, sleepers):
+    gate = make_gate()
+    gate.acquire(memory=1).release()
+    [own] = base.glob(".memory/*.held")
+    stored = VERSION_1.with_stem("entry-1-memory").read_text().replace('"cgroups":[3137,35,1]', '"cgroups":[]')
+    stored = stored.replace('2147483002,"start":92420', f'{sleepers.start().pid},"start":0')
+    own.with_stem(own.stem.rpartition("-")[0] + "-v1").write_text(stored.replace("300000", "null"))
+    status = gate.status()
+    assert (status.memory.promised + status.memory.used, status.problems) == (19 * 2**30, ())
+
+
 def test_what_a_later_release_adds_is_ignored(make_gate, make_peer, ledger):
     make_peer().hold(2)
     [entry] = ledger.glob("*.held")

@@ -1,5 +1,7 @@
 """What a daemon of one build holds, leaves behind or pauses binds a daemon of the other."""
 
+import json
+
 import pytest
 from support.processes import has_ended
 from support.waiting import eventually
@@ -18,6 +20,18 @@ def test_the_cap(first, second):
     assert asker.run("ask()") == "host_cap"
     holder.run("slots.pop(0).release()")
     assert asker.run("free()") == 3
+
+
+def test_slots_and_waiters_that_have_a_memory(old, new, share):
+    holder, waiter, asker = new.daemon(limit=3), new.daemon(limit=3), old.daemon(limit=3)
+    holder.hold(memory=share(0.6))
+    waiter.start(f"slots.append(gate.acquire(memory={share(0.6)}, wait=True))")
+    eventually(lambda: asker.run("gate.status().waiting"))
+    assert asker.run("s = gate.status(); s.in_use, s.problems, free()") == [1, [], 2]
+    assert [pool["pool"] for pool in json.loads(old.command("status", "--json"))["pools"]] == ["terminals"]
+    assert asker.run("gate.acquire(timeout=20).release()") is None
+    holder.run("slots.pop().release()")
+    waiter.result()
 
 
 def test_live_automatic_slots(first, second):

@@ -28,7 +28,7 @@ def explain(error: Refused | LedgerError | GateClosed) -> str:
     if isinstance(error, CapReached):
         return f"{error.message('fr')} {[holder.pid for holder in error.holders]}"
     if isinstance(error, Deferred | UnderPressure):
-        return f"{error.code} {error.retry_after}"
+        return f"{error.code} {error.retry_after} {error.memory_needed} {error.memory_free}"
     return error.path if isinstance(error, LedgerError) else str(error)
 
 
@@ -42,6 +42,9 @@ def spawn(gate: Gate) -> int:
         assert oldest(gate.status()) >= 0
     with gate.acquire(max_weight="cpus") as elastic:
         assert elastic.weight >= 1
+    with gate.acquire(memory="1M"):
+        memory = gate.status().memory
+        assert memory is None or memory.promised > 0
     gate.adopt(os.getpid()).release()
     process, master = gate.spawn_pty(NOTHING)
     process.wait()

@@ -359,3 +359,30 @@ fn a_borrower_looks_again_before_it_is_refused_for_a_racers_claim() {
     pool.entries.push(racer);
     assert_eq!(settle(&mut pool, &interactive(), &mut Tries::default()).0.len(), 3);
 }
+
+#[test]
+fn a_refusal_for_memory_looks_again_if_a_rival_may_take_its_claim_back() {
+    let forced = Some(Verdict::without_memory(&interactive().ask));
+    for (unsettled, looks_again) in [(weighing(0), false), (weighing(1), true)] {
+        let mut pool = Scripted { forced, unsettled, ..pool() };
+        let (pauses, decision) = settle(&mut pool, &interactive(), &mut Tries::default());
+        assert!(matches!(
+            decision,
+            Decision::Refuse(Refusal { reason: Reason::Memory, deferred: false, .. })
+        ));
+        assert_eq!(!pauses.is_empty(), looks_again);
+    }
+}
+
+#[test]
+fn without_memory_a_request_queues_if_it_may_and_only_automatic_work_is_deferred() {
+    let ask = |intent, charge| Ask { intent, charge, ..interactive().ask };
+    let is_deferred = |ask| matches!(Verdict::without_memory(&ask), Verdict::Refuse(it) if it.deferred);
+    assert!(is_deferred(ask(Some(Intent::Automation), Charge::Automatic)));
+    assert!(!is_deferred(ask(None, Charge::Automatic)));
+    assert!(!is_deferred(ask(Some(Intent::Interactive), Charge::Interactive)));
+    assert_eq!(
+        Verdict::without_memory(&Ask { queues: true, ..interactive().ask }),
+        Verdict::Wait(Awaiting::Memory)
+    );
+}

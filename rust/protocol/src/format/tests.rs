@@ -44,7 +44,8 @@ fn an_entry_is_written_as_it_was_read() {
 #[test]
 fn stored_entries_lose_no_field() {
     let command = include_str!("../../../../tests/stored/entry-1-command.held");
-    for stored in [command, include_str!("../../../../tests/stored/entry-1-waiter.held")] {
+    let memory = include_str!("../../../../tests/stored/entry-1-memory.held");
+    for stored in [command, memory, include_str!("../../../../tests/stored/entry-1-waiter.held")] {
         assert_eq!(written(&Entry::parse(stored.as_bytes(), true).unwrap()), stored);
     }
 }
@@ -74,6 +75,33 @@ fn an_entry_may_reach_each_limit_and_not_pass_it() {
     );
     let error = Entry::parse(ENTRY.replace("\n[", "\n7[").as_bytes(), true).unwrap_err();
     assert!(error.to_string().contains("expected a list of slots"), "{error}");
+}
+
+#[test]
+fn the_largest_headers_that_a_gate_writes_can_be_read() {
+    let three_years = Instant(99_999_999_999_999_999);
+    let mut entry = Entry::parse(ENTRY.as_bytes(), true).unwrap();
+    let (memory, charge) = (Some(Need { bytes: 1 << 50, domain: u64::MAX }), Charge::Interactive);
+    let waiter =
+        Waiter { since: three_years, charge, weight: 4096, more: 4096, memory, ..entry.header.waiters[0] };
+    entry.header.name = "\0".repeat(MAX_TEXT);
+    let of_pool = Header {
+        waiters: vec![Waiter { memory: None, ..waiter }; MAX_WAITERS],
+        passes: vec![Pass { updated: three_years, until: three_years }; MAX_WAITERS],
+        ..entry.header.clone()
+    };
+    let of_memory = Header {
+        waiters: vec![waiter; MAX_WAITERS / 2],
+        inside: vec![SlotName { pid: u32::MAX, start: u64::MAX, since: three_years }; MAX_NESTING],
+        cgroups: vec![u64::MAX; 64],
+        ..entry.header.clone()
+    };
+    for header in [of_pool, of_memory] {
+        entry.header = header;
+        // The rest of a header, with a pause, is shorter than this.
+        let text = " ".repeat(800) + &written(&entry);
+        assert!(Entry::parse(text.as_bytes(), true).is_ok(), "{}", text.len());
+    }
 }
 
 #[test]

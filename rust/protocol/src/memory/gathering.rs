@@ -23,7 +23,7 @@ const STARVING: Duration = Duration::from_secs(1);
 /// A waiter for which memory is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gatherer<'a> {
-    rank: Rank,
+    pub(super) rank: Rank,
     pub need: Need,
     /// Empty, which shares every limit, for one that is known to be in the request's own domain.
     pub cgroups: &'a [u64],

@@ -136,6 +136,17 @@ mod tests {
     const TERMS: Terms = Terms { limit: 4, budget: None, owed: 0, is_own: false };
 
     #[test]
+    fn of_the_waiters_for_memory_only_the_first_of_each_domain_has_a_turn_to_leave_unused() {
+        let mut line = Line::new(idle(4));
+        let needing = |domain| Waiter { memory: Some(crate::Need { bytes: 1, domain }), ..LIGHT };
+        let turns = [1, 1, 2].map(|domain| line.set_aside_for(&needing(domain), &TERMS));
+        assert_eq!((turns, line.spare()), ([Turn::Ready, Turn::Gathering, Turn::Ready], 1));
+        let mut behind = Line::new(idle(4));
+        [1, 1].into_iter().for_each(|domain| behind.set_aside_if_ready(&needing(domain), &TERMS));
+        assert_eq!(behind.spare(), 2);
+    }
+
+    #[test]
     fn the_last_slot_is_kept_for_the_head_except_from_a_request_that_does_not_queue() {
         let mut line = line(3, 0);
         assert_eq!(line.set_aside_for(&LIGHT, &TERMS), Turn::Ready);

@@ -123,12 +123,12 @@ impl Queue {
         let waiters = || self.0.values().map(|waiting| waiting.waiter);
         let (free, blocked) =
             (waiters().filter(|it| !it.blocked_locally), waiters().filter(|it| it.blocked_locally));
-        free.chain(blocked).take(MAX_WAITERS).collect()
+        as_many_as_fit(free.chain(blocked))
     }
 
     /// The first of those that wait for nothing but memory.
     pub fn gathering(&self) -> Vec<Waiter> {
-        self.0.values().filter(|it| it.gathers).map(|it| it.waiter).take(MAX_WAITERS).collect()
+        as_many_as_fit(self.0.values().filter(|it| it.gathers).map(|it| it.waiter))
     }
 
     /// For when some memory is known to have come free.
@@ -281,6 +281,16 @@ impl Queue {
         }
         walk.finish(now);
     }
+}
+
+/// In a header, where one that has a memory takes the room of two.
+fn as_many_as_fit(waiters: impl Iterator<Item = Waiter>) -> Vec<Waiter> {
+    let mut taken = 0;
+    let fits = |waiter: &Waiter| {
+        taken += 1 + usize::from(waiter.memory.is_some());
+        taken <= MAX_WAITERS
+    };
+    waiters.take_while(fits).collect()
 }
 
 fn rank_of(attempt: &Attempt<'_>) -> Rank {

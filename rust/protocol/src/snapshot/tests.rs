@@ -74,4 +74,7 @@ fn a_claim_is_unsettled_while_it_is_young_and_unlike_ours() {
     };
     let pool = snapshot([claiming(10, 1, 5), claiming(10, 1, 4), claiming(8, 2, 5), claiming(7, 4, 5)]);
     assert_eq!(pool.unsettled_claims(&attempt_at(at_ms(10)), 5), weighing(1 + 2));
+    let mut with_memory = claiming(10, 1, 5);
+    with_memory.entry.header.claims_memory = true;
+    assert_eq!(snapshot([with_memory]).unsettled_claims(&attempt_at(at_ms(10)), 5), weighing(1));
 }

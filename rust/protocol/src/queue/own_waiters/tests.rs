@@ -303,3 +303,48 @@ fn a_waiters_place_is_behind_those_who_rank_before_it() {
     assert_eq!(others.waiters_before(&queue(&[(5, PERSON)]).front()[0]), 3);
     assert!(others.anyone_waits() && !Snapshot::<()>::default().anyone_waits());
 }
+
+fn needing_memory(since_ms: u64, domain: u64, awaiting: Awaiting) -> Waiting {
+    let (request, need) = (request(since_ms, PERSON), Some(Need { bytes: 1, domain }));
+    Waiting::new(since_ms, request, &attempt(since_ms, PERSON), awaiting, need, Waker::noop().clone())
+}
+
+#[test]
+fn only_the_first_waiter_for_memory_looks_for_it_four_times_a_second() {
+    let (mut own, mut others) = (queue(&[]), others(&[]));
+    assert!(
+        own.insert(needing_memory(10, 0, Awaiting::Memory))
+            && own.insert(needing_memory(20, 0, Awaiting::Memory))
+    );
+    assert!(!own.insert(needing_memory(20, 0, Awaiting::Memory)));
+    let mut look = |own: &mut Queue, now_ms| {
+        let turns = take_turns(own, &mut others, using(0), now_ms);
+        (turns.wake.len(), turns.next_chance.map(|it| it.as_millis()), turns.changed)
+    };
+    assert_eq!(look(&mut own, 259), (0, Some(1), false));
+    assert_eq!(look(&mut own, 260), (1, None, false));
+    assert_eq!(look(&mut own, 900), (0, None, false));
+    own.remove(10, &request(10, PERSON));
+    own.look_for_memory_at_once();
+    assert_eq!(look(&mut own, 21), (1, None, false));
+}
+
+#[test]
+fn a_waiter_gathers_memory_only_while_it_could_have_a_slot_and_is_not_stuck() {
+    let (mut own, mut others) = (queue(&[(5, PERSON)]), others(&[]));
+    own.insert(needing_memory(10, 0, Awaiting::Memory));
+    let mut gathering = |in_use, now_ms| {
+        let changed = take_turns(&mut own, &mut others, using(in_use), now_ms).changed;
+        (own.gathering().len(), changed)
+    };
+    assert_eq!([gathering(0, 20), gathering(1, 20), gathering(0, 20)], [(1, false), (0, true), (1, true)]);
+    assert_eq!(gathering(0, 5000), (0, true));
+}
+
+#[test]
+fn a_request_learns_who_ahead_of_it_has_a_slot_and_needs_memory() {
+    let mut own = queue(&[(1, PERSON)]);
+    (2..40).for_each(|since_ms| _ = own.insert(needing_memory(since_ms, 0, Awaiting::Memory)));
+    assert_eq!(own.judge(&attempt(4, PERSON), idle(9), Vec::new).needing_memory.len(), 2);
+    assert_eq!((own.gathering().len(), own.front().len()), (32, 1 + 31));
+}

@@ -1,0 +1,54 @@
+use super::*;
+
+/// Each is its id, and its available and total bytes if it has a limit.
+fn under(cgroups: &[(u64, Option<(u64, u64)>)]) -> Limits {
+    let memory = |(available, total)| Memory { available, total };
+    let cgroups = cgroups.iter().map(|(id, limit)| Cgroup { id: *id, memory: limit.map(memory) }).collect();
+    Limits { cgroups, ..machine(900) }
+}
+
+#[test]
+fn the_floor_is_a_tenth_and_at_most_that_of_32_gib() {
+    let floors = [10 << 30, 64 << 30].map(|total| Memory { available: 0, total }.floor(None));
+    assert_eq!(floors, [1 << 30, 3_435_973_836]);
+}
+
+#[test]
+fn the_smallest_limit_bounds_a_request_and_the_nearest_is_its_domain() {
+    let limits = under(&[(4, None), (3, Some((0, 800))), (2, Some((0, 500)))]);
+    assert_eq!(
+        (limits.most(None), limits.most(Some(7)), limits.domain()),
+        (Some((450, true)), Some((493, true)), 3)
+    );
+    assert_eq!((machine(0).most(None), under(&[(4, None)]).domain()), (Some((900, false)), 0));
+}
+
+#[test]
+fn of_two_readings_the_lower_counts_for_each_limit() {
+    let earlier =
+        Limits { machine: machine(800).machine, ..under(&[(2, Some((9, 500))), (3, Some((1, 500)))]) };
+    let lower = under(&[(3, Some((5, 500))), (2, Some((5, 500)))]).no_more_than(&earlier);
+    assert_eq!(lower.each().map(|(_, it)| it.available).collect::<Vec<_>>(), [1, 5, 800]);
+}
+
+#[test]
+fn a_promise_counts_against_the_limits_that_it_shares() {
+    let limits = under(&[(3, Some((300, 300))), (2, Some((500, 500))), (1, None)]);
+    let find = |cgroups: &[u64], bytes| {
+        let mut entry = holding([promising(1, bytes, &[])]);
+        entry.header.cgroups = cgroups.into();
+        let found = room(&limits, &entry, &[], asking(1));
+        let counts = found.counts(&limits, &Promised::among(&[running(&entry)], 0, &Uses::default())[0]);
+        (found.free, found.is_of_cgroup(), counts)
+    };
+    assert_eq!(find(&[4, 3, 2, 1], 100), (170, true, true));
+    assert_eq!([100, 400].map(|bytes| find(&[5, 2, 1], bytes)), [(270, true, false), (50, true, true)]);
+    assert_eq!([400, 700].map(|bytes| find(&[6, 1], bytes)), [(270, true, false), (100, false, true)]);
+}
+
+#[test]
+fn where_no_cgroup_is_seen_by_both_only_a_container_is_apart() {
+    let (host, container) = (under(&[(2, Some((0, 500))), (1, None)]), under(&[(2, Some((0, 500)))]));
+    assert_eq!([&host, &container].map(|it| it.is_shared(Some(0), &[9])), [true, false]);
+    assert!(container.is_shared(Some(0), &[]) && container.is_shared(None, &[9]));
+}

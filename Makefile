@@ -47,7 +47,7 @@ test-rust:
 test-python: build
 	$(BIN)/pytest -q -n 4
 
-# The benchmarks run on Linux, and need cc and redis-server; the whole of them also GNU parallel and task-spooler.
+# The benchmarks run on Linux, and need cc and redis-server; the whole of them also GNU parallel, task-spooler and root.
 bench: build
 	$(BENCH) --figures build/figures.json
 	$(BIN)/python -m pip install --quiet --group chart

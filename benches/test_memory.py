@@ -1,14 +1,16 @@
 """What `memory=` costs, and how much work it gets through beside other ways to stay within memory."""
 
 import shlex
-import statistics
 import subprocess
 import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from itertools import takewhile
 from pathlib import Path
+from random import Random
+from typing import NamedTuple
 
 import psutil
 import pytest
@@ -20,7 +22,10 @@ from support.waiting import eventually
 from timing import ON_BOTH, idle_share, microseconds, spawn
 
 SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
-BATCHES = {"20 jobs of 60 to 300 MiB": BATCH, "16 jobs of 190 MiB": [Job(190, grows=2)] * 16}
+BATCHES = {
+    "20 jobs of 60 to 300 MiB in 3 orders": [BATCH, *(Random(seed).sample(BATCH, len(BATCH)) for seed in (1, 2))],
+    "20 jobs of 190 MiB": [[Job(190, grows=2)] * 20],
+}
 SLOTS = 50
 
 
@@ -105,6 +110,12 @@ def test_measuring(daemons, stack, timer, report, folder, monkeypatch, holders):
     report.add(f"measuring {SLOTS} slots of 10 processes, held by {holders}", figure, whole, "% of a core")
 
 
+class Outcome(NamedTuple):
+    seconds: float
+    kills: int
+    lost: int
+
+
 class Trial:
     """One run of a batch, in a new cgroup beside the ungated program."""
 
@@ -119,9 +130,10 @@ class Trial:
 
     def run(self, runner, prefix=lambda job: []):
         """`runner` reads a command from each line."""
-        lines = "".join(f"exec {shlex.join([*prefix(it.job), *it.command])}\n" for it in self._growers)
-        took = microseconds(lambda: subprocess.run([*inside(self.cgroup), *runner], input=lines, text=True))
-        return took / 1e6, oom_kills(self.cgroup)
+        lines = "".join(f"{shlex.join([*prefix(it.job), *it.command])} && echo\n" for it in self._growers)
+        start = time.monotonic()
+        done = subprocess.run([*inside(self.cgroup), *runner], input=lines, text=True, stdout=subprocess.PIPE)
+        return Outcome(time.monotonic() - start, oom_kills(self.cgroup), len(self._growers) - len(done.stdout))
 
     def gated(self):
         runner = xargs(len(self._growers))
@@ -151,37 +163,36 @@ class Trial:
 
 
 def xargs(cap):
-    return ["xargs", "-d", "\n", "-n1", f"-P{cap}", "sh", "-c", 'sh -c "$0" || true']
+    return ["xargs", "-d", "\n", "-n1", f"-P{cap}", "sh", "-c"]
 
 
 @pytest.mark.uninterrupted
 @pytest.mark.parametrize("batch", BATCHES)
 def test_batch(folder, timer, report, monkeypatch, batch):
     monkeypatch.setenv("PARALLEL_HOME", str(folder))
+    orders = BATCHES[batch]
 
-    def trial(run):
+    def trial(run, jobs):
         with ExitStack() as stack:
-            return run(Trial(stack, folder, BATCHES[batch]))
+            return run(Trial(stack, folder, jobs))
 
     def fixed(cap):
-        """The median time, if the cap survives three runs."""
-        times = []
-        while len(times) < 3:
-            took, kills = trial(lambda it: it.run(xargs(cap)))
-            if kills:
-                return None
-            times.append(took)
-        return statistics.median(times)
+        """The time for all orders, if the cap survives them."""
+        outcomes = (trial(lambda it: it.run(xargs(cap)), jobs) for jobs in orders)
+        survived = list(takewhile(lambda it: not (it.kills or it.lost), outcomes))
+        return len(survived) == len(orders) and sum(it.seconds for it in survived)
 
     cap, best = next((cap, took) for cap in range(8, 0, -1) if (took := fixed(cap)))
     assert cap < 8, "a higher cap may survive too"
     runs = {
-        "`run --memory`": timer.once(lambda: [trial(Trial.gated) for _ in range(3)]),
-        "`parallel --memfree`": [trial(Trial.parallel)],
-        "`parallel --memfree --delay 1 --retries 9`": [trial(lambda it: it.parallel("--delay=1", "--retries=9"))],
+        "`run --memory`": Trial.gated,
+        "`parallel --memfree`": Trial.parallel,
+        "`parallel --memfree --delay 1 --retries 9`": lambda it: it.parallel("--delay=1", "--retries=9"),
     }
-    for how, trials in runs.items():
-        took, kills = statistics.median(took for took, _ in trials), sum(kills for _, kills in trials)
-        figure = f"{took / best:.2f} times: {took:.1f} against {best:.1f} s at a cap of {cap}; {kills} OOM kills"
-        report.add(f"{batch} under {how}, against the best fixed cap", figure, took / best, "times")
-    assert not any(kills for _, kills in runs["`run --memory`"])
+    found = timer.once(lambda: {how: [trial(run, jobs) for jobs in orders] for how, run in runs.items()})
+    for how, outcomes in found.items():
+        took, kills, lost = map(sum, zip(*outcomes, strict=True))
+        figure = f"{took / best:.2f} times: {took:.1f} against {best:.1f} s at a cap of {cap}"
+        case = f"{batch} under {how}, against the best fixed cap"
+        report.add(case, f"{figure}; {kills} OOM kills, {lost} jobs lost", took / best, "times")
+    assert not any(it.kills or it.lost for it in found["`run --memory`"])

@@ -5,7 +5,7 @@ use std::time::Duration;
 const OFTEN: Duration = Duration::from_millis(250);
 const RARELY: Duration = Duration::from_secs(60);
 /// All gates together spend one part in this many of a core.
-const THRIFT: u32 = 200;
+const THRIFT: u32 = 300;
 /// Waking up and writing, which a sample's own time leaves out.
 const OVERHEAD: Duration = Duration::from_micros(100);
 

@@ -64,7 +64,7 @@ proptest! {
 }
 
 #[test]
-fn samples_slow_down_by_steps_until_all_gates_spend_half_a_percent() {
+fn samples_slow_down_by_steps_until_all_gates_spend_a_third_of_a_percent() {
     let pauses = |took_us: &[u64], gates| {
         let mut sampling = Sampling::default();
         let note = |took: &u64| {
@@ -74,6 +74,6 @@ fn samples_slow_down_by_steps_until_all_gates_spend_half_a_percent() {
         took_us.iter().map(note).collect::<Vec<_>>()
     };
     assert_eq!(pauses(&[9000, 100, 9000, 9000, 9000], 1), [500, 250, 250, 250, 500]);
-    assert_eq!(pauses(&[900; 5], 15), [500, 1000, 2000, 3000, 3000]);
+    assert_eq!(pauses(&[900; 5], 10), [500, 1000, 2000, 3000, 3000]);
     assert_eq!(pauses(&[900; 9], 1000)[6..], [32_000, 60_000, 60_000]);
 }

@@ -1,6 +1,7 @@
 """What a slot's processes use, which must never be taken for more than it is."""
 
 import logging
+import re
 import subprocess
 
 import pytest
@@ -8,6 +9,7 @@ from command.namespaces import needs_namespaces
 from command.tools import PYTHON
 from spawngate import UnderPressure
 from support.cgroups import MIB, inside, limit_memory
+from support.entries import read_entry
 from support.growers import Job
 from support.processes import PeerError
 from support.waiting import eventually
@@ -87,8 +89,10 @@ def test_a_slot_with_no_process_promises_the_whole(gate):
 def test_the_peak_is_found_with_nobody_looking_and_logged_at_the_end(gate, start, caplog, base):
     caplog.set_level(logging.INFO, "spawngate")
     child = start(FILL + "print(flush=True); input(); del held\n", label="film")
-    eventually(lambda: any(b'"peak":1' in read(entry) for entry in (base / ".memory").glob("*.held")))
-    print(file=open(child.stdin.fileno(), "w", closefd=False), flush=True)  # noqa: SIM115
+    [entry] = base.glob(".memory/*.held")
+    eventually(lambda: re.search(r'"peak":1\d{8}', read_entry(entry)))
+    child.stdin.write(b"\n")
+    child.stdin.flush()
     child.stdout.readline()
     slot = slot_of(gate)
     assert slot.memory_used < OVERHEAD < 100 * MIB < slot.memory_peak
@@ -97,13 +101,6 @@ def test_the_peak_is_found_with_nobody_looking_and_logged_at_the_end(gate, start
     ending, _, peak = line.partition("; it asked for 200 MiB, and its memory peak was ")
     assert ending == f'terminals: the slot of pid {child.pid} ("film") has ended'
     assert 100 <= float(peak.removesuffix(" MiB")) <= 125
-
-
-def read(entry):
-    try:
-        return entry.read_bytes()
-    except OSError:
-        return b""
 
 
 def test_nothing_is_stopped_for_passing_its_memory(gate):

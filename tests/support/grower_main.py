@@ -39,4 +39,4 @@ if not (children and is_parent):
         grown.write(".")
     pause(stays)
 else:
-    sys.exit(any([os.wait()[1] for _ in range(children)]))
+    sys.exit(max(os.wait()[1] != 0 for _ in range(children)))

@@ -73,6 +73,7 @@ def test_ffmpeg_gets_kills_if_the_gate_only_observes(cgroup, films, start):
 @pytest.mark.skipif("WITH_BROWSERS" not in os.environ, reason="only in make browsers")
 @pytest.mark.parametrize("example", ["selenium_titles.py", "playwright_titles.py"])
 def test_chromium(cgroup, start, make_gate, tmp_path, example):
+    """Playwright's browsers start through gated_chromium.sh."""
     # Root cannot use its sandbox, and it is to reach no network.
     flags = "--no-sandbox '--host-resolver-rules=MAP * ~NOTFOUND'"
     (tmp_path / "chromium").write_text(f'#!/bin/sh\nexec {shutil.which("chromium")} {flags} "$@"\n')

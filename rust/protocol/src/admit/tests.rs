@@ -377,6 +377,7 @@ fn a_refusal_for_memory_looks_again_if_a_rival_may_take_its_claim_back() {
 #[test]
 fn without_memory_a_request_queues_if_it_may_and_only_automatic_work_is_deferred() {
     let ask = |intent, charge| Ask { intent, charge, ..interactive().ask };
+    assert!(Verdict::without_memory(&interactive().ask).lacks_memory());
     let is_deferred = |ask| matches!(Verdict::without_memory(&ask), Verdict::Refuse(it) if it.deferred);
     assert!(is_deferred(ask(Some(Intent::Automation), Charge::Automatic)));
     assert!(!is_deferred(ask(None, Charge::Automatic)));

@@ -5,6 +5,7 @@ import shutil
 import signal
 import time
 
+import psutil
 import pytest
 from support.processes import open_descriptors
 from support.waiting import eventually
@@ -18,15 +19,23 @@ pytestmark = pytest.mark.linux
 def queue_up(jobs, start, tmp_path):
     """Commands that wait in order, and append their numbers to `tmp_path / "order"`."""
 
-    def queue_up(count):
+    def queue_up(count, *options):
         commands = []
         for number in range(count):
             script = f"echo {number} >>{tmp_path / 'order'}"
-            commands.append(start("run", "sh", "-c", script, stdin=None, stdout=None, stderr=None))
+            commands.append(start("run", *options, "sh", "-c", script, stdin=None, stdout=None, stderr=None))
             eventually(lambda: jobs.status().waiting == len(commands))
         return commands
 
     return queue_up
+
+
+@pytest.fixture(params=["a slot", "memory"])
+def lack(request, jobs, make_gate, share):
+    """A slot that keeps commands waiting, and their options."""
+    if request.param == "a slot":
+        return jobs.acquire(), []
+    return make_gate("other").acquire(memory=share(0.6)), ["--memory", f"{share(0.6)}B"]
 
 
 def order(tmp_path):
@@ -50,10 +59,10 @@ def test_140_commands_take_a_handful_of_inotify_instances_and_run_in_order(jobs,
 
 @pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"], ids=["killed", "stopped"])
 @pytest.mark.parametrize("struck", [range(3), range(38), range(2, 42, 2)], ids=["front", "all awake", "every other"])
-def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, queue_up, base, tmp_path, fate, struck):
-    fate = signal.Signals[fate]
-    with jobs.acquire():
-        commands = queue_up(42)
+def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, lack, queue_up, base, tmp_path, fate, struck):
+    fate, (held, options) = signal.Signals[fate], lack
+    with held:
+        commands = queue_up(42, *options)
         eventually(lambda: parked(base))
         for number in struck:
             commands[number].send_signal(fate)
@@ -64,6 +73,17 @@ def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, queue_up, base, 
         commands[number].send_signal(signal.SIGCONT)
     assert {commands[number].wait(20) for number in struck} == {0 if fate == signal.SIGSTOP else -fate}
     eventually(lambda: jobs.status() and not parked(base) + files_in(base / "jobs/.bells"))
+
+
+def test_a_command_far_behind_sleeps(lack, queue_up):
+    held, options = lack
+    with held:
+        last = psutil.Process(queue_up(8, *options)[-1].pid)
+        time.sleep(0.5)
+        before = last.num_ctx_switches().voluntary
+        time.sleep(3)
+        # One at the front looks at least twice a second.
+        assert last.num_ctx_switches().voluntary - before < 5
 
 
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")

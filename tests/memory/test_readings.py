@@ -83,6 +83,9 @@ def test_a_container_that_is_shown_only_its_own_v1_cgroup(machine, make_gate):
     stat = "hierarchical_memory_limit 1000\ntotal_active_file 700\ntotal_active_anon 50\ntotal_inactive_anon 150"
     machine.write({"memory/memory.stat": stat})
     assert most(make_gate()) == 700
+    # Its statistics have yet to show 300 bytes.
+    machine.write({"memory/memory.usage_in_bytes": 1240, "memory/memory.kmem.usage_in_bytes": 40})
+    assert most(make_gate()) == 400
 
 
 def test_the_cache_of_zfs_is_available_to_requests_and_to_the_guard(machine, make_gate):

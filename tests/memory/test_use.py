@@ -139,3 +139,19 @@ def test_a_promise_counts_against_the_cgroups_that_it_shares(cgroup, make_peer, 
                 peer.hold(memory=too_much)
             peer.run(f"gate.acquire(memory={enough!r}).release()")
         assert make_gate().status().memory.promised == 1200 * MIB
+
+
+@linux
+@pytest.mark.parametrize("where", ["inner", "other"])
+def test_an_ancestors_figures_keep_up_with_a_job_that_grows(cgroup, make_peer, growers, where):
+    limit_memory(cgroup, 500)
+    daemon, watcher = (make_peer(prefix=inside(cgroup / name)) for name in (where, "inner"))
+    for _ in range(10):
+        grower = growers(Job(200, children=2))
+        daemon.run(f"child = gate.popen({grower.command}, memory='200M')")
+        has_grown = False
+        while not has_grown:
+            has_grown = grower.has_grown()
+            assert watcher.run("gate.status().memory.free") < 250 * MIB
+        grower.end()
+        daemon.run("child.wait()")

@@ -85,6 +85,8 @@ pub struct Turns {
     pub next_chance: Option<Duration>,
     /// Whether an own waiter waits only for those ahead of it.
     pub is_behind: bool,
+    /// Whether slots are set aside for waiters that need memory. Room in the pool is then no sign of a hung gate.
+    pub is_kept_for_memory: bool,
     /// Whether what the entry says of the waiters is out of date.
     pub changed: bool,
     /// Whether one has been woken, now or before, and has not attempted since.
@@ -279,7 +281,7 @@ impl Queue {
             has_head |= gathers;
             walk.go_past_own(&own.waiter);
         }
-        walk.finish(now);
+        turns.is_kept_for_memory = !walk.finish(now).is_empty();
     }
 }
 

@@ -104,10 +104,20 @@ impl<H: Host> Owner<H> {
 
     /// At each look of a gate that has waiters, before their turns are judged.
     pub(super) fn look_for_freed_memory(&mut self) {
-        let Some(ledger) = self.memory.ledger.as_mut().filter(|it| it.own.header.waiting > 0) else { return };
+        let watch = self.schedule.promises_watch.take();
+        let Some(ledger) = &mut self.memory.ledger else { return };
+        let Some(first) = ledger.own.header.waiters.first().copied() else { return };
+        // As in its pool, only the front watches, and not a gate that cannot write.
+        if self.schedule.directory_watch.is_some() && ledger.membership.fault().is_none() {
+            self.schedule.promises_watch =
+                watch.or_else(|| self.host.watch_directory(ledger.membership.directory()?));
+        }
         ledger.rescan(&self.host);
-        let held = ledger.membership.reader.snapshot.usage().in_use.saturating_add(self.slots.promises);
-        if held < std::mem::replace(&mut self.memory.held_at_last_look, held) {
+        let snapshot = &ledger.membership.reader.snapshot;
+        let (held, ahead) =
+            (snapshot.usage().in_use.saturating_add(self.slots.promises), snapshot.waiters_before(&first));
+        let (were_held, were_ahead) = std::mem::replace(&mut self.memory.in_the_way, (held, ahead));
+        if held < were_held || ahead < were_ahead {
             self.queue.look_for_memory_at_once();
         }
     }

@@ -27,6 +27,8 @@ pub struct Schedule<Watch> {
     /// When the gate last examined the waiters in its way, and how many grants it had made by then.
     pub examined_rivals: (Instant, u64),
     pub directory_watch: Option<Watch>,
+    /// On the ledger of memory, through which other pools are heard.
+    pub promises_watch: Option<Watch>,
     pub holder_watches: FxHashMap<u32, Watch>,
     pub doze: Option<Doze<Watch>>,
     /// It is kept for a while after the last waiter, so that a run of waits needs only one.
@@ -53,6 +55,7 @@ impl<Watch> Schedule<Watch> {
             promised: Instant::NEVER,
             examined_rivals: Default::default(),
             directory_watch: None,
+            promises_watch: None,
             holder_watches: FxHashMap::default(),
             doze: None,
             bell: None,
@@ -70,7 +73,7 @@ impl<Watch> Schedule<Watch> {
     }
 
     pub fn stop_watching(&mut self) {
-        (self.directory_watch, self.doze) = (None, None);
+        (self.directory_watch, self.promises_watch, self.doze) = (None, None, None);
         self.holder_watches.clear();
     }
 }

@@ -91,14 +91,15 @@ pub struct MemoryState<H: Host> {
     pub inside: Vec<SlotName>,
     /// The last verdict was a go only because nothing else could ever end.
     pub breaks_deadlock: bool,
-    pub held_at_last_look: u32,
+    /// The slots that were held, and the waiters that were ahead, at the last look.
+    pub in_the_way: (u32, u32),
     pub sampling: Sampling,
     pub next_sample: Instant,
 }
 
 impl<H: Host> Default for MemoryState<H> {
     fn default() -> Self {
-        let (ledger, limits, survey, ancestors, inside, breaks_deadlock, held_at_last_look, sampling) =
+        let (ledger, limits, survey, ancestors, inside, breaks_deadlock, in_the_way, sampling) =
             Default::default();
         Self {
             ledger,
@@ -107,7 +108,7 @@ impl<H: Host> Default for MemoryState<H> {
             ancestors,
             inside,
             breaks_deadlock,
-            held_at_last_look,
+            in_the_way,
             sampling,
             next_sample: Instant::NEVER,
         }

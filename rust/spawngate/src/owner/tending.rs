@@ -158,7 +158,7 @@ impl<H: Host> Owner<H> {
         }
 
         let mut patience = self.patience(stand.post, now.instant);
-        if turns.is_behind || turns.has_woken {
+        if (turns.is_behind && !turns.is_kept_for_memory) || turns.has_woken {
             // There is room, so whoever should take it may be hung.
             patience = patience.min(LOOK);
         }

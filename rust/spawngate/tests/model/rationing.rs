@@ -96,6 +96,20 @@ fn the_head_looks_four_times_a_second_and_those_behind_it_do_not() {
 }
 
 #[test]
+fn a_release_or_a_grant_in_another_pool_is_followed_at_once() {
+    let pool = pools(8);
+    let (holder, elder, younger) = (join_other(&pool), pool.join(), join_other(&pool));
+    let held = take(&holder, needing(8)).unwrap();
+    let mut waiters = [&elder, &younger].map(|gate| (gate, wait_for(&pool, gate, 4, Awaiting::Memory)));
+    assert!(waiters.iter().all(|(gate, _)| gate.tend(CHANGE).wake.is_empty()));
+    holder.release(&Blocking, held);
+    for (gate, request) in &mut waiters {
+        assert_eq!(gate.tend(CHANGE).wake, [request.ticket]);
+        assert!(matches!(gate.settle(request), Ok(Outcome::Granted(..))));
+    }
+}
+
+#[test]
 fn the_head_gathers_memory_against_younger_requests_of_another_pool() {
     let pool = pools(8);
     let (holder, large, small) = (pool.join(), pool.join(), join_other(&pool));

@@ -346,5 +346,7 @@ fn a_request_learns_who_ahead_of_it_has_a_slot_and_needs_memory() {
     let mut own = queue(&[(1, PERSON)]);
     (2..40).for_each(|since_ms| _ = own.insert(needing_memory(since_ms, 0, Awaiting::Memory)));
     assert_eq!(own.judge(&attempt(4, PERSON), idle(9), Vec::new).needing_memory.len(), 2);
+    assert!(take_turns(&mut own, &mut others(&[]), idle(99), 40).is_kept_for_memory);
+    assert!(!take_turns(&mut queue(&[(1, PERSON)]), &mut others(&[]), idle(99), 40).is_kept_for_memory);
     assert_eq!((own.gathering().len(), own.front().len()), (32, 1 + 31));
 }

@@ -53,34 +53,54 @@ impl Mount {
 
     /// `folders` are this mount's.
     pub fn cgroups(&self, folders: &[PathBuf]) -> Vec<Cgroup> {
-        let cgroup = |folder: &PathBuf| {
-            let id = fs::metadata(folder).ok()?.ino();
-            let is_top = folders.last() == Some(folder);
-            Some(Cgroup { id, memory: (id != ROOT).then(|| self.memory(folder, is_top)).flatten() })
+        let id_and_limit = |folder: &PathBuf| {
+            let (id, is_top) = (fs::metadata(folder).ok()?.ino(), folders.last() == Some(folder));
+            Some((id, (id != ROOT).then(|| self.limit(folder, is_top)).flatten()))
         };
-        folders.iter().filter_map(cgroup).collect()
+        let found: Vec<_> = folders.iter().filter_map(|it| Some((it, id_and_limit(it)?))).collect();
+        let outermost = found.iter().rposition(|(_, (_, limit))| limit.is_some());
+        let cgroups = found.into_iter().enumerate().map(|(position, (folder, (id, limit)))| {
+            // A cgroup's figures can stand still for 2 s, unless those of the cgroups below it are read first.
+            let stat = (Some(position) <= outermost).then(|| stat(folder)).flatten();
+            let memory = limit.zip(stat).and_then(|(total, stat)| {
+                Some(Memory { available: total.saturating_sub(self.taken(folder, &stat)?), total })
+            });
+            Cgroup { id, memory }
+        });
+        cgroups.collect()
     }
 
-    /// What the kernel would reclaim before it refused anything is available: cached files and their names.
-    fn memory(&self, folder: &Path, is_top: bool) -> Option<Memory> {
-        let stat = || text(&folder.join("memory.stat")).ok();
-        let memory = |total: u64, taken| Some(Memory { available: total.saturating_sub(taken), total });
+    fn limit(&self, folder: &Path, is_top: bool) -> Option<u64> {
         if self.controller.is_empty() {
-            let limits = ["memory.max", "memory.high"].into_iter().filter_map(|name| number(folder, name));
-            let (limit, current) = (limits.min()?, number(folder, "memory.current")?);
-            let cached = sum(&stat()?, &["active_file", "inactive_file", "slab_reclaimable"])?;
-            return memory(limit, current.saturating_sub(cached));
+            return ["memory.max", "memory.high"].into_iter().filter_map(|name| number(folder, name)).min();
         }
         // At the top of a container, the hierarchical limit covers the ancestors that it does not show.
         let limit = if is_top {
-            sum(&stat()?, &["hierarchical_memory_limit"])
+            sum(&stat(folder)?, &["hierarchical_memory_limit"])
         } else {
             number(folder, "memory.limit_in_bytes")
         };
-        let limit = limit.filter(|limit| *limit < UNLIMITED)?;
-        // Version 1's usage is of no use: it has the kernel's own caches in it, and does not say how much they are.
-        memory(limit, sum(&stat()?, &["total_active_anon", "total_inactive_anon", "total_unevictable"])?)
+        limit.filter(|limit| *limit < UNLIMITED)
     }
+
+    /// What the kernel would reclaim before it refused anything is not taken: cached files and their names.
+    fn taken(&self, folder: &Path, stat: &str) -> Option<u64> {
+        if self.controller.is_empty() {
+            let cached = sum(stat, &["active_file", "inactive_file", "slab_reclaimable"])?;
+            return Some(number(folder, "memory.current")?.saturating_sub(cached));
+        }
+        // Version 1 does not say how much of the kernel's memory is cache. Its usage is up to date when `stat` is not.
+        let by_usage = || {
+            let cached = sum(stat, &["total_active_file", "total_inactive_file"])?;
+            let kernel = number(folder, "memory.kmem.usage_in_bytes")?;
+            Some(number(folder, "memory.usage_in_bytes")?.saturating_sub(kernel).saturating_sub(cached))
+        };
+        sum(stat, &["total_active_anon", "total_inactive_anon", "total_unevictable"]).max(by_usage())
+    }
+}
+
+fn stat(folder: &Path) -> Option<String> {
+    text(&folder.join("memory.stat")).ok()
 }
 
 pub fn tasks(folder: &Path, left_out: u64) -> Option<f64> {

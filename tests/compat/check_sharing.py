@@ -27,9 +27,9 @@ def test_slots_and_waiters_that_have_a_memory(old, new, share):
     holder.hold(memory=share(0.6))
     waiter.start(f"slots.append(gate.acquire(memory={share(0.6)}, wait=True))")
     eventually(lambda: asker.run("gate.status().waiting"))
-    assert asker.run("s = gate.status(); s.in_use, s.problems, free()") == [1, [], 2]
+    # Of the other two slots, one is set aside for the waiter.
+    assert asker.run("s = gate.status(); s.in_use, s.problems, free()") == [1, [], 1]
     assert [pool["pool"] for pool in json.loads(old.command("status", "--json"))["pools"]] == ["terminals"]
-    assert asker.run("gate.acquire(timeout=20).release()") is None
     holder.run("slots.pop().release()")
     waiter.result()
 

@@ -110,7 +110,8 @@ def test_three_builds_share_the_cap_and_a_killed_one_returns_its_share(witness, 
 def with_shims(witness, sleepers, tmp_path):
     """Starts a command in a shell that has followed the recipe, but for a cap of 2 whatever the machine."""
     recipe = ROOT / "docs/examples/install_shims.sh"
-    script = f'home=$HOME HOME={tmp_path}; cd {ROOT}; . {recipe}; HOME=$home; cd {tmp_path}; exec "$@"'
+    # Each installs shims of its own. While one is being replaced, another shell would find the tool itself.
+    script = f'home=$HOME HOME={tmp_path}/home-$$; cd {ROOT}; . {recipe}; HOME=$home; cd {tmp_path}; exec "$@"'
 
     def start(*command):
         options = {"env": environment({"SPAWNGATE_MAX_JOBS": 2}), "stderr": subprocess.STDOUT}

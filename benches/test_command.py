@@ -4,17 +4,14 @@ import os
 import shlex
 import statistics
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import psutil
 import pytest
 from spawngate import Gate
 from support.waiting import eventually
-from timing import time_of
+from timing import SPAWNGATE, time_of
 
-SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
 CORES = len(os.sched_getaffinity(0))
 TOOLS = ["spawngate", "flock", "sem", "task-spooler"]
 

@@ -8,7 +8,6 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from itertools import takewhile
-from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
@@ -19,9 +18,8 @@ from support.cgroups import MIB, anonymous_mib, inside, limit_memory, new_cgroup
 from support.growers import BATCH, CGROUP_MIB, UNGATED, Growers, Job
 from support.processes import Sleepers
 from support.waiting import eventually
-from timing import ON_BOTH, idle_share, microseconds, spawn
+from timing import ON_BOTH, SPAWNGATE, idle_share, microseconds, spawn
 
-SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
 BATCHES = {
     "20 jobs of 60 to 300 MiB in 3 orders": [BATCH, *(Random(seed).sample(BATCH, len(BATCH)) for seed in (1, 2))],
     "20 jobs of 190 MiB": [[Job(190, grows=2)] * 20],

@@ -2,16 +2,12 @@
 
 import contextlib
 import shlex
-import sys
 import time
-from pathlib import Path
 
 import pytest
 from support.processes import open_descriptors
 from support.waiting import eventually
-from timing import ON_BOTH, idle_share, time_of
-
-SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
+from timing import ON_BOTH, SPAWNGATE, idle_share, time_of
 
 pytestmark = [pytest.mark.uninterrupted, ON_BOTH]
 

@@ -3,11 +3,14 @@ import os
 import random
 import statistics
 import subprocess
+import sys
 import time
+from pathlib import Path
 from time import perf_counter_ns
 
 import pytest
 
+SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
 ON_BOTH = pytest.mark.parametrize("folder", ["disk", "tmpfs"], indirect=True)
 BATCHES = 10
 # A machine's speed changes within a second, so two builds that are compared must take turns far more often.

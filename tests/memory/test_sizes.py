@@ -3,7 +3,7 @@ import asyncio
 import pytest
 from command.tools import NOTHING, files_in, spawngate
 
-KIB, MIB, GIB = 2**10, 2**20, 2**30
+MIB, GIB = 2**20, 2**30
 SIZES = {
     700 * MIB: ["700M", "700m", "700MB", "700 MiB", "700Mi", " 700 mb\r\n", "700\xa0MB", "700 megabytes", "0700M"],
     3 * MIB // 2: ["1.5M", "1.50 MiB", "1536k", "1536 KiB", "1572864B", "1572864 bytes", 3 * MIB // 2],

@@ -6,7 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
+from .._status import frozen
 from .output import printable
+from .screen import concerns_memory
 
 _GAUGES = {
     "limit": "The cap.",
@@ -44,8 +46,7 @@ def render(statuses: list[dict[str, Any]]) -> str:
     lines = []
     for name, meaning in _GAUGES.items():
         lines += [f"# HELP spawngate_{name} {meaning}", f"# TYPE spawngate_{name} gauge"]
-        for labels, value in series[name].items():
-            lines.append(f"spawngate_{name}{{{labels}}} {round(value, 3)}")
+        lines += [f"spawngate_{name}{{{labels}}} {round(value, 3)}" for labels, value in series[name].items()]
     return "\n".join(lines) + "\n"
 
 
@@ -66,7 +67,7 @@ def _samples(status: dict[str, Any]) -> Iterator[tuple[str, str, float]]:
         "automatic_tokens": budget["tokens"],
     }
     memory = status["memory"]
-    if memory and (memory["promised"] or memory["used"] or any(it["memory"] for it in slots + waiters)):
+    if memory and concerns_memory(frozen("status", status)):
         of_pool |= {f"memory_{name}_bytes": memory[name] for name in ("available", "floor", "promised", "used", "free")}
     pool = f'pool="{status["pool"]}"'
     for name, value in of_pool.items():

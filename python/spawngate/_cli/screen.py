@@ -39,7 +39,7 @@ class Screen:
         yield from self._pauses(status)
         if status.shared:
             yield from self._budget(status.budget)
-        if status.memory and _concerns_memory(status):
+        if status.memory and concerns_memory(status):
             yield from self._memory(status.memory, status)
         if status.owners:
             yield self._paint(_row("OWNER, and its slots", "PID", "SLOTS", "AGE", ["NOTES"]), _DIM)
@@ -127,7 +127,7 @@ def _age(owner: OwnerStatus) -> float:
     return max([slot.age for slot in owner.slots] or [waiter.age for waiter in owner.waiters], default=0)
 
 
-def _concerns_memory(status: Status) -> bool:
+def concerns_memory(status: Status) -> bool:
     asked = (item.memory for owner in status.owners for items in (owner.slots, owner.waiters) for item in items)
     return any(asked) or bool(status.memory and (status.memory.promised or status.memory.used))
 

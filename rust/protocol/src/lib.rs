@@ -42,8 +42,8 @@ pub use self::guards::{
 };
 pub use self::lending::{Loans, Nest, Nested, overlap};
 pub use self::memory::{
-    Cgroup, Demand, Fit, Footprint, Gatherer, HEAD_LOOKS, Limits, Memory, Promised, RENEW_PLACE, Room, Row,
-    Sampling, Trees, Uses, gatherers, lenders,
+    Cgroup, Demand, Fit, Footprint, Gatherer, Limits, Memory, Promised, RENEW_PLACE, Room, Row, Sampling,
+    Trees, Uses, gatherers, lenders,
 };
 pub use self::process::{Group, Identity, Lock, Process, Sighting};
 pub use self::queue::{

@@ -64,10 +64,12 @@ pub const MAX_WEIGHT: Rule<i64, u32> = Rule {
     accepts: "a whole number, no less than weight, or 'cpus'",
     parse: |number| (*number > 0).then(|| u32::try_from(*number).unwrap_or(u32::MAX)),
 };
+/// 1,024 TiB
+pub(crate) const MAX_MEMORY: u64 = 1 << 50;
 pub const MEMORY: Rule<i64, u64> = Rule {
     name: "memory",
     accepts: "a size such as '700M' or '1.5G', or a whole number of bytes from 1 to 2**50",
-    parse: |bytes| u64::try_from(*bytes).ok().filter(|bytes| (1..=1 << 50).contains(bytes)),
+    parse: |bytes| u64::try_from(*bytes).ok().filter(|bytes| (1..=MAX_MEMORY).contains(bytes)),
 };
 pub const LIVE: Rule<i64, u32> = LIMIT.called("live");
 pub const STARTING: Rule<i64, u32> = LIMIT.called("starting");

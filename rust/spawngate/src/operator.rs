@@ -46,8 +46,7 @@ impl<H: Host> Operator<'_, H> {
         let problems = reader.problems().into_iter().map(Problem::among_promises);
         status.problems.extend(problems.filter(|it| !status.problems.contains(it)).collect::<Vec<_>>());
         let (members, scope): (Vec<_>, _) = (reader.snapshot.members().collect(), scope(host.identity()));
-        let roots: Vec<_> =
-            Promised::among(&members, scope, &Uses::default()).iter().filter_map(Promised::root).collect();
+        let roots = Promised::roots(&members, scope);
         let (survey, _) = Survey::take(host, &read_limits(host).0, &roots, Scrutiny::Close { one_in: 5 });
         let promises = Promised::among(&members, scope, &survey.uses);
         status.add_memory(&survey, &promises, settings.memory_floor, scope);

@@ -1,10 +1,8 @@
 //! Sizes of memory, as people write and read them. Multiples are of 1,024.
 
-use crate::arguments::with_ascii_digits;
+use crate::arguments::{MAX_MEMORY, with_ascii_digits};
 use crate::text::quoted;
 
-/// 1,024 TiB
-const LARGEST: u64 = 1 << 50;
 const UNITS: [(&str, &str, &str); 5] =
     [("B", "", ""), ("KiB", "k", "kilo"), ("MiB", "m", "mega"), ("GiB", "g", "giga"), ("TiB", "t", "tera")];
 
@@ -49,8 +47,8 @@ pub fn typed_size_or_zero(text: &str) -> Result<u64, String> {
             || unit.strip_prefix(word).is_some_and(|it| ["byte", "bytes"].contains(&it))
     };
     let bytes = number * 1024f64.powi(UNITS.iter().position(is_it).ok_or_else(|| mistake(""))? as i32);
-    if bytes > LARGEST as f64 {
-        return Err(format!("must be at most {}, not {}", size(LARGEST), quoted(text)));
+    if bytes > MAX_MEMORY as f64 {
+        return Err(format!("must be at most {}, not {}", size(MAX_MEMORY), quoted(text)));
     }
     Ok(bytes.ceil() as u64)
 }
@@ -75,7 +73,7 @@ mod tests {
 
     #[test]
     fn a_size_is_shown_to_three_digits_and_reads_back() {
-        let sizes = [0, 999, 1536, 700 << 20, 1023 << 20, 3 << 29, (32 << 30) / 10, 12_345 << 20, LARGEST];
+        let sizes = [0, 999, 1536, 700 << 20, 1023 << 20, 3 << 29, (32 << 30) / 10, 12_345 << 20, MAX_MEMORY];
         let shown =
             ["0 B", "999 B", "1.5 KiB", "700 MiB", "1023 MiB", "1.5 GiB", "3.2 GiB", "12.1 GiB", "1024 TiB"];
         assert_eq!(sizes.map(size), shown);

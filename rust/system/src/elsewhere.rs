@@ -1,11 +1,13 @@
 //! What macOS and Windows take from the standard library and from `sysinfo`, where Linux has code of its own.
 
 use std::io;
-use std::sync::{Condvar, Mutex, PoisonError};
+use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use spawngate_protocol::Child;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
+
+use crate::mutex::lock;
 
 /// A flag that a thread can sleep on. A signal does not end the sleep.
 #[derive(Default)]
@@ -23,14 +25,14 @@ impl Flag {
 
     /// The answer is whether it is raised.
     pub fn wait(&self, longest: Duration) -> bool {
-        let is_raised = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_raised = lock(&self.0);
         self.1
             .wait_timeout_while(is_raised, longest, |is_raised| !*is_raised)
             .is_ok_and(|(is_raised, _)| *is_raised)
     }
 
     fn set(&self, is_raised: bool) {
-        *self.0.lock().unwrap_or_else(PoisonError::into_inner) = is_raised;
+        *lock(&self.0) = is_raised;
     }
 }
 

@@ -59,7 +59,7 @@ impl Slot {
         self.child.or(self.program)
     }
 
-    pub fn name(&self) -> Option<SlotName> {
+    pub(crate) fn name(&self) -> Option<SlotName> {
         self.tied().map(|Child { pid, start, .. }| SlotName { pid, start, since: self.since })
     }
 

@@ -42,6 +42,11 @@ impl<'a> Promised<'a> {
         all
     }
 
+    /// The processes of `members`' promises, as far as they can be measured from here.
+    pub fn roots(members: &[Member<'a>], scope: u32) -> Vec<Child> {
+        Self::among(members, scope, &Uses::default()).iter().filter_map(Self::root).collect()
+    }
+
     /// What its processes may yet take.
     pub fn left(&self) -> u64 {
         self.promise.bytes.saturating_sub(self.used.unwrap_or(0))

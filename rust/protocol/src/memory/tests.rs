@@ -65,6 +65,8 @@ fn a_slot_of_another_namespace_promises_the_whole_whatever_has_its_pid_here() {
         panic!()
     };
     assert_eq!((found.left(), found.root(), found.is_known()), (200, None, true));
+    let roots = Promised::roots(&[Member { id, ..running(&entry) }, running(&entry)], 0);
+    assert_eq!(roots.iter().map(|root| root.pid).collect::<Vec<_>>(), [1]);
 }
 
 #[test]

@@ -115,9 +115,7 @@ impl<H: Host> Owner<H> {
 
     /// Those of all gates, as far as they can be measured from here.
     pub(super) fn promised_roots(&self) -> Vec<Child> {
-        let promises =
-            Promised::among(&self.promise_members(), scope(self.host.identity()), &Uses::default());
-        promises.iter().filter_map(Promised::root).collect()
+        Promised::roots(&self.promise_members(), scope(self.host.identity()))
     }
 
     fn own_roots(&self) -> impl Iterator<Item = Child> {

@@ -87,8 +87,9 @@ impl<H: Host> Owner<H> {
             ),
             _ => return None,
         };
-        let limits = self.memory.limits.clone();
-        let room = self.with_demand(attempt, |owner, demand| owner.room(&limits, &at_best, demand, |_| true));
+        let room = self.with_demand(attempt, |owner, demand| {
+            owner.room(&owner.memory.limits, &at_best, demand, |_| true)
+        });
         room.filter(|room| room.fit == Fit::Yes).map(|_| scrutiny)
     }
 

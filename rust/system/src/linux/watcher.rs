@@ -2,7 +2,7 @@
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use nix::fcntl::{FcntlArg, fcntl};
@@ -14,6 +14,7 @@ use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::resource::{Resource, getrlimit};
 
 use super::pid::open_pidfd;
+use crate::mutex::lock;
 use crate::seam::Events;
 use crate::unix::{Bell, Descriptor};
 
@@ -171,7 +172,7 @@ impl Watcher {
 
     /// If the program has closed any of the three descriptors, all are given up and opened anew.
     fn lock(&self) -> MutexGuard<'_, State> {
-        let mut state = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut state = lock(&self.0);
         let is_intact =
             state.open.as_ref().is_none_or(|(epoll, waker)| epoll.is_intact() && waker.is_intact())
                 && state.inotify.as_ref().is_none_or(Descriptor::is_intact);

@@ -3,19 +3,18 @@
 //! A job object would have to be put on the child before it runs, changes what it may do, and loses its name with the
 //! daemon. Parent pids need none of that: a process keeps its parent's pid after the parent has ended.
 
-use std::sync::PoisonError;
-
 use spawngate_protocol::{Group, Process};
 
 use super::machine::Machine;
 use super::process::{Row, start_of, table};
+use crate::mutex::lock;
 
 pub fn group_of(pid: u32) -> Option<u32> {
     Some(pid)
 }
 
 pub fn is_member(machine: &Machine, pid: u32, group: Group) -> bool {
-    let groups = machine.groups.lock().unwrap_or_else(PoisonError::into_inner);
+    let groups = lock(&machine.groups);
     let member =
         groups.get(&group.first).and_then(|members| members.iter().find(|it| it.pid == pid)).copied();
     drop(groups);
@@ -28,9 +27,9 @@ pub fn has_vanished(_: &Machine, _: Group) -> bool {
 
 pub fn search_group(machine: &Machine, group: Group) -> Option<u32> {
     // A search with an older table would miss the members that a newer one has found, and end the group.
-    let _one_at_a_time = machine.searching.lock().unwrap_or_else(PoisonError::into_inner);
+    let _one_at_a_time = lock(&machine.searching);
     let Some(table) = table() else { return Some(group.id) };
-    let mut groups = machine.groups.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut groups = lock(&machine.groups);
     let members = survivors(groups.remove(&group.first).unwrap_or_else(|| vec![group.first]), &table);
     // Nobody asks again about a group whose slot was released. It is forgotten here once it has ended.
     groups.retain(|_, members| !survivors(members.clone(), &table).is_empty());

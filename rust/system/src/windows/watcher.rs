@@ -2,7 +2,7 @@
 
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
 use std::path::Path;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
 
@@ -18,6 +18,7 @@ use windows_sys::Win32::System::Threading::{CreateEventW, INFINITE, SetEvent, Wa
 use super::absent::Bell;
 use super::calls::{own, wide};
 use super::process::{is_signalled, open_running};
+use crate::mutex::lock;
 use crate::seam::Events;
 
 /// One wait takes them all, and the waker.
@@ -143,7 +144,7 @@ impl Watcher {
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 

@@ -39,6 +39,12 @@ impl MachineSensors {
         self.text_if_shown("self/cgroup")
     }
 
+    fn cgroups_of(&self, membership: &str) -> io::Result<Vec<Cgroup>> {
+        let mounts = self.mounts()?.iter().filter(|mount| mount.has_memory(membership));
+        let widest = mounts.map(|mount| (mount, mount.folders(membership))).max_by_key(|(_, it)| it.len());
+        Ok(widest.map(|(mount, folders)| mount.cgroups(&folders)).unwrap_or_default())
+    }
+
     fn text_if_shown(&self, name: &str) -> io::Result<String> {
         match text(&self.proc.join(name)) {
             Err(error) if is_out_of_reach(&error) => Ok(String::new()),
@@ -69,10 +75,7 @@ impl Sensors for MachineSensors {
     }
 
     fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
-        let membership = self.membership()?;
-        let mounts = self.mounts()?.iter().filter(|mount| mount.has_memory(&membership));
-        let widest = mounts.map(|mount| (mount, mount.folders(&membership))).max_by_key(|(_, it)| it.len());
-        Ok(widest.map(|(mount, folders)| mount.cgroups(&folders)).unwrap_or_default())
+        self.cgroups_of(&self.membership()?)
     }
 
     fn kernel_signals(&self) -> io::Result<Reading> {
@@ -83,7 +86,7 @@ impl Sensors for MachineSensors {
             worsen(&mut reading.stalls, stalls(&folder.join("memory.pressure")));
             worsen(&mut reading.cgroup_tasks, cgroup::tasks(&folder, self.workers.load(Ordering::Relaxed)));
         }
-        for Memory { available, total } in self.cgroups()?.into_iter().filter_map(|cgroup| cgroup.memory) {
+        for Memory { available, total } in self.cgroups_of(&membership)?.iter().filter_map(|it| it.memory) {
             worsen(&mut reading.cgroup_memory, Some(percent(total - available, total)));
         }
         Ok(reading)

@@ -1,7 +1,7 @@
 """Jobs that take their time to use their memory, and a batch of them."""
 
-import shutil
 import sys
+import uuid
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,4 +59,5 @@ class Growers:
         return Grower(str(self._folder / str(self._count)), job)
 
     def close(self):
-        shutil.rmtree(self._folder)
+        # In one step, since jobs still start and write in it.
+        self._folder.rename(f"{self._folder}-{uuid.uuid4().hex}")

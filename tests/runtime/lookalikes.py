@@ -11,6 +11,9 @@ import os
 import select
 import tempfile
 import termios
+import threading
+import time
+from pathlib import Path
 
 # The peer's own pipes are below these.
 NUMBERS = range(6, 40)
@@ -57,8 +60,31 @@ def kind_of(number):
     return None
 
 
+def _other_threads():
+    """The state of each, and how often it has run."""
+    others = (it for it in Path("/proc/self/task").iterdir() if it.name != str(threading.get_native_id()))
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        lines = [line for task in others for line in (task / "status").read_text().splitlines()]
+        return [line for line in lines if line.startswith("State") or "ctxt_switches" in line]
+    return None
+
+
+def _await_a_long_sleep():
+    """No program can safely close a descriptor in the middle of another thread's use of it.
+
+    The keeper polls every 30 ms at first, and later sleeps for 500 ms or more. This returns early in such a sleep.
+    """
+    readings = [_other_threads()] * 3
+    while True:
+        time.sleep(0.05)
+        readings = before, then, now = [*readings[1:], _other_threads()]
+        if now and before != then == now and all("sleeping" in line for line in now if line.startswith("State")):
+            return
+
+
 def take_over(kind, folder):
     """With the kind "same", each number gets what it had, as far as that is one of ours. Returns their states."""
+    _await_a_long_sleep()
     kinds = {number: kind_of(number) if kind == "same" else kind for number in NUMBERS if kind_of(number)}
     made = {
         number: _out_of_the_way(MAKERS.get(kind, _pipe)(tempfile.mkdtemp(dir=folder))) for number, kind in kinds.items()

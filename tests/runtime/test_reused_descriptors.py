@@ -22,8 +22,6 @@ def test_the_gate_leaves_them_alone_and_works_on(make_gate, make_peer, sleepers,
     if is_waiting:
         queue_thread(peer, gate)
         expect(lambda: "inotify" in peer.run("list(map(lookalikes.kind_of, lookalikes.NUMBERS))"), "nothing watches")
-    # No program can safely close a descriptor in the middle of another thread's use of it.
-    expect(lambda: all(state == "S" for _, state in threads(peer)), "the daemon never came to rest")
     peer.run(f"states = lookalikes.take_over({kind!r}, {str(tmp_path)!r})")
 
     try:
@@ -44,3 +42,13 @@ def test_the_gate_leaves_them_alone_and_works_on(make_gate, make_peer, sleepers,
     finally:
         # Also after another failure, of which this would be the cause.
         assert peer.run(TOUCHED) == {}
+
+
+def test_a_child_is_seen_to_end_when_only_its_watch_was_closed(make_peer, sleepers, ledger):
+    peer = make_peer(limit=1)
+    peer.run(f"sys.path.append({str(Path(__file__).parent)!r}); import lookalikes")
+    child = sleepers.take(peer.spawn())
+    (number,) = peer.run("[number for number in lookalikes.NUMBERS if lookalikes.kind_of(number) == 'pidfd']")
+    peer.run(f"os.close({number})")
+    sleepers.end(child)
+    expect_published(ledger, peer, in_use=0)

@@ -3,7 +3,7 @@
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
 use nix::libc::FD_SETSIZE;
@@ -12,6 +12,7 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify, WatchDescriptor};
 use nix::sys::resource::{Resource, getrlimit};
+use rustc_hash::FxHashMap;
 
 use super::pid::open_pidfd;
 use crate::mutex::lock;
@@ -20,6 +21,8 @@ use crate::unix::{Bell, Descriptor};
 
 /// A whole process may watch this many, or more if that is under a quarter of its descriptors.
 const FEW_PROCESSES: usize = 64;
+/// A watch that the program has closed falls silent, so all are checked, but no more often than this.
+const CHECK_WATCHES: Duration = Duration::from_secs(1);
 const WAKER: u64 = 0;
 const DIRECTORY: u64 = 1;
 const PROCESS: u64 = 2;
@@ -35,11 +38,25 @@ struct State {
     inotify: Option<Descriptor<Inotify>>,
     /// One for each watch, so a directory that two gates watch is here twice.
     directories: Vec<WatchDescriptor>,
-    processes: usize,
+    /// By a serial number, since that of a descriptor may come again.
+    processes: FxHashMap<u64, Descriptor>,
+    last_serial: u64,
     bells: Vec<Arc<Bell>>,
+    checked: Option<Instant>,
     /// How often the program has closed our descriptors, and how many of those times the keeper has been told of.
     losses: u64,
     losses_told: u64,
+}
+
+impl State {
+    fn has_lost_a_watch(&mut self) -> bool {
+        if self.checked.is_some_and(|checked| checked.elapsed() < CHECK_WATCHES) {
+            return false;
+        }
+        self.checked = Some(Instant::now());
+        !(self.processes.values().all(Descriptor::is_intact)
+            && self.bells.iter().all(|bell| bell.is_intact()))
+    }
 }
 
 struct Poller(Epoll);
@@ -56,7 +73,7 @@ pub struct Watch {
 }
 
 enum Target {
-    Process(Descriptor),
+    Process(u64),
     Bell(Arc<Bell>),
     /// With the losses before it. Each inotify instance numbers its watches from 1.
     Directory(WatchDescriptor, u64),
@@ -105,7 +122,7 @@ impl Watcher {
     pub fn drain(&self) -> Events {
         let state = &mut *self.lock();
         let is_lost = std::mem::replace(&mut state.losses_told, state.losses) != state.losses;
-        let mut events = if is_lost { Events::ANY } else { Events::default() };
+        let mut events = if is_lost || state.has_lost_a_watch() { Events::ANY } else { Events::default() };
         let Some((epoll, waker)) = &state.open else { return events };
         let mut ready = [EpollEvent::empty(); FEW_PROCESSES + 2];
         let count = epoll.0.wait(&mut ready, EpollTimeout::ZERO).unwrap_or(0);
@@ -138,12 +155,14 @@ impl Watcher {
     pub fn watch_process(self: &Arc<Self>, pid: u32) -> Option<Watch> {
         let mut state = self.lock();
         let (epoll, _) = state.open.as_ref()?;
-        let pidfd =
-            if state.processes < FEW_PROCESSES { open_pidfd(pid) } else { one_of_many(pid, state.processes) };
+        let watched = state.processes.len();
+        let pidfd = if watched < FEW_PROCESSES { open_pidfd(pid) } else { one_of_many(pid, watched) };
         let pidfd = Descriptor::anonymous(pidfd?)?;
         epoll.0.add(&pidfd, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, PROCESS)).ok()?;
-        state.processes += 1;
-        Some(Watch { watcher: self.clone(), target: Target::Process(pidfd) })
+        state.last_serial += 1;
+        let serial = state.last_serial;
+        state.processes.insert(serial, pidfd);
+        Some(Watch { watcher: self.clone(), target: Target::Process(serial) })
     }
 
     pub fn watch_directory(self: &Arc<Self>, path: &Path) -> Option<Watch> {
@@ -201,10 +220,10 @@ impl Drop for Watch {
     fn drop(&mut self) {
         let mut state = self.watcher.lock();
         match &self.target {
-            Target::Process(pidfd) => {
-                state.processes -= 1;
+            Target::Process(serial) => {
+                let pidfd = state.processes.remove(serial).filter(Descriptor::is_intact);
                 // Closing it is not enough while a forked child has a copy.
-                if let Some((epoll, _)) = state.open.as_ref().filter(|_| pidfd.is_intact()) {
+                if let (Some((epoll, _)), Some(pidfd)) = (&state.open, pidfd) {
                     let _ = epoll.0.delete(pidfd);
                 }
             }

@@ -12,7 +12,7 @@ pub struct Events {
     pub exit: bool,
     /// A watched directory has changed, a bell was rung, or a gate asked for the keeper.
     pub change: bool,
-    /// The program has closed our descriptors, so every watch must be made again.
+    /// The program has closed some of our descriptors, so every watch must be made again.
     pub watches_lost: bool,
 }
 

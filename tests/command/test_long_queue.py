@@ -95,7 +95,30 @@ def test_a_command_behind_a_long_queue_writes_nothing_that_the_others_must_read(
         start("run", "true", prefix=traced)
         eventually(lambda: jobs.status().waiting == 37)
         written = eventually((tmp_path / "trace").read_text)
-        assert (".parked/" in written, ".held" in written) == (True, False)
+        assert (".parked/" in written, ".held" in written) == (True, False), written
+
+
+def test_a_bell_that_is_not_open_yet_is_removed_only_once_its_process_has_ended(jobs, make_peer, base):
+    peer = make_peer(pool="jobs")
+    peer.run("gate.acquire().release()")
+    [marker] = (base / "jobs").glob(f"{peer.pid}-*.mark")
+    # Under a name that has no entry, it plays a command that is still outside.
+    bell = base / f"jobs/.bells/{marker.stem.rsplit('-', 1)[0]}-1"
+    bell.parent.mkdir()
+    os.mkfifo(bell)
+    jobs.status()
+    assert bell.exists()
+    peer.kill()
+    jobs.status()
+    assert not bell.exists()
+
+
+def test_a_sleeper_whose_bell_is_removed_hangs_another(jobs, queue_up, base):
+    with jobs.acquire():
+        last = queue_up(4)[-1]
+        [bell] = eventually(lambda: list(base.glob(f"jobs/.bells/{last.pid}-*")))
+        bell.unlink()
+        assert eventually(bell.is_fifo)
 
 
 def test_a_command_that_is_back_first_gives_a_parked_one_ahead_a_second_to_follow(jobs, queue_up, base):

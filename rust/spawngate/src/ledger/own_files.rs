@@ -72,13 +72,21 @@ impl<D: Directory> OwnFiles<D> {
     /// `listen` is given the bell's name.
     pub fn hang_bell<T>(&mut self, directory: &D, listen: impl Fn(&str) -> Option<T>) -> Option<T> {
         let name = bell_of(&self.names.stem);
-        let heard =
-            listen(&name).or_else(|| directory.create_folder(BELLS).ok().and_then(|()| listen(&name)));
+        // Others make the folder too, and remove it whenever it is empty.
+        let in_new_folder = |_| {
+            let _ = directory.create_folder(BELLS);
+            listen(&name)
+        };
+        let heard = listen(&name).or_else(|| (0..2).find_map(in_new_folder));
         self.has_bell = true;
         if heard.is_none() {
             self.remove_bell(directory);
         }
         heard
+    }
+
+    pub fn has_lost_bell(&self, directory: &D) -> bool {
+        self.has_bell && directory.is_unheard(&bell_of(&self.names.stem))
     }
 
     pub fn remove_bell(&mut self, directory: &D) {

@@ -52,16 +52,19 @@ impl<D: Directory> Reader<D> {
             let _ = directory.remove_folder(PARKED);
         }
         if self.has_bells {
-            self.remove_unheard_bells(directory, own_stem);
+            self.remove_unheard_bells(host, directory, own_stem);
         }
         owners
     }
 
-    /// A gate that has an entry may be about to open its bell.
-    fn remove_unheard_bells(&self, directory: &D, own_stem: &str) {
+    /// A gate may be about to open its bell, and a command does so before it has an entry.
+    fn remove_unheard_bells(&self, host: &impl Host, directory: &D, own_stem: &str) {
+        let lives =
+            |id: OwnerId| id.process_in(scope(host.identity())).is_some_and(|it| host.find(it).is_some());
         let mut stems = Vec::new();
         for_each_name(directory, BELLS, |name| stems.extend(str::from_utf8(name).map(str::to_owned)));
-        stems.retain(|stem| stem != own_stem && !self.has_entry_of(stem) && OwnerId::of_gate(stem).is_some());
+        stems.retain(|stem| stem != own_stem && !self.has_entry_of(stem));
+        stems.retain(|stem| OwnerId::of_gate(stem).is_some_and(|id| !lives(id)));
         for bell in stems.iter().map(|stem| bell_of(stem)).filter(|bell| directory.is_unheard(bell)) {
             let _ = directory.remove(&bell);
         }

@@ -113,7 +113,7 @@ def test_a_bell_that_is_not_open_yet_is_removed_only_once_its_process_has_ended(
     assert not bell.exists()
 
 
-def test_a_sleeper_whose_bell_is_removed_hangs_another(jobs, queue_up, base):
+def test_a_command_whose_bell_is_removed_hangs_another(jobs, queue_up, base):
     with jobs.acquire():
         last = queue_up(4)[-1]
         [bell] = eventually(lambda: list(base.glob(f"jobs/.bells/{last.pid}-*")))

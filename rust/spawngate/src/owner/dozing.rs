@@ -71,7 +71,10 @@ impl<H: Host> Owner<H> {
         let Some(doze) = self.schedule.doze.as_mut().filter(|doze| now >= doze.check) else { return true };
         doze.check = now + doze.every;
         let runs = self.host.find(doze.behind).is_some_and(|seen| !seen.stopped);
-        if self.membership.with_own_files(|own, directory| own.has_lost_bell(directory)) == Some(true) {
+        // A command hangs its bell before it has an entry, when another pid namespace can take it for abandoned.
+        if self.settings.options.is_command
+            && self.membership.with_own_files(|own, directory| own.has_lost_bell(directory)) == Some(true)
+        {
             self.remove_bell();
             return false;
         }

@@ -52,21 +52,22 @@ impl<D: Directory> Reader<D> {
             let _ = directory.remove_folder(PARKED);
         }
         if self.has_bells {
-            self.remove_unheard_bells(host, directory, own_stem);
+            self.remove_unheard_bells(host, directory);
         }
         owners
     }
 
     /// A gate may be about to open its bell, and a command does so before it has an entry.
-    fn remove_unheard_bells(&self, host: &impl Host, directory: &D, own_stem: &str) {
+    fn remove_unheard_bells(&self, host: &impl Host, directory: &D) {
         let lives =
             |id: OwnerId| id.process_in(scope(host.identity())).is_some_and(|it| host.find(it).is_some());
         let mut stems = Vec::new();
         for_each_name(directory, BELLS, |name| stems.extend(str::from_utf8(name).map(str::to_owned)));
-        stems.retain(|stem| stem != own_stem && !self.has_entry_of(stem));
-        stems.retain(|stem| OwnerId::of_gate(stem).is_some_and(|id| !lives(id)));
-        for bell in stems.iter().map(|stem| bell_of(stem)).filter(|bell| directory.is_unheard(bell)) {
-            let _ = directory.remove(&bell);
+        for stem in stems.iter().filter(|stem| !self.has_entry_of(stem)) {
+            let bell = bell_of(stem);
+            if OwnerId::of_gate(stem).is_some_and(|id| directory.is_unheard(&bell) && !lives(id)) {
+                let _ = directory.remove(&bell);
+            }
         }
         let _ = directory.remove_folder(BELLS);
     }

@@ -10,6 +10,8 @@ from ._pressure import AskedPressure
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Awaitable, Callable
+
     # What a request waits for, or None after a lost race, and the longest that it may sleep.
     Pause = tuple[str | None, float]
 
@@ -49,14 +51,21 @@ class Engine:
         return step
 
     async def _obtain_async(self, request: Request) -> Slot:
+        pause: Callable[[float], Awaitable[None]]
+        if _sleeping.trio_run():
+            from . import _trio
+
+            # Under trio every call that may wait also lets others run, and can be cancelled.
+            await _trio.checkpoint()
+            pause, sleep = _trio.sleep, _sleeping.sleep_under_trio
+        else:
+            pause, sleep = _sleeping.pause_under_asyncio, _sleeping.sleep_under_asyncio
         last = None
         while not isinstance(step := self._attempt(request), Slot):
             if step[0] is None:
-                import asyncio
-
-                await asyncio.sleep(step[1])
+                await pause(step[1])
             else:
-                await _sleeping.sleep_async(request, self._nap(step, last))
+                await sleep(request, self._nap(step, last))
                 last = step
         return step
 

@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from types import EllipsisType
     from typing import Any, Literal
 
-    from typing_extensions import Self
+    from typing_extensions import Self, Unpack
 
+    from ._keywords import AsyncOptions, GateOptions, PopenOptions, RunOptions
     from ._spawning import Command
 
     Path = str | os.PathLike[str]
@@ -40,6 +41,7 @@ class Gate:
         limit: int | Literal["cpus"] | None = None,
         budget: Budget = Budget(),  # noqa: B008
         mode: Literal["enforce", "observe"] = "enforce",
+        order: Literal["oldest", "turns"] = "oldest",
         name: str | None = None,
         directory: Path | None = None,
         refresh: float = 60.0,
@@ -53,6 +55,7 @@ class Gate:
             limit=limit,
             budget=budget,
             mode=mode,
+            order=order,
             name=name,
             directory=directory,
             refresh=refresh,
@@ -63,7 +66,7 @@ class Gate:
         )
 
     @classmethod
-    def orca(cls, directory: Path | None = None, **options: Any) -> Self:
+    def orca(cls, directory: Path | None = None, **options: Unpack[GateOptions]) -> Self:
         """Joins the pool of Orca's terminal daemons. It takes the options of `Gate`."""
         if "orca" in options:
             raise TypeError("there is no option 'orca'")
@@ -81,6 +84,9 @@ class Gate:
         settings = _native.Settings(pool, pressure=pressure, **options)
         paths = {"directory": settings.directory, "state_dir": settings.state_dir}
         self._options = {**options, **paths, "pressure": pressure}
+        # Release 0.1 could not unpickle it.
+        if options.get("order") == "oldest":
+            del self._options["order"]
         self._engine = Engine(pool, settings, pressure)
 
     def acquire(
@@ -91,6 +97,7 @@ class Gate:
         client: Hashable = None,
         timeout: float | None = None,
         wait: bool | None = None,
+        defer: bool = True,
         weight: int = 1,
         max_weight: int | Literal["cpus"] | None = None,
         memory: int | str | None = None,
@@ -102,13 +109,18 @@ class Gate:
                 slot.started(start_something().pid)
 
         At a full cap it is refused at once, unless `timeout` or `wait=True` queues it. Automatic work (by `intent`
-        or `restore`) may also wait for the budget, for 12 s by default. With `max_weight` the slot is as heavy as is
-        free, from `weight` up to that, and `slot.weight` tells. With `memory="700M"`, the peak that its processes are
-        expected to reach, it also needs that much to be free, after what the slots of all pools are yet to take.
+        or `restore`) may also wait for the budget, for 12 s by default. If it queues, `defer=False` keeps its place
+        through a pause and critical pressure.
+
+        With `max_weight` the slot is as heavy as is free, from `weight` up to that, and `slot.weight` tells. With
+        `memory="700M"`, the peak that its processes are expected to reach, it also needs that much to be free, after
+        what the slots of all pools are yet to take.
         """
         engine = self._engine
         return engine.acquire(
-            new_request(engine.core, intent, restore, client, timeout, wait, weight, max_weight, memory, label, False)
+            new_request(
+                engine.core, intent, restore, client, timeout, wait, defer, weight, max_weight, memory, label, False
+            )
         )
 
     def acquire_async(
@@ -119,19 +131,20 @@ class Gate:
         client: Hashable = None,
         timeout: float | None = None,
         wait: bool | None = None,
+        defer: bool = True,
         weight: int = 1,
         max_weight: int | Literal["cpus"] | None = None,
         memory: int | str | None = None,
         label: str | None = None,
     ) -> Acquiring:
-        """`acquire` for asyncio: await it, or enter it with `async with`. Cancelling it leaves nothing held."""
+        """`acquire` for asyncio, trio and anyio: await it, or enter it with `async with`. Cancelling holds nothing."""
         engine = self._engine
         request = new_request(
-            engine.core, intent, restore, client, timeout, wait, weight, max_weight, memory, label, False
+            engine.core, intent, restore, client, timeout, wait, defer, weight, max_weight, memory, label, False
         )
         return Acquiring(engine.acquire_async(request))
 
-    def popen(self, args: Command, **options: Any) -> subprocess.Popen[Any]:
+    def popen(self, args: Command, **options: Unpack[PopenOptions]) -> subprocess.Popen[Any]:
         """`subprocess.Popen` under a slot that lasts as long as the process.
 
         It takes the arguments of `acquire`, whose timeout is called `gate_timeout` here. `follow_group=True` keeps
@@ -139,19 +152,23 @@ class Gate:
         """
         return Spawn(self._engine, False, **options).popen(args)
 
-    def run(self, args: Command, **options: Any) -> subprocess.CompletedProcess[Any]:
+    def run(self, args: Command, **options: Unpack[RunOptions]) -> subprocess.CompletedProcess[Any]:
         """`subprocess.run` under a slot. It takes the extra arguments of `popen`."""
         return Spawn(self._engine, True, **options).run(args)
 
-    async def create_subprocess_exec(self, program: Any, *args: Any, **options: Any) -> asyncio.subprocess.Process:
+    async def create_subprocess_exec(
+        self, program: Any, *args: Any, **options: Unpack[AsyncOptions]
+    ) -> asyncio.subprocess.Process:
         """`asyncio.create_subprocess_exec` under a slot. It takes the extra arguments of `popen`."""
         return await Spawn(self._engine, False, **options).create_subprocess_exec(program, *args)
 
-    def spawn_pty(self, args: Command, **options: Any) -> tuple[subprocess.Popen[Any], int]:
+    def spawn_pty(self, args: Command, **options: Unpack[PopenOptions]) -> tuple[subprocess.Popen[Any], int]:
         """`popen` on a new controlling terminal. Returns the process and the master descriptor, yours to close."""
         return Spawn(self._engine, False, **options).pty(args)
 
-    async def spawn_pty_async(self, args: Command, **options: Any) -> tuple[asyncio.subprocess.Process, int]:
+    async def spawn_pty_async(
+        self, args: Command, **options: Unpack[AsyncOptions]
+    ) -> tuple[asyncio.subprocess.Process, int]:
         """`spawn_pty` for asyncio. Other tasks run while it waits for its turn, and the process is asyncio's."""
         return await Spawn(self._engine, False, **options).pty_async(args)
 

@@ -6,6 +6,7 @@ A thread sleeps on a waker of its own. The tasks of an event loop share one, and
 from __future__ import annotations
 
 import _thread
+import sys
 import time
 
 from ._native import Request, Waker
@@ -15,12 +16,16 @@ if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from collections.abc import Callable
 
+    from . import _trio
+
+    Loop = AbstractEventLoop | _trio.Loop
+
 # For a hub that has no descriptor to sleep on, and for whoever can have no listener at all.
 _POLL = 0.03
 _LONG = 30.0
 _READABLE = 1  # POLLIN
 
-# By event loop, or by the native id of a hub's thread.
+# By event loop or run of trio, or by the native id of a hub's thread.
 _listeners: dict[object, Listener] = {}
 
 
@@ -28,7 +33,7 @@ def sleep(request: Request, seconds: float) -> None:
     if threads_are_greenlets():
         asleep = _thread.allocate_lock()
         asleep.acquire()
-        listener = Listener.of(None)
+        listener = Listener.of(_thread.get_native_id(), lambda: None)
         try:
             asleep.acquire(timeout=min(seconds, listener.add(request, asleep.release)))
         finally:
@@ -39,11 +44,37 @@ def sleep(request: Request, seconds: float) -> None:
         waker.wait(seconds)
 
 
-async def sleep_async(request: Request, seconds: float) -> None:
+def trio_run() -> object:
+    """None unless the caller is a task of trio's. An asyncio task may run inside one."""
+    if "trio" not in sys.modules:
+        return None
+    from . import _trio
+
+    asyncio = sys.modules.get("asyncio")
+    return None if asyncio and asyncio._get_running_loop() and asyncio.current_task() else _trio.current_run()
+
+
+async def sleep_under_trio(request: Request, seconds: float) -> None:
+    from . import _trio
+
+    listener, woken = Listener.of(_trio.current_run(), _trio.Loop), _trio.Event()
+    try:
+        await _trio.wait(woken, min(seconds, listener.add(request, woken.set)))
+    finally:
+        listener.remove(request)
+
+
+async def pause_under_asyncio(seconds: float) -> None:
+    import asyncio
+
+    await asyncio.sleep(seconds)
+
+
+async def sleep_under_asyncio(request: Request, seconds: float) -> None:
     import asyncio
 
     loop, woken = asyncio.get_running_loop(), asyncio.Event()
-    listener, timer = Listener.of(loop), None
+    listener, timer = Listener.of(loop, lambda: loop), None
     try:
         timer = loop.call_later(min(seconds, listener.add(request, woken.set)), woken.set)
         await woken.wait()
@@ -56,7 +87,7 @@ async def sleep_async(request: Request, seconds: float) -> None:
 class Listener:
     """Hears a waker for all the sleepers of one event loop or hub. It lasts only as long as there are any."""
 
-    def __init__(self, key: object, loop: AbstractEventLoop | None) -> None:
+    def __init__(self, key: object, loop: Loop | None) -> None:
         self._key, self._loop = key, loop
         self._waker = Waker(pollable=True)
         # None for one that has been woken.
@@ -64,11 +95,10 @@ class Listener:
         self._is_listening = False
 
     @classmethod
-    def of(cls, loop: AbstractEventLoop | None) -> Listener:
-        key = loop or _thread.get_native_id()
+    def of(cls, key: object, loop: Callable[[], Loop | None]) -> Listener:
         listener = _listeners.get(key)
         if listener is None or listener._waker.inherited:
-            listener = _listeners[key] = cls(key, loop)
+            listener = _listeners[key] = cls(key, loop())
         return listener
 
     def add(self, request: Request, wake: Callable[[], object]) -> float:

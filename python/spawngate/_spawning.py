@@ -41,6 +41,7 @@ class Spawn:
         restore: bool = False,
         client: Hashable = None,
         wait: bool | None = None,
+        defer: bool = True,
         weight: int = 1,
         max_weight: int | str | None = None,
         memory: int | str | None = None,
@@ -53,7 +54,7 @@ class Spawn:
         self._engine = engine
         self._tie = Tie(follow_group, warm_up, awaited)
         self._request = new_request(
-            engine.core, intent, restore, client, gate_timeout, wait, weight, max_weight, memory, label, True
+            engine.core, intent, restore, client, gate_timeout, wait, defer, weight, max_weight, memory, label, True
         )
         self._options = options
         if follow_group:

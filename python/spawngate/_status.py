@@ -58,6 +58,8 @@ class WaiterStatus(Record):
     charge: Charge
     age: float
     memory: int | None = None
+    label: str | None = None
+    reason: str = "turn"
 
 
 class OwnerStatus(Record):

@@ -5,20 +5,26 @@ from __future__ import annotations
 import argparse
 import re
 
-from .._native import VERSION, typed_cap
+from .._native import VERSION, typed
 from . import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 
 ORCA_POOL = "terminals"
 _POOL = re.compile("[a-z0-9-]+")
+# The modules that act on one pool, and not on all.
+_FOR_ONE_POOL = ("limit", "budget", "pause", "wait")
 
 _EXAMPLES = {
     "spawngate": "spawngate limit jobs 4\n  spawngate run -- make test\n  spawngate status",
     "status": "spawngate status terminals --watch",
     "limit": "spawngate limit terminals 128",
+    "log": "spawngate log --since 22:00",
+    "budget": "spawngate budget terminals --live 16 --rate 2",
+    "wait": "spawngate wait jobs --timeout 10m",
     "pause": "spawngate pause terminals",
     "resume": "spawngate resume terminals",
     "doctor": "spawngate doctor",
@@ -51,9 +57,12 @@ def parse(words: list[str]) -> argparse.Namespace:
     commands.add_parser("run", help="queue for a slot, then run a program in it", description="")
     for name, module, summary, add_arguments in (
         ("status", "status", "show who holds what, who waits, and what is wrong", _add_status),
+        ("log", "log", "show refusals, long waits, pauses and trouble of the past", _add_log),
         ("limit", "limit", "show or save a pool's cap on this machine", _add_limit),
+        ("budget", "budget", "show or save a pool's budget for automatic work", _add_budget),
         ("pause", "pause", "defer a pool's automatic work; nothing is stopped", _add_pool),
         ("resume", "pause", "lift a pool's pause, and those of its gates", _add_pool),
+        ("wait", "wait", "return when nothing is held and nobody waits", _add_wait),
         ("doctor", "doctor", "find what would split or break the count", _add_pool_filter),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
@@ -77,11 +86,11 @@ def parse(words: list[str]) -> argparse.Namespace:
 def _settle_pool(options: argparse.Namespace, command: _Parser) -> None:
     """It is named by a word or by --pool. With the option, the word of `limit` is its cap."""
     words = [word for word in (options.named, getattr(options, "cap", None)) if word is not None]
-    if options.pool is None and words and (options.module in ("limit", "pause") or _POOL.fullmatch(words[0])):
+    if options.pool is None and words and (options.module in _FOR_ONE_POOL or _POOL.fullmatch(words[0])):
         options.pool = words.pop(0)
     if options.module == "limit":
         try:
-            options.cap = typed_cap(words.pop()) if words else None
+            options.cap = typed("cap", words.pop()) if words else None
         except ValueError as mistake:
             command.error(f"argument N: {mistake}")
     if words and words != [options.pool]:
@@ -90,7 +99,7 @@ def _settle_pool(options: argparse.Namespace, command: _Parser) -> None:
         if options.pool not in (None, ORCA_POOL):
             command.error(f"with --orca the pool is {ORCA_POOL}, not {options.pool[:80]!r}")
         options.pool = ORCA_POOL
-    elif options.pool is None and options.module in ("limit", "pause"):
+    elif options.pool is None and options.module in _FOR_ONE_POOL:
         command.error("name the pool, such as terminals or jobs")
 
 
@@ -107,6 +116,49 @@ def _add_limit(command: _Parser) -> None:
     _add_pool(command)
     command.add_argument("cap", nargs="?", metavar="N", help="the cap to save, or cpus")
     command.add_argument("--reset", action="store_true", help="remove the saved cap")
+
+
+def _add_log(command: _Parser) -> None:
+    _add_pool_filter(command)
+    meaning = "an age such as 2h, a time of day, or a date"
+    command.add_argument("--since", type=_read_by(_since), metavar="TIME", help=meaning)
+    command.add_argument("--json", action="store_true", help="print one object a line")
+
+
+def _add_budget(command: _Parser) -> None:
+    _add_pool(command)
+    command.add_argument("--live", type=_typed("count"), metavar="N", help="automatic slots at a time")
+    command.add_argument("--starting", type=_typed("count"), metavar="N", help="those of them that are starting")
+    command.add_argument("--rate", type=_typed("rate"), metavar="R", help="automatic starts a second")
+    command.add_argument("--burst", type=_typed("burst"), metavar="N", help="starts that can be saved up")
+    command.add_argument("--reset", action="store_true", help="remove the saved budget")
+
+
+def _add_wait(command: _Parser) -> None:
+    _add_pool(command)
+    command.add_argument("--timeout", type=_typed("time"), metavar="TIME", help="exit with 75 after this, as 30 or 10m")
+
+
+def _typed(kind: str) -> Callable[[str], object]:
+    return _read_by(lambda text: typed(kind, text))
+
+
+def _since(text: str) -> float:
+    from .moments import parse_since
+
+    return parse_since(text)
+
+
+def _read_by(read: Callable[[str], object]) -> Callable[[str], object]:
+    """argparse drops the text of a `ValueError`."""
+
+    def checked(text: str) -> object:
+        try:
+            return read(text)
+        except ValueError as mistake:
+            raise argparse.ArgumentTypeError(mistake) from None
+
+    return checked
 
 
 def _add_pool(command: _Parser, meaning: str = "the pool; not needed with --orca") -> None:

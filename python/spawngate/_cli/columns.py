@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import shutil
 import sys
 import unicodedata
 
 from .output import printable
 
-WIDTH = 80
+_NARROWEST = 40
+
+
+def room() -> int:
+    """The terminal's width, or 80 elsewhere."""
+    return max(shutil.get_terminal_size().columns, _NARROWEST)
 
 
 def shown(text: str) -> str:
@@ -28,11 +34,11 @@ def fitted(text: str, room: int) -> str:
     return text + " " * (room - width(text))
 
 
-def wrapped(text: str, first: str, later: str) -> list[str]:
+def wrapped(text: str, first: str, later: str, room: int) -> list[str]:
     """Lines that begin with `first`, and then with `later`. A word is split only if no line could hold it."""
     lines, rest, indent = [], shown(text), first
-    while width(rest) > WIDTH - len(indent):
-        head = _head(rest, WIDTH - len(indent))
+    while width(rest) > room - len(indent):
+        head = _head(rest, room - len(indent))
         head = rest[: len(head) + 1].rpartition(" ")[0] or head
         lines.append(indent + head)
         rest, indent = rest[len(head) :].lstrip(" "), later
@@ -40,6 +46,8 @@ def wrapped(text: str, first: str, later: str) -> list[str]:
 
 
 def _head(text: str, room: int) -> str:
+    if text.isascii():
+        return text[:room]
     for position, letter in enumerate(text):
         room -= _width_of_letter(letter)
         if room < 0:

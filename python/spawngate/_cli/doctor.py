@@ -24,7 +24,7 @@ def main(options: Namespace) -> int:
     # A machine on which nothing has run yet can be checked too.
     chosen = pools.chosen(options) or [pools.opened(options, ORCA_POOL)]
     findings += [(warning, "correct it or unset it, wherever it is set") for warning in ignored]
-    diagnoses = [pool.diagnosis() for pool in chosen]
+    diagnoses = [pool.diagnosis(with_memory=True) for pool in chosen]
     statuses: list[Status] = [frozen("status", status) for status, _ in diagnoses]
     base = os.path.dirname(chosen[0].ledger)
     if sys.platform == "linux":
@@ -34,11 +34,12 @@ def main(options: Namespace) -> int:
         findings += _check_problems(status, kinds, options)
         findings += _check_caps(status, kinds, options)
         findings += _check_ptys(status, options)
-    lines = []
+    lines, room = [], columns.room()
     for trouble, remedy in dict.fromkeys(findings):
-        lines += [*columns.wrapped(trouble, "problem: ", " " * 9), *columns.wrapped(remedy, "    fix: ", " " * 9), ""]
+        lines += columns.wrapped(trouble, "problem: ", " " * 9, room)
+        lines += [*columns.wrapped(remedy, "    fix: ", " " * 9, room), ""]
     verdict = "Checked" if findings else "Nothing is wrong with"
-    lines += columns.wrapped(f"{verdict} {', '.join(status.pool for status in statuses)} in {base}", "", "  ")
+    lines += columns.wrapped(f"{verdict} {', '.join(status.pool for status in statuses)} in {base}", "", "  ", room)
     output.write("\n".join(lines) + "\n")
     return FOUND_SOMETHING if findings else 0
 
@@ -62,23 +63,25 @@ def _check_place(status: Status, ledger: str) -> Iterator[Finding]:
 
 
 def _check_problems(status: Status, kinds: list[str], options: Namespace) -> Iterator[Finding]:
-    limit, resume = (pools.command_line(options, word, status.pool) for word in ("limit", "resume"))
+    limit, budget, resume = (pools.command_line(options, word, status.pool) for word in ("limit", "budget", "resume"))
     remedies = {
         "ledger": "make it a real directory of this user with mode 700, or set SPAWNGATE_DIR to "
         "one for every program. Until then each gate counts only its own slots",
         "memory ledger": "make it a real directory of this user with mode 700, which every program can write in",
         "saved cap": f"save it again, or remove it with: {limit} --reset",
+        "saved budget": f"save it again, or remove it with: {budget} --reset",
+        "variable": "correct it or unset it where that program starts, and restart the program",
         "saved pause": f"replace it with: {resume}",
         "ignored file": f"remove from {status.directory} what does not belong there",
     }
     for problem, kind in zip(status.problems, kinds, strict=True):
-        if kind != "disagreement":
+        if kind not in ("disagreement", "own variable"):
             yield problem if not status.shared else f"{status.pool}: {problem}", remedies.get(kind, "see its cause")
 
 
 def _check_caps(status: Status, kinds: list[str], options: Namespace) -> Iterator[Finding]:
     pool = pools.opened(options, status.pool)
-    (variable, _), saved = pool.forced_limit(), None if options.orca else pool.saved_limit()
+    (variable, _), saved = pool.forced_limit(), pool.saved().get("limit")
     gates = [owner for owner in status.owners if owner.limit and owner.state != "gone"]
     if saved is None:
         disagree = "disagreement" in kinds
@@ -88,6 +91,11 @@ def _check_caps(status: Status, kinds: list[str], options: Namespace) -> Iterato
         # One that is idle may not have read the saved cap yet.
         gates = [owner for owner in gates if owner.limit != saved and (owner.in_use or owner.waiting)]
         disagree, remedy = bool(gates), f"unset {variable} for them; a cap that was just saved takes 3 s to spread"
+        if not os.path.exists(os.path.join(pool.ledger, ".saved")):
+            limit = pools.command_line(options, "limit", status.pool, str(saved))
+            remedy = (
+                f"the ledger has no copy of the cap for gates that cannot see this user's home; make one with: {limit}"
+            )
     if disagree:
         one_of_each = {owner.limit: f"{owner.name} (pid {owner.pid}) has {owner.limit}" for owner in gates}
         caps = [f"the saved cap is {saved}"] * (saved is not None) + list(one_of_each.values())[:_OWNERS_NAMED]

@@ -28,7 +28,7 @@ def main(options: Namespace) -> int:
             output.warn(problem)
         if kind == "saved cap":
             output.warn(f"to replace it: {pools.command_line(options, 'limit', options.pool, 'N')}")
-    saved = None if options.orca else pool.saved_limit()
+    saved = pool.saved().get("limit")
     output.say(f"{options.pool}: {status['limit']} ({_source(pool, saved, status)})")
     if forced is not None and saved is not None:
         output.say(f"The saved cap of {saved} holds wherever {variable} is not set.")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import chain, starmap
 from typing import Any
 
 from .._status import frozen
@@ -36,16 +37,29 @@ _GAUGES = {
     "slot_memory_used_bytes": "What its processes use.",
     "slot_memory_peak_bytes": "The most that they were seen to use.",
 }
+_COUNTERS = {
+    "refusals_total": "Requests that were refused.",
+    "deferrals_total": "Requests that were deferred.",
+    "waits_total": "Waits of a second or more that did not end in a refusal or a deferral.",
+    "wait_seconds_total": "How long those waits took.",
+}
+# For each event of the log, its counter and the reasons that it can have.
+_COUNTED = {
+    "refused": ("refusals_total", ("host_cap", "pressure")),
+    "deferred": ("deferrals_total", ("live_cap", "paused", "pressure", "deadline")),
+    "waited": ("waits_total", ("host_cap", "live_cap", "starting", "rate", "paused", "pressure", "memory")),
+}
 
 
-def render(statuses: list[dict[str, Any]]) -> str:
-    series: dict[str, dict[str, float]] = {name: defaultdict(int) for name in _GAUGES}
-    for status in statuses:
-        for name, labels, value in _samples(status):
-            series[name][labels] += value
+def render(statuses: list[dict[str, Any]], totals: dict[str, list[dict[str, Any]]]) -> str:
+    """`totals` are those of each pool's log."""
+    series: dict[str, dict[str, float]] = {name: defaultdict(int) for name in _GAUGES | _COUNTERS}
+    for name, labels, value in chain(*map(_samples, statuses), *starmap(_counts, totals.items())):
+        series[name][labels] += value
     lines = []
-    for name, meaning in _GAUGES.items():
-        lines += [f"# HELP spawngate_{name} {meaning}", f"# TYPE spawngate_{name} gauge"]
+    for name, meaning in (_GAUGES | _COUNTERS).items():
+        kind = "counter" if name in _COUNTERS else "gauge"
+        lines += [f"# HELP spawngate_{name} {meaning}", f"# TYPE spawngate_{name} {kind}"]
         lines += [f"spawngate_{name}{{{labels}}} {round(value, 3)}" for labels, value in series[name].items()]
     return "\n".join(lines) + "\n"
 
@@ -84,6 +98,16 @@ def _samples(status: dict[str, Any]) -> Iterator[tuple[str, str, float]]:
             for name in ("memory", "memory_used", "memory_peak"):
                 if slot[name] is not None:
                     yield f"slot_{name}_bytes", f'{of_slot},slot="{alike[of_slot]}"', slot[name]
+
+
+def _counts(pool: str, totals: list[dict[str, Any]]) -> Iterator[tuple[str, str, float]]:
+    """A series that is there from 0 shows its first rise."""
+    zeros = [(event, reason, 0, 0) for event, (_, reasons) in _COUNTED.items() for reason in reasons if totals]
+    for event, reason, count, waited_ms in chain(zeros, (total.values() for total in totals)):
+        labels = f'pool="{pool}",reason="{_escaped(reason)}"'
+        yield _COUNTED[event][0], labels, count
+        if event == "waited":
+            yield "wait_seconds_total", labels, waited_ms / 1000
 
 
 def _escaped(text: str) -> str:

@@ -15,6 +15,8 @@ _shows_warnings = True
 
 def printable(text: str) -> str:
     """A user's text, with whatever could move a cursor or break a line spelled out."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 

@@ -9,12 +9,13 @@ from . import output, pools
 
 def main(options: Namespace) -> int:
     pool, pausing = pools.opened(options, options.pool), options.subcommand == "pause"
-    before = pool.status()
+    before, _ = pool.diagnosis()
     try:
         pool.set_paused(pausing)
     except OSError:
         # It is kept in the ledger and among the saved settings, and either copy is enough for now.
-        output.complain(f"{options.pool} is {'' if pool.status()['pauses'] else 'not '}paused now, but a write failed")
+        now, _ = pool.diagnosis()
+        output.complain(f"{options.pool} is {'' if now['pauses'] else 'not '}paused now, but a write failed")
         raise
     if pausing:
         output.say(f"{options.pool}: automatic work is paused; nothing that runs is stopped")

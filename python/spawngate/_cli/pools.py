@@ -13,12 +13,26 @@ def opened(options: Namespace, name: str) -> Pool:
     return Pool(Settings(name, directory=options.directory, orca=options.orca))
 
 
-def chosen(options: Namespace) -> list[Pool]:
-    """The pool that was named, or else each that has a ledger, a saved cap or a saved pause."""
-    if options.pool is not None:
-        return [opened(options, options.pool)]
+def chosen(options: Namespace, *, with_logs: bool = False) -> list[Pool]:
+    """The pool that was named, or else each that has a ledger or something saved."""
+    return [
+        opened(options, name) for name in ([options.pool] if options.pool is not None else _names(options, with_logs))
+    ]
+
+
+def unknown(options: Namespace) -> str | None:
+    """What to say of a named pool that has left no trace, and so is probably mistyped."""
+    if options.pool is None or options.orca or options.pool in (names := _names(options, True)):
+        return None
+    if not opened(options, options.pool).diagnosis()[0]["shared"]:
+        return None
+    others = f"the pools are {', '.join(names[:20])}" if names else "none has been used yet"
+    return f"{options.pool}: no such pool; {others}"
+
+
+def _names(options: Namespace, with_logs: bool) -> list[str]:
     default = opened(options, ORCA_POOL)
-    return [opened(options, name) for name in default.neighbours()]
+    return sorted({*default.neighbours(), *(default.logged_neighbours() if with_logs else ())})
 
 
 def command_line(options: Namespace, *words: str) -> str:

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
 from .._native import duration, size
-from .._status import BudgetStatus, MemoryStatus, OwnerStatus, SlotStatus, Status, frozen
-from . import columns, pools
+from .._status import BudgetStatus, MemoryStatus, OwnerStatus, SlotStatus, Status, WaiterStatus, frozen
+from . import columns, pools, reasons, table
+from .table import Row
 
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "32", "33"
 _STATES = {"stopped": "stopped", "stale": "not responding", "gone": "exited"}
@@ -16,41 +19,46 @@ _STATES = {"stopped": "stopped", "stale": "not responding", "gone": "exited"}
 # Without --all.
 _OWNERS_LISTED = 12
 _SLOTS_LISTED = 5
+_WAITERS_LISTED = 8
 _PAUSES_LISTED = 5
 
-_NAME_WIDTH = 28
+_SLOW_START = 60
+DAY = 24 * 3600
 
 
 class Screen:
     def __init__(self, options: Namespace, *, has_colour: bool) -> None:
         self._options = options
         self._has_colour = has_colour
+        self._room = columns.room()
+        self._has_shown_memory = False
 
-    def render(self, statuses: list[dict[str, Any]]) -> str:
-        blocks = ["\n".join(self._pool(frozen("status", status))) for status in statuses]
+    def render(self, statuses: list[dict[str, Any]], setbacks: dict[str, str]) -> str:
+        """`setbacks` has what `setbacks_in` says of each pool, if anything."""
+        by_name = sorted((frozen("status", status) for status in statuses), key=lambda status: status.pool)
+        busy_first = sorted(by_name, key=lambda status: (*_calm(status), status.pool not in setbacks))
+        blocks = ["\n".join(self._pool(status, setbacks.get(status.pool))) for status in busy_first]
         return "\n\n".join(blocks or ["No pool is in use."]) + "\n"
 
-    def _pool(self, status: Status) -> Iterator[str]:
+    def _pool(self, status: Status, setbacks: str | None) -> Iterator[str]:
         yield from self._headline(status)
         for problem in status.problems:
             yield from self._paragraph(f"problem: {problem}", _RED)
         if status.problems:
             yield from self._paragraph(f"to find the cause: {pools.command_line(self._options, 'doctor')}")
         yield from self._pauses(status)
+        yield from self._slow_starts(status)
+        if setbacks:
+            command = pools.command_line(self._options, "log", status.pool)
+            yield from self._paragraph(f"in the last 24 h: {setbacks}; see: {command}", _YELLOW)
         if status.shared:
             yield from self._budget(status.budget)
-        if status.memory and concerns_memory(status):
+        # It is the same for all pools.
+        if status.memory and (_asks_for_memory(status) if self._has_shown_memory else concerns_memory(status)):
+            self._has_shown_memory = True
             yield from self._memory(status.memory, status)
-        if status.owners:
-            yield self._paint(_row("OWNER, and its slots", "PID", "SLOTS", "AGE", ["NOTES"]), _DIM)
-        owners = sorted(status.owners, key=lambda owner: (-owner.in_use, -_age(owner), owner.pid))
-        listed = owners if self._options.all else owners[:_OWNERS_LISTED]
-        for owner in listed:
-            yield from self._owner(owner, status)
-        if rest := owners[len(listed) :]:
-            held, waiting = sum(owner.in_use for owner in rest), sum(owner.waiting for owner in rest)
-            notes = [f"{waiting} waiting"] * bool(waiting) + ["see --all"]
-            yield self._paint(_row(f"and {len(rest)} more", "", held, "", notes), _DIM)
+        rows = [*self._owners(status), *self._waiters(status)]
+        yield from (self._paint(line, style) for line, style in table.lines(rows, self._room))
 
     def _headline(self, status: Status) -> Iterator[str]:
         is_full = status.in_use >= status.limit
@@ -58,7 +66,7 @@ class Screen:
         facts += ["FULL"] * is_full + [f"{status.waiting} waiting"] * bool(status.waiting)
         facts += ["PAUSED"] * bool(status.pauses)
         colour = _RED if is_full or not status.shared else _YELLOW if status.pauses else _GREEN
-        for line in columns.wrapped(f"{status.pool}: {', '.join(facts)}", "", "  "):
+        for line in columns.wrapped(f"{status.pool}: {', '.join(facts)}", "", "  ", self._room):
             yield self._paint(line, f"{_BOLD};{colour}")
 
     def _pauses(self, status: Status) -> Iterator[str]:
@@ -70,6 +78,16 @@ class Screen:
             yield from self._paragraph(f"and {rest} more paused, see --all", _YELLOW)
         if listed:
             yield from self._paragraph(f"to lift it: {pools.command_line(self._options, 'resume', status.pool)}")
+
+    def _slow_starts(self, status: Status) -> Iterator[str]:
+        starting = [(slot, owner) for owner in status.owners for slot in owner.slots if slot.starting]
+        slow = [(slot, owner) for slot, owner in starting if slot.charge != "interactive" and slot.age > _SLOW_START]
+        for slot, owner in slow if self._options.all else slow[:_SLOTS_LISTED]:
+            which = (slot.label or "a slot") + f" (pid {slot.pid})" * bool(slot.pid)
+            yield from self._paragraph(
+                f"{which} of {_name(owner)} has been starting for {duration(slot.age)}, and holds back other restores",
+                _YELLOW,
+            )
 
     def _budget(self, budget: BudgetStatus) -> Iterator[str]:
         is_full = budget.live_in_use >= budget.live
@@ -89,47 +107,78 @@ class Screen:
             _YELLOW if wanted > memory.free else None,
         )
 
-    def _owner(self, owner: OwnerStatus, status: Status) -> Iterator[str]:
-        notes = [_STATES[owner.state]] if owner.state in _STATES else []
-        notes += ["foreign pid"] * owner.foreign
-        wanted = owner.waiters[0].memory if owner.waiters else None
-        notes += [f"{owner.waiting} waiting" + (f" for {size(wanted)}" if wanted else "")] * bool(owner.waiting)
-        # One that is idle may not have read a saved cap yet.
-        if owner.state != "gone" and (owner.in_use or owner.waiting or status.problems):
-            notes += [f"cap {owner.limit}"] * (owner.limit not in (None, status.limit))
-        notes += ["observes"] * (owner.mode == "observe" and owner.state != "gone")
-        age = duration(_age(owner)) if owner.slots or owner.waiters else ""
-        name = owner.name or ("(plain entry)" if owner.limit is None else "(no name)")
-        yield self._paint(_row(name, owner.pid, owner.in_use, age, notes), _BOLD if owner.in_use else None)
+    def _owners(self, status: Status) -> Iterator[Row]:
+        """One that only waits is among the waiters."""
+        owners = [owner for owner in status.owners if owner.in_use or owner.slots or not owner.waiters]
+        owners.sort(key=lambda owner: (-owner.in_use, -_age(owner), owner.pid))
+        if owners:
+            yield Row("OWNER, and its slots", "PID", "SLOTS", "AGE", ["NOTES"], _DIM, is_heading=True)
+        listed = owners if self._options.all else owners[:_OWNERS_LISTED]
+        for owner in listed:
+            yield from self._owner(owner, status)
+        if rest := owners[len(listed) :]:
+            yield Row(f"and {len(rest)} more", "", sum(owner.in_use for owner in rest), "", ["see --all"], _DIM)
+
+    def _owner(self, owner: OwnerStatus, status: Status) -> Iterator[Row]:
+        notes = _notes(owner, status) + [f"{owner.waiting} waiting"] * bool(owner.waiting)
+        age = duration(_age(owner)) if owner.slots else ""
+        yield Row(_name(owner), owner.pid, owner.in_use, age, notes, _BOLD if owner.in_use else None)
         slots = sorted(owner.slots, key=lambda slot: -slot.age)
         listed = slots if self._options.all else slots[:_SLOTS_LISTED]
-        for slot in listed:
-            yield self._paint(_slot(slot, owner), _YELLOW if slot.orphan else None)
-            if slot.memory:
-                style = _YELLOW if (slot.memory_peak or 0) > slot.memory else _DIM
-                yield from (self._paint(line, style) for line in columns.wrapped(_use(slot), " " * 6, " " * 8))
+        yield from (_slot(slot, owner) for slot in listed)
         if rest := slots[len(listed) :]:
-            held = sum(slot.weight for slot in rest)
-            yield self._paint(_row(f"  and {len(rest)} newer", "", held, "", ["see --all"]), _DIM)
-        if owner.slots and owner.waiters:
-            longest = max(waiter.age for waiter in owner.waiters)
-            yield _row("  (longest wait)", "", "", duration(longest), [])
+            yield Row(f"  and {len(rest)} newer", "", sum(slot.weight for slot in rest), "", ["see --all"], _DIM)
+
+    def _waiters(self, status: Status) -> Iterator[Row]:
+        """The longest wait of each owner comes first, so that one backlog hides nobody."""
+        found = [(n > 0, waiter, owner) for owner in status.owners for n, waiter in enumerate(_longest_first(owner))]
+        found.sort(key=lambda it: (it[0], -it[1].age))
+        listed = sorted(found if self._options.all else found[:_WAITERS_LISTED], key=lambda it: -it[1].age)
+        if listed:
+            yield Row("WAITING", "PID", "SLOTS", "AGE", ["FOR"], _DIM, is_heading=True)
+        yield from (_waiter(waiter, owner, status) for _, waiter, owner in listed)
+        if (rest := status.waiting - len(listed)) > 0:
+            yield Row(f"and {rest} more waiting", notes=["see --all"] * (len(found) > len(listed)), style=_DIM)
 
     def _paragraph(self, text: str, style: str | None = None) -> Iterator[str]:
-        return (self._paint(line, style) for line in columns.wrapped(text, "  ", "    "))
+        return (self._paint(line, style) for line in columns.wrapped(text, "  ", "    ", self._room))
 
     def _paint(self, line: str, style: str | None) -> str:
         return f"\x1b[{style}m{line}\x1b[0m" if style and self._has_colour else line
 
 
 def _age(owner: OwnerStatus) -> float:
-    """Of its oldest slot, or else of its oldest waiter."""
-    return max([slot.age for slot in owner.slots] or [waiter.age for waiter in owner.waiters], default=0)
+    return max((slot.age for slot in owner.slots), default=0)
+
+
+def _longest_first(owner: OwnerStatus) -> list[WaiterStatus]:
+    return sorted(owner.waiters, key=lambda waiter: -waiter.age)
+
+
+def _calm(status: Status) -> tuple[float, ...]:
+    return status.shared, not status.waiting, -status.in_use / status.limit, not (status.problems or status.pauses)
+
+
+def setbacks_in(lines: list[dict[str, Any]]) -> str:
+    """Of a log, in a few words. It is empty if there were none."""
+    words = {"refused": "refusal", "deferred": "deferral", "waited": "wait", "trouble": "problem"}
+    found = [line for line in lines if line["event"] in words]
+    if not found:
+        return ""
+    counts: Counter[str] = Counter()
+    for line in found:
+        counts[line["event"]] += line["count"]
+    ago = duration(max(time.time() - max(line["last_time"] for line in found), 0))
+    parts = [f"{counts[event]:,} {word}{'s' * (counts[event] > 1)}" for event, word in words.items() if counts[event]]
+    return f"{', '.join(parts)}, the latest {ago} ago"
 
 
 def concerns_memory(status: Status) -> bool:
-    asked = (item.memory for owner in status.owners for items in (owner.slots, owner.waiters) for item in items)
-    return any(asked) or bool(status.memory and (status.memory.promised or status.memory.used))
+    return _asks_for_memory(status) or bool(status.memory and (status.memory.promised or status.memory.used))
+
+
+def _asks_for_memory(status: Status) -> bool:
+    return any(item.memory for owner in status.owners for items in (owner.slots, owner.waiters) for item in items)
 
 
 def _use(slot: SlotStatus) -> str:
@@ -139,12 +188,32 @@ def _use(slot: SlotStatus) -> str:
     return f"memory: {size(slot.memory_used)} used of {asked}, peak {size(slot.memory_peak or 0)}"
 
 
-def _slot(slot: SlotStatus, owner: OwnerStatus) -> str:
+def _slot(slot: SlotStatus, owner: OwnerStatus) -> Row:
     notes = ["orphan"] * slot.orphan + ["starting"] * slot.starting + [slot.charge] * (slot.charge != "interactive")
     notes += [f"{slot.borrowed} borrowed"] * bool(slot.borrowed) + ["foreign pid"] * bool(owner.foreign and slot.pid)
-    return _row(f"  {slot.label or '(no label)'}", slot.pid or "", slot.weight, duration(slot.age), notes)
+    style = _YELLOW if slot.orphan or (slot.memory_peak or 0) > (slot.memory or 0) else None
+    name, below = f"  {slot.label or '(no label)'}", _use(slot) if slot.memory else ""
+    return Row(name, slot.pid or "", slot.weight, duration(slot.age), notes, style, below)
 
 
-def _row(name: str, pid: int | str, slots: int | str, age: str, notes: list[str]) -> str:
-    cells = f"  {columns.fitted(name, _NAME_WIDTH)} {pid:>7} {slots:>5} {age:>7}  {', '.join(notes)}"
-    return columns.fitted(cells, columns.WIDTH).rstrip()
+def _waiter(waiter: WaiterStatus, owner: OwnerStatus, status: Status) -> Row:
+    wanted = f"{size(waiter.memory)} of memory" if waiter.memory else ""
+    awaited = wanted if waiter.reason == "memory" else reasons.AWAITED.get(waiter.reason, waiter.reason)
+    if waiter.reason == "host_cap" and waiter.weight > 1:
+        awaited = f"{waiter.weight} free slots"
+    notes = [awaited] + [wanted] * bool(wanted and wanted != awaited) + ([] if owner.in_use else _notes(owner, status))
+    name = _name(owner) + f": {waiter.label}" * bool(waiter.label)
+    return Row(name, owner.pid, waiter.weight, duration(waiter.age), notes)
+
+
+def _name(owner: OwnerStatus) -> str:
+    return owner.name or ("(plain entry)" if owner.limit is None else "(no name)")
+
+
+def _notes(owner: OwnerStatus, status: Status) -> list[str]:
+    notes = [_STATES[owner.state]] if owner.state in _STATES else []
+    notes += ["foreign pid"] * owner.foreign
+    # One that is idle may not have read a saved cap yet.
+    if owner.state != "gone" and (owner.in_use or owner.waiting or status.problems):
+        notes += [f"cap {owner.limit}"] * (owner.limit not in (None, status.limit))
+    return notes + ["observes"] * (owner.mode == "observe" and owner.state != "gone")

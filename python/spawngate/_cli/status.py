@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Iterator
+from typing import Any
 
-from . import metrics, output, pools
-from .screen import Screen
+from . import columns, metrics, output, pools
+from .screen import DAY, Screen, setbacks_in
 
 _REDRAW_EVERY = 1.0
 
@@ -32,12 +35,28 @@ def main(options: Namespace) -> int:
 
 
 def _report(options: Namespace) -> str:
+    mistake = pools.unknown(options)
+    if mistake and not (options.json or options.prometheus):
+        return "\n".join(columns.wrapped(mistake, "", "  ", columns.room())) + "\n"
+    if mistake:
+        output.warn(mistake)
     statuses = [pool.status() for pool in pools.chosen(options)]
     if options.json:
         return json.dumps({"pools": statuses}) + "\n"
     if options.prometheus:
-        return metrics.render(statuses)
-    return Screen(options, has_colour=_takes_escapes() and not os.environ.get("NO_COLOR")).render(statuses)
+        return metrics.render(statuses, {name: log["totals"] for name, log in _logs(options, math.inf)})
+    setbacks = {name: found for name, log in _logs(options, time.time() - DAY) if (found := setbacks_in(log["lines"]))}
+    # A reboot leaves a pool nothing but its log.
+    statuses += [pools.opened(options, name).status() for name in setbacks.keys() - {it["pool"] for it in statuses}]
+    return Screen(options, has_colour=_takes_escapes() and not os.environ.get("NO_COLOR")).render(statuses, setbacks)
+
+
+def _logs(options: Namespace, since: float) -> Iterator[tuple[str, dict[str, Any]]]:
+    for pool in pools.chosen(options, with_logs=True):
+        try:
+            yield pool.name, pool.log(since)
+        except OSError as error:
+            output.warn(f"cannot read the log: {output.cause(error)}")
 
 
 def _takes_escapes() -> bool:

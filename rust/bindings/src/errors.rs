@@ -27,5 +27,6 @@ fn refusal<'py>(classes: &Bound<'py, PyModule>, refused: &Refused) -> PyResult<B
         RefusalKind::UnderPressure => "UnderPressure",
     })?;
     let (error, fields) = (class.call1((refused.to_string(),))?, pythonize(classes.py(), refused)?);
-    classes.call_method1("refusal", (error, refused.code(), fields, &refused.pool, refused.orca))
+    classes
+        .call_method1("refusal", (error, refused.code(), fields, &refused.pool, refused.orca, refused.weight))
 }

@@ -8,12 +8,13 @@ use crate::arguments::Any;
 pub fn full_pool_message(
     locale: &str,
     pool: &str,
-    limit: u32,
+    numbers: (u32, u32, u32),
     holder: &Any<'_>,
     orca: bool,
 ) -> PyResult<String> {
+    let (in_use, limit, weight) = numbers;
     let holder: Option<Holder> = pythonize::depythonize(holder)?;
-    Ok(FullPool { pool, limit, holder: holder.as_ref(), orca }.message(locale))
+    Ok(FullPool { pool, in_use, limit, weight, holder: holder.as_ref(), orca }.message(locale))
 }
 
 #[pyfunction]

@@ -29,6 +29,7 @@ pub fn new_request(
     client: &Any<'_>,
     timeout: &Any<'_>,
     wait: &Any<'_>,
+    defer: &Any<'_>,
     weight: &Any<'_>,
     max_weight: &Any<'_>,
     memory: &Any<'_>,
@@ -47,6 +48,7 @@ pub fn new_request(
             number(if of_helper { &GATE_TIMEOUT } else { &TIMEOUT }, timeout)
         })?,
         wait: optional(wait, |wait| flag("wait", wait))?,
+        defers: flag("defer", defer)?,
     };
     // Too few cores are no mistake of the caller's.
     if options.max_weight.is_some_and(|most| most < options.weight)

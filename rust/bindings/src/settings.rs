@@ -3,7 +3,7 @@ use std::ffi::OsString;
 use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
-use spawngate::arguments::{LIMIT, MODE, NAME, ON_LEDGER_ERROR, POOL, REFRESH, STALE_AFTER};
+use spawngate::arguments::{LIMIT, MODE, NAME, ON_LEDGER_ERROR, ORDER, POOL, REFRESH, STALE_AFTER};
 use spawngate::{Notes, Options, PressureSource};
 use spawngate_system::System;
 
@@ -58,6 +58,7 @@ fn set(options: &mut Options, name: &str, value: &Any<'_>) -> PyResult<()> {
                 value.cast::<Budget>().map_err(|_| wrong_type("budget", "a Budget", value))?.get().0
         }
         "mode" => options.mode = choice(&MODE, value)?,
+        "order" => options.order = choice(&ORDER, value)?,
         "name" => options.name = text(&NAME, value)?,
         "directory" => options.directory = optional(value, |directory| path("directory", directory))?,
         "refresh" => options.refresh = number(&REFRESH, value)?,

@@ -1,4 +1,5 @@
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use pyo3::exceptions::{PyResourceWarning, PyValueError};
 use pyo3::prelude::*;
@@ -44,12 +45,12 @@ impl Tie {
     fn bind_lost(&self, slot: &Slot, py: Python<'_>) -> PyResult<()> {
         let found = slot.with(py, |gate, caller, id| caller.slowly(|| gate.lost_child(id)))?.flatten();
         // One that is in our own group was not asked to follow it, or is somebody else's.
-        found.map(|pid| slot.tie(py, pid, self.0));
+        found.map(|pid| slot.bind(py, pid, self.0));
         Ok(())
     }
 
     fn bind(&self, slot: &Slot, py: Python<'_>, pid: u32) -> PyResult<()> {
-        slot.tie(py, pid, self.0)
+        slot.bind(py, pid, self.0)
     }
 
     /// For when the caller has seen the process exit. Its group may live on.
@@ -77,7 +78,7 @@ impl Slot {
         self.handle.own_id().map(call).transpose()
     }
 
-    fn tie(&self, py: Python<'_>, pid: u32, tie: spawngate::Tie) -> PyResult<()> {
+    fn bind(&self, py: Python<'_>, pid: u32, tie: spawngate::Tie) -> PyResult<()> {
         let tied = self.with(py, |gate, caller, id| gate.tie(caller, id, pid, tie))?.unwrap_or(Ok(()));
         tied.map_err(|error| errors::raised(py, error))?;
         self.settled.store(true, Ordering::Relaxed);
@@ -100,13 +101,23 @@ impl Slot {
         let group = group.map_or(Ok(false), |group| flag("group", &group))?;
         match pid {
             Some(pid) => {
-                self.tie(py, number(&PID, &pid)?, spawngate::Tie { group, ..spawngate::Tie::default() })
+                self.bind(py, number(&PID, &pid)?, spawngate::Tie { group, ..spawngate::Tie::default() })
             }
             None if group => {
                 Err(PyValueError::new_err("group=True needs a pid, whose process group it follows"))
             }
             None => self.with(py, |gate, caller, id| gate.started(caller, id)).map(drop),
         }
+    }
+
+    /// Makes the slot last as long as a process, or with `group=True` as long as its process group, and leaves it
+    /// starting: until `started()`, or for at most `warm_up` seconds.
+    #[pyo3(signature = (pid, *, group = None, warm_up = None))]
+    #[pyo3(text_signature = "($self, pid, *, group=False, warm_up=None)")]
+    fn tie(&self, pid: Any<'_>, group: Option<Any<'_>>, warm_up: Option<Any<'_>>) -> PyResult<()> {
+        let group = group.map_or(Ok(false), |group| flag("group", &group))?;
+        let warm_up = warm_up.map_or(Ok(Duration::MAX), |span| number(&WARM_UP, &span))?;
+        self.bind(pid.py(), number(&PID, &pid)?, spawngate::Tie { group, warm_up, awaited: false })
     }
 
     /// Frees the slot, also one that is tied to a process. It stops nothing, and a second call does nothing.

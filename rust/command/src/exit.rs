@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, ErrorKind};
 
-use spawngate::{Error, FullPool, RefusalKind};
+use spawngate::{Error, RefusalKind};
 
 use crate::output;
 
@@ -46,9 +46,7 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         match error {
             Error::Refused(refused) if refused.kind == RefusalKind::CapReached => {
-                let (pool, holder) = (&refused.pool, refused.holders.first());
-                let full = FullPool { pool, limit: refused.limit, holder, orca: refused.orca };
-                Self { code: REFUSED, message: full.message(&output::language()) }
+                Self { code: REFUSED, message: refused.full_pool().message(&output::language()) }
             }
             Error::Refused(refused) => {
                 Self { code: REFUSED, message: refused.shortage().unwrap_or_else(|| refused.to_string()) }

@@ -24,7 +24,7 @@ use serde::{Deserialize, Serialize};
 use crate::budget::Bucket;
 use crate::format::{Child, Entry, OwnerId, Slot, scope};
 use crate::process::{Group, Identity, Lock, Process, Sighting};
-use crate::time::Now;
+use crate::time::{Instant, Now};
 use crate::usage::Usage;
 
 /// For how long the unseen children of an owner that is gone still count, if its entry never goes stale.
@@ -134,7 +134,9 @@ impl<'a> Examiner<'a> {
         let slots = entry.slots.as_mut().unwrap_or(&mut none);
         let before: Usage = slots.iter().map(Slot::usage).sum();
         slots.retain_mut(|slot| {
-            slot.starting = slot.starting.filter(|until| *until > self.now.instant);
+            // Only its owner could have said that an open-ended start is over.
+            let is_left = |until| is_absent && until == Instant::NEVER;
+            slot.starting = slot.starting.filter(|until| *until > self.now.instant && !is_left(*until));
             counts(slot)
         });
         let after: Usage = slots.iter().map(Slot::usage).sum();

@@ -27,12 +27,19 @@ pub fn weighing(in_use: u32) -> Usage {
 /// An empty pool with the default budget.
 pub fn idle(limit: u32) -> Conditions {
     let (budget, mode, usage) = (Budget::default(), Mode::Enforce, Usage::default());
-    Conditions { limit, budget, mode, paused: false, critical: false, user_starting: 0, usage, owed: 0 }
+    Conditions { limit, budget, mode, paused: None, critical: false, user_starting: 0, usage, owed: 0 }
 }
 
 /// An interactive request that does not queue, made and attempted at `now`.
 pub fn attempt_at(now: Now) -> Attempt<'static> {
-    let ask = Ask { intent: None, charge: Charge::Interactive, weight: 1, queues: false, remaining: SECOND };
+    let ask = Ask {
+        intent: None,
+        charge: Charge::Interactive,
+        weight: 1,
+        queues: false,
+        defers: true,
+        remaining: SECOND,
+    };
     Attempt {
         ask,
         max_weight: 1,

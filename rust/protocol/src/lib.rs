@@ -16,6 +16,7 @@ mod fixtures;
 mod format;
 mod give_up;
 mod guards;
+mod history;
 mod lending;
 mod memory;
 mod process;
@@ -31,14 +32,18 @@ pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, I
 pub use self::count::{Evidence, Examiner, Member, State, counted, counted_slots};
 pub use self::fail_open::{OnLedgerError, Trouble};
 pub use self::format::{
-    BELLS, Child, DRAFTS, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_STORED,
-    MAX_TEXT, MEMORY_LEDGER, Name, Names, Need, OwnerId, PARKED, POOL_PAUSE, Parked, Pass, Pause, PoolPause,
-    Promise, RunMarker, SavedLimit, Slot, SlotName, Unclean, VERSION, Waiter, bell_of, decode_stored,
-    encode_plain, encode_stored, fingerprint, new_stem, parse_plain, scope,
+    BELLS, Child, DRAFTS, Described, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS,
+    MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Need, Overrides, OwnerId, PARKED, POOL_PAUSE, Parked,
+    Pass, Pause, PoolPause, Promise, Remarks, RunMarker, SAVED_COPY, SavedBudget, Slot, SlotName, Unclean,
+    Unsaved, VERSION, Waiter, bell_of, decode_stored, encode_plain, encode_stored, fingerprint, new_stem,
+    parse_plain, scope,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
     Breaker, LastRun, Monitor, Pressure, ProcessTrees, Reading, SignalChange, Trip, memory_taken, percent,
+};
+pub use self::history::{
+    Event, LargestHolder, MAX_ARCHIVE, Record, Tally, Total, archive, parse_records, totals,
 };
 pub use self::lending::{Loans, Nest, Nested, overlap};
 pub use self::memory::{
@@ -47,10 +52,10 @@ pub use self::memory::{
 };
 pub use self::process::{Group, Identity, Lock, Process, Sighting};
 pub use self::queue::{
-    FRONT, Fairness, Judgement, Place, Post, Queue, Rival, Ticket, Turns, Waiting, never_parked,
+    FRONT, Fairness, Judgement, Order, Place, Post, Queue, Rival, Turns, Waiting, never_parked,
 };
-pub use self::request::{Ask, Attempt, Request, RequestOptions, Share};
+pub use self::request::{Ask, Attempt, Request, RequestOptions, Share, Ticket};
 pub use self::snapshot::{Peer, Snapshot};
 pub use self::time::{Instant, Now};
 pub use self::usage::Usage;
-pub use self::verdict::{Awaiting, Conditions, Mode, Reason, Refusal, Verdict};
+pub use self::verdict::{Awaiting, Conditions, Mode, Paused, Reason, Refusal, Verdict};

@@ -8,6 +8,11 @@ use crate::format::{Loan, Promise};
 use crate::time::{Instant, Now};
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
+/// A request that does not queue passes no person who has waited this long.
+pub const STARVING: Duration = Duration::from_secs(1);
+
+/// Names a request among a gate's waiters.
+pub type Ticket = u64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RequestOptions {
@@ -21,6 +26,8 @@ pub struct RequestOptions {
     pub memory: Option<u64>,
     pub timeout: Option<Duration>,
     pub wait: Option<bool>,
+    /// Whether a pause or critical pressure turns it away although it queues.
+    pub defers: bool,
 }
 
 impl Default for RequestOptions {
@@ -34,6 +41,7 @@ impl Default for RequestOptions {
             memory: None,
             timeout: None,
             wait: None,
+            defers: true,
         }
     }
 }
@@ -41,7 +49,7 @@ impl Default for RequestOptions {
 #[derive(Clone, Copy, Debug)]
 pub struct Request {
     pub options: RequestOptions,
-    /// When it was made, which gives its place in the queue.
+    /// When it was made.
     pub since: Instant,
 }
 
@@ -69,6 +77,7 @@ impl Request {
             charge,
             weight: self.options.weight,
             queues: self.options.wait.unwrap_or(self.options.timeout.is_some()),
+            defers: self.options.defers,
             remaining: self.deadline().since(now),
         }
     }
@@ -81,6 +90,7 @@ pub struct Ask {
     pub charge: Charge,
     pub weight: u32,
     pub queues: bool,
+    pub defers: bool,
     /// Until its deadline; zero once that has come.
     pub remaining: Duration,
 }
@@ -98,6 +108,11 @@ impl Ask {
         self.remaining.is_zero()
     }
 
+    /// Whether it waits through a pause and critical pressure.
+    pub(crate) fn stays(&self) -> bool {
+        !self.defers && self.may_queue()
+    }
+
     pub fn may_queue(&self) -> bool {
         self.queues && !self.is_due()
     }
@@ -110,6 +125,7 @@ pub struct Attempt<'a> {
     /// No less than the ask's weight.
     pub max_weight: u32,
     pub memory: Option<u64>,
+    /// Its place in the queue.
     pub since: Instant,
     pub label: Option<&'a str>,
     pub now: Now,

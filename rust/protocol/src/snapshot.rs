@@ -2,7 +2,7 @@
 
 use crate::budget::{self, Bucket, Budget, Checkpoint};
 use crate::count::{Member, State};
-use crate::format::{Entry, OwnerId, Pass, PoolPause, Waiter};
+use crate::format::{Entry, Overrides, OwnerId, Pass, PoolPause, Waiter};
 use crate::give_up::CLAIM_SETTLES;
 use crate::queue::{Fairness, Rival};
 use crate::request::Attempt;
@@ -49,13 +49,12 @@ impl<File> Peer<File> {
         !self.entry.header.usage.is_nothing() || self.entry.header.bucket.is_some() || self.id.is_plain()
     }
 
-    /// The cap that it was given, as opposed to one that it borrowed.
     pub fn own_limit(&self) -> Option<u32> {
-        self.entry.header.limit.filter(|_| self.is_present() && !self.entry.header.borrows_limit)
+        self.entry.header.own_terms().limit.filter(|_| self.is_present())
     }
 
     pub fn own_budget(&self) -> Option<Budget> {
-        self.entry.header.budget.filter(|_| self.is_present() && !self.entry.header.borrows_budget)
+        self.entry.header.own_terms().budget.filter(|_| self.is_present())
     }
 }
 
@@ -63,6 +62,7 @@ pub struct Snapshot<File> {
     /// Whoever changes an entry here calls [`Snapshot::recount`] afterwards.
     pub peers: Vec<Peer<File>>,
     pub pool_pause: PoolPause,
+    pub saved_copy: Option<Overrides>,
     usage: Usage,
     anyone_waits: bool,
     checkpoints: Vec<Checkpoint>,
@@ -73,7 +73,7 @@ pub struct Snapshot<File> {
 impl<File> Default for Snapshot<File> {
     fn default() -> Self {
         let (peers, pool_pause, usage, checkpoints, admits) = Default::default();
-        Self { peers, pool_pause, usage, anyone_waits: false, checkpoints, admits }
+        Self { peers, pool_pause, saved_copy: None, usage, anyone_waits: false, checkpoints, admits }
     }
 }
 

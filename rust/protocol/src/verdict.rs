@@ -18,13 +18,20 @@ pub enum Mode {
     Observe,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Paused {
+    Gate,
+    /// Whether or not the gate is too.
+    Pool,
+}
+
 /// The gate and its pool at one instant.
 #[derive(Clone, Copy, Debug)]
 pub struct Conditions {
     pub limit: u32,
     pub budget: Budget,
     pub mode: Mode,
-    pub paused: bool,
+    pub paused: Option<Paused>,
     pub critical: bool,
     pub user_starting: u32,
     pub usage: Usage,
@@ -78,6 +85,7 @@ pub enum Awaiting {
     Starting,
     Token(Duration),
     Pressure,
+    Resume(Paused),
     Memory,
     UserStarting,
 }
@@ -85,12 +93,25 @@ pub enum Awaiting {
 impl Awaiting {
     /// Whether only the waiter's own gate can see it.
     pub(crate) fn is_local(self) -> bool {
-        matches!(self, Self::Pressure | Self::UserStarting)
+        matches!(self, Self::Pressure | Self::Resume(Paused::Gate) | Self::UserStarting)
     }
 
     /// Whether only the end of another slot can end the wait.
     pub(crate) fn is_for_room(self) -> bool {
         matches!(self, Self::Cap | Self::Live)
+    }
+
+    /// As status and the log give it. Where a refusal has the same cause, it has the same name.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Cap => Reason::HostCap.name(),
+            Self::Live => Reason::LiveCap.name(),
+            Self::Starting | Self::UserStarting => "starting",
+            Self::Token(_) => "rate",
+            Self::Pressure => Reason::Pressure.name(),
+            Self::Resume(_) => Reason::Paused.name(),
+            Self::Memory => "memory",
+        }
     }
 
     pub fn words(self) -> &'static str {
@@ -100,6 +121,7 @@ impl Awaiting {
             Self::Starting => "automatic work to finish starting",
             Self::Token(_) => "the rate of automatic starts",
             Self::Pressure => "the pressure to fall",
+            Self::Resume(_) => "the pause to be lifted",
             Self::Memory => "memory",
             Self::UserStarting => "resumed sessions to finish starting",
         }
@@ -179,11 +201,15 @@ fn table(ask: &Ask, now: &Conditions) -> Verdict {
         Charge::Automatic => {}
     }
     if now.critical {
-        let gives_up = ask.is_declared() || ask.is_due();
+        let gives_up = (ask.is_declared() && !ask.stays()) || ask.is_due();
         return if gives_up { refuse(Reason::Pressure, None) } else { Verdict::Wait(Awaiting::Pressure) };
     }
-    if ask.is_deferrable() && now.paused {
-        return refuse(Reason::Paused, None);
+    if let Some(paused) = now.paused.filter(|_| ask.is_deferrable()) {
+        return if ask.stays() {
+            Verdict::Wait(Awaiting::Resume(paused))
+        } else {
+            refuse(Reason::Paused, None)
+        };
     }
     if ask.is_deferrable() && now.usage.automatic >= now.budget.live {
         return if ask.may_queue() { Verdict::Wait(Awaiting::Live) } else { refuse(Reason::LiveCap, None) };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spawngate_protocol::{Budget, Intent, MAX_TEXT, Mode, OnLedgerError};
+use spawngate_protocol::{Budget, Intent, MAX_TEXT, Mode, OnLedgerError, Order};
 use spawngate_system::Environment;
 
 use crate::text::quoted;
@@ -82,9 +82,16 @@ pub const RATE: Rule<f64, f64> = Rule {
     parse: |rate| Budget::RATES.contains(rate).then_some(*rate),
 };
 
-pub const TIMEOUT: Rule<f64, Duration> = seconds!("timeout", 0);
+/// One below 0 comes from a deadline that has passed. But -1 is how a lock is asked to wait for ever.
+pub const TIMEOUT: Rule<f64, Duration> = Rule {
+    name: "timeout",
+    accepts: "a number of seconds (to wait for ever, pass wait=True)",
+    parse: |seconds| {
+        if *seconds < 0.0 && *seconds != -1.0 { Some(Duration::ZERO) } else { (WARM_UP.parse)(seconds) }
+    },
+};
 pub const GATE_TIMEOUT: Rule<f64, Duration> = TIMEOUT.called("gate_timeout");
-pub const WARM_UP: Rule<f64, Duration> = TIMEOUT.called("warm_up");
+pub const WARM_UP: Rule<f64, Duration> = seconds!("warm_up", 0);
 pub const REFRESH: Rule<f64, Duration> = seconds!("refresh", 0.001);
 pub const STALE_AFTER: Rule<f64, Duration> = REFRESH.called("stale_after");
 
@@ -120,6 +127,16 @@ pub const MODE: Rule<str, Mode> = Rule {
     },
 };
 
+pub const ORDER: Rule<str, Order> = Rule {
+    name: "order",
+    accepts: "'oldest' or 'turns'",
+    parse: |order| match order {
+        "oldest" => Some(Order::Oldest),
+        "turns" => Some(Order::Turns),
+        _ => None,
+    },
+};
+
 pub const ON_LEDGER_ERROR: Rule<str, OnLedgerError> = Rule {
     name: "on_ledger_error",
     accepts: "'local' or 'raise'",
@@ -137,13 +154,17 @@ pub fn cpus(host: &impl Environment, text: &str) -> Option<u32> {
 
 /// A count on a command line. `1,000` and `1.000` are refused: each is one in some countries and a thousand in others.
 pub fn typed_count(text: &str) -> Result<u32, String> {
+    typed_whole(&LIMIT, text)
+}
+
+pub fn typed_whole(rule: &Rule<i64, u32>, text: &str) -> Result<u32, String> {
     let digits = with_ascii_digits(text.trim());
     digits
         .parse()
         .ok()
         .as_ref()
-        .and_then(LIMIT.parse)
-        .ok_or_else(|| format!("must be {}, in digits alone, not {}", LIMIT.accepts, quoted(text)))
+        .and_then(rule.parse)
+        .ok_or_else(|| format!("must be {}, in digits alone, not {}", rule.accepts, quoted(text)))
 }
 
 /// The same, or `cpus`.
@@ -151,6 +172,29 @@ pub fn typed_cap(host: &impl Environment, text: &str) -> Result<u32, String> {
     let hint =
         if text.starts_with(char::is_alphabetic) { "; for the number of cores, write cpus" } else { "" };
     cpus(host, text).map_or_else(|| typed_count(text).map_err(|mistake| mistake + hint), Ok)
+}
+
+pub fn typed_time(text: &str) -> Result<Duration, String> {
+    let typed = with_ascii_digits(text.trim()).to_ascii_lowercase();
+    let number = typed.trim_end_matches(|letter: char| letter.is_ascii_lowercase());
+    let unit = match &typed[number.len()..] {
+        "ms" => Some(0.001),
+        "" | "s" | "sec" | "second" | "seconds" => Some(1.0),
+        "m" | "min" | "minute" | "minutes" => Some(60.0),
+        "h" | "hour" | "hours" => Some(3600.0),
+        "d" | "day" | "days" => Some(86_400.0),
+        _ => None,
+    };
+    let number =
+        Some(number.trim_end()).filter(|it| !it.contains(['-', 'e'])).and_then(|it| it.parse::<f64>().ok());
+    let span = number.zip(unit).and_then(|(number, unit)| (WARM_UP.parse)(&(number * unit)));
+    span.ok_or_else(|| format!("must be a time such as 30, 1.5, 500ms, 10m, 2h or 1d, not {}", quoted(text)))
+}
+
+pub fn typed_rate(text: &str) -> Result<f64, String> {
+    let digits = with_ascii_digits(text.trim());
+    let rate = digits.trim_end_matches("/s").parse().ok().as_ref().and_then(RATE.parse);
+    rate.ok_or_else(|| format!("must be {}, as in 2 or 0.5, not {}", RATE.accepts, quoted(text)))
 }
 
 /// Keyboards for East Asian, Arabic, Indian and Southeast Asian scripts type digits of their own.

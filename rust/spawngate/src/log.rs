@@ -24,12 +24,16 @@ pub struct Note {
 pub struct Notes(pub Vec<Note>);
 
 impl Notes {
+    pub fn add(&mut self, level: Level, text: impl ToString) {
+        self.0.push(Note { level, text: text.to_string() });
+    }
+
     pub fn info(&mut self, text: impl ToString) {
-        self.0.push(Note { level: Level::Info, text: text.to_string() });
+        self.add(Level::Info, text);
     }
 
     pub fn warn(&mut self, text: impl ToString) {
-        self.0.push(Note { level: Level::Warning, text: text.to_string() });
+        self.add(Level::Warning, text);
     }
 }
 

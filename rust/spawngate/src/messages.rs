@@ -13,6 +13,8 @@ struct Language {
     code: &'static str,
     terminals: &'static str,
     processes: &'static str,
+    too_few: &'static str,
+    kept: &'static str,
     /// The largest holder, how long its oldest slot has been held, and the full stop.
     holds: &'static str,
     oldest: &'static str,
@@ -26,6 +28,10 @@ const LANGUAGES: [Language; 6] = [
             Close a terminal you no longer need, then try again.",
         processes: "The host is already running as many {pool} processes as allowed ({limit}). \
             Close one you no longer need, then try again.",
+        too_few: "{in_use} of {limit} {pool} slots are in use, and this needs {weight}. \
+            Try again when more are free.",
+        kept: "{in_use} of {limit} {pool} slots are in use, and the rest are kept for a waiting request that came first. \
+            Try again later.",
         holds: " {who} holds {count}",
         oldest: ", the oldest for {age}",
         stop: ".",
@@ -36,6 +42,10 @@ const LANGUAGES: [Language; 6] = [
             Cierra un terminal que ya no necesites y vuelve a intentarlo.",
         processes: "El equipo ya ejecuta todos los procesos de {pool} permitidos ({limit}). \
             Cierra uno que ya no necesites y vuelve a intentarlo.",
+        too_few: "Hay {in_use} de {limit} plazas de {pool} en uso y esta solicitud necesita {weight}. \
+            Vuelve a intentarlo cuando haya más libres.",
+        kept: "Hay {in_use} de {limit} plazas de {pool} en uso y el resto está reservado para una solicitud que llegó antes. \
+            Vuelve a intentarlo más tarde.",
         holds: " {who} ocupa {count}",
         oldest: ", el más antiguo desde hace {age}",
         stop: ".",
@@ -46,6 +56,10 @@ const LANGUAGES: [Language; 6] = [
             Fermez un terminal dont vous n'avez plus besoin, puis réessayez.",
         processes: "L'hôte exécute déjà autant de processus {pool} que permis ({limit}). \
             Fermez-en un dont vous n'avez plus besoin, puis réessayez.",
+        too_few: "{in_use} des {limit} places de {pool} sont occupées, et cette demande en nécessite {weight}. \
+            Réessayez quand il y en aura davantage de libres.",
+        kept: "{in_use} des {limit} places de {pool} sont occupées, et les autres sont réservées à une demande arrivée plus tôt. \
+            Réessayez plus tard.",
         holds: " {who} en occupe {count}",
         oldest: ", le plus ancien depuis {age}",
         stop: ".",
@@ -56,6 +70,10 @@ const LANGUAGES: [Language; 6] = [
             不要なターミナルを閉じてから、もう一度お試しください。",
         processes: "ホストで実行中の {pool} プロセスが上限（{limit}）に達しています。\
             不要なプロセスを閉じてから、もう一度お試しください。",
+        too_few: "{pool} の枠は {limit} 件中 {in_use} 件が使用中で、この要求には {weight} 件が必要です。\
+            空きが増えてから、もう一度お試しください。",
+        kept: "{pool} の枠は {limit} 件中 {in_use} 件が使用中で、残りは先に待機している要求のために確保されています。\
+            しばらくしてから、もう一度お試しください。",
         holds: "{who} が {count} 件を使用しています",
         oldest: "（最長 {age}）",
         stop: "。",
@@ -66,6 +84,10 @@ const LANGUAGES: [Language; 6] = [
             필요 없는 터미널을 닫은 후 다시 시도하세요.",
         processes: "호스트에서 실행 중인 {pool} 프로세스가 한도({limit})에 도달했습니다. \
             필요 없는 프로세스를 닫은 후 다시 시도하세요.",
+        too_few: "{pool} 슬롯 {limit}개 중 {in_use}개가 사용 중이며, 이 요청에는 {weight}개가 필요합니다. \
+            여유가 생기면 다시 시도하세요.",
+        kept: "{pool} 슬롯 {limit}개 중 {in_use}개가 사용 중이며, 나머지는 먼저 대기 중인 요청을 위해 예약되어 있습니다. \
+            잠시 후 다시 시도하세요.",
         holds: " {who}에서 {count}개를 사용 중입니다",
         oldest: "(최장 {age})",
         stop: ".",
@@ -76,6 +98,10 @@ const LANGUAGES: [Language; 6] = [
             请关闭一个不再需要的终端，然后重试。",
         processes: "主机上运行的 {pool} 进程已达到上限（{limit}）。\
             请关闭一个不再需要的进程，然后重试。",
+        too_few: "{pool} 的 {limit} 个名额中已有 {in_use} 个在使用，而此请求需要 {weight} 个。\
+            请在有更多空闲名额时重试。",
+        kept: "{pool} 的 {limit} 个名额中已有 {in_use} 个在使用，其余名额已留给先到的等待请求。\
+            请稍后重试。",
         holds: "{who} 占用了 {count} 个",
         oldest: "，最久的已有 {age}",
         stop: "。",
@@ -84,12 +110,31 @@ const LANGUAGES: [Language; 6] = [
 
 pub struct FullPool<'a> {
     pub pool: &'a str,
+    pub in_use: u32,
     pub limit: u32,
+    /// The request's.
+    pub weight: u32,
     pub holder: Option<&'a Holder>,
     pub orca: bool,
 }
 
+/// Why the cap had no room.
+pub enum Want {
+    Full,
+    TooFew,
+    /// There is room, which is set aside for waiters.
+    Kept,
+}
+
 impl FullPool<'_> {
+    pub(crate) fn want(&self) -> Want {
+        match self.limit.saturating_sub(self.in_use) {
+            0 => Want::Full,
+            free if free < self.weight => Want::TooFew,
+            _ => Want::Kept,
+        }
+    }
+
     /// `locale` may be as the environment or a browser gives it. One that we have no text for gives English.
     pub fn message(&self, locale: &str) -> String {
         let code = locale.trim().split(['_', '-', '.', '@', ':']).next().unwrap_or_default();
@@ -98,8 +143,16 @@ impl FullPool<'_> {
         if self.orca && language.code == "en" {
             return ORCA.into();
         }
-        let full = if self.pool == "terminals" { language.terminals } else { language.processes };
-        let mut text = full.replace("{limit}", &self.limit.to_string()).replace("{pool}", self.pool);
+        let why = match self.want() {
+            Want::Full if self.pool == "terminals" => language.terminals,
+            Want::Full => language.processes,
+            Want::TooFew => language.too_few,
+            Want::Kept => language.kept,
+        };
+        let numbers = [("{in_use}", self.in_use), ("{limit}", self.limit), ("{weight}", self.weight)];
+        let mut text = numbers.into_iter().fold(why.replace("{pool}", self.pool), |text, (name, number)| {
+            text.replace(name, &number.to_string())
+        });
         if let Some(Holder { name, pid, foreign, in_use, oldest_age, .. }) = self.holder {
             let pid = pid_words(*pid, *foreign);
             let who = if name.is_empty() { pid } else { format!("{} ({pid})", printable(name)) };

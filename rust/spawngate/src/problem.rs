@@ -17,12 +17,21 @@ pub enum Problem {
     MoreIgnoredFiles(usize),
     #[error("cannot read the saved cap: {0}")]
     SavedCap(Fault),
+    #[error("cannot read the saved budget: {0}")]
+    SavedBudget(Fault),
+    #[error("cannot copy what is saved to the ledger, for gates that do not see the home folder: {0}")]
+    SavedCopy(Fault),
+    #[error("cannot write to the pool's log, so `spawngate log` will have gaps: {0}")]
+    Log(Fault),
     #[error("cannot read the saved pause: {0}")]
     SavedPause(Fault),
     #[error("state_dir cannot be used, so a crash or a pause may be forgotten: {}: {cause}", folder.display())]
     StateDir { folder: PathBuf, cause: String },
     #[error("gates disagree on the limit: from {lowest} to {highest}")]
     LimitsDisagree { lowest: u32, highest: u32 },
+    /// With the gate that ignores it, unless that is the reader.
+    #[error("{}ignoring {variable}", gate.iter().map(|gate| format!("{gate} is ")).collect::<String>())]
+    IgnoredVariable { gate: Option<String>, variable: String },
     #[error("cannot start the thread that refreshes the ledger and watches children: {0}")]
     NoKeeper(String),
 }
@@ -45,9 +54,14 @@ impl Problem {
             Self::PromisesUnusable(_) => "memory ledger",
             Self::IgnoredFile { .. } | Self::MoreIgnoredFiles(_) => "ignored file",
             Self::SavedCap(_) => "saved cap",
+            Self::SavedBudget(_) => "saved budget",
+            Self::SavedCopy(_) => "saved copy",
+            Self::Log(_) => "log",
             Self::SavedPause(_) => "saved pause",
             Self::StateDir { .. } => "state_dir",
             Self::LimitsDisagree { .. } => "disagreement",
+            Self::IgnoredVariable { gate: None, .. } => "own variable",
+            Self::IgnoredVariable { .. } => "variable",
             Self::NoKeeper(_) => "keeper",
         }
     }

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use spawngate_protocol::{Reason, Refusal};
 
-use crate::messages::FullPool;
+use crate::messages::{FullPool, Want};
 use crate::sizes::size;
 use crate::status::{Holder, MemoryStatus};
 
@@ -30,6 +30,8 @@ pub struct Refused {
     /// In bytes, if it was refused for its memory.
     pub memory_needed: Option<u64>,
     pub memory_free: Option<u64>,
+    #[serde(skip)]
+    pub weight: u32,
     #[serde(skip)]
     pub memory: Option<MemoryStatus>,
     #[serde(skip)]
@@ -65,27 +67,39 @@ impl Refused {
         Some(format!("{} of memory is needed, and {}", size(self.memory_needed?), self.memory.as_ref()?))
     }
 
+    pub fn full_pool(&self) -> FullPool<'_> {
+        let Self { ref pool, in_use, limit, weight, orca, .. } = *self;
+        FullPool { pool, in_use, limit, weight, holder: self.holders.first(), orca }
+    }
+
+    /// For one that was refused by the cap, if that is not simply full.
+    pub fn why_not_full(&self) -> Option<&'static str> {
+        match self.full_pool().want() {
+            _ if !matches!(self.reason, Reason::HostCap | Reason::LiveCap) || !self.at_cap => None,
+            Want::Full => None,
+            Want::TooFew => Some("it needs more slots than are free"),
+            Want::Kept => Some("the free slots are kept for a request that came first"),
+        }
+    }
+
     fn why_deferred(&self) -> &'static str {
-        match self.reason {
+        self.why_not_full().unwrap_or(match self.reason {
             Reason::LiveCap if !self.at_cap => "as much automatic work is running as the budget allows",
             Reason::LiveCap | Reason::HostCap => "the host is running as many as allowed",
             Reason::Paused => "automatic work is paused",
             Reason::Pressure | Reason::Memory => "the host is under pressure",
             Reason::Deadline => "its turn did not come in time",
-        }
+        })
     }
 }
 
 impl fmt::Display for Refused {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { pool, limit, orca, .. } = self;
         if let Some(shortage) = self.shortage() {
             return write!(out, "{} ({shortage})", self.code());
         }
         match self.kind {
-            RefusalKind::CapReached => out.write_str(
-                &FullPool { pool, limit: *limit, holder: self.holders.first(), orca: *orca }.message("en"),
-            ),
+            RefusalKind::CapReached => out.write_str(&self.full_pool().message("en")),
             RefusalKind::Deferred => write!(out, "{} ({})", self.code(), self.why_deferred()),
             RefusalKind::UnderPressure => out.write_str(&self.code()),
         }

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use spawngate_protocol::{Budget, MEMORY_LEDGER, Mode, OnLedgerError};
+use spawngate_protocol::{Budget, MAX_TEXT, MEMORY_LEDGER, Mode, OnLedgerError, Order};
 use spawngate_system::{Host, Location};
 
 use crate::arguments::{LIMIT, MODE, POOL, cpus};
@@ -34,6 +34,7 @@ pub struct Options {
     pub is_command: bool,
     pub budget: Budget,
     pub mode: Mode,
+    pub order: Order,
     pub name: String,
     pub directory: Option<PathBuf>,
     pub refresh: Duration,
@@ -53,6 +54,7 @@ impl Options {
             is_command: false,
             budget: Budget::default(),
             mode: Mode::Enforce,
+            order: Order::Oldest,
             name: String::new(),
             directory: None,
             refresh: Duration::from_secs(60),
@@ -85,6 +87,8 @@ pub struct Settings {
     pub memory_floor: Option<u64>,
     /// The directory whose pools share their promises with this one, if it is not the default.
     pub memory_base: Option<PathBuf>,
+    /// Each variable that is not valid, with why.
+    pub ignored: Vec<String>,
 }
 
 impl Settings {
@@ -96,13 +100,14 @@ impl Settings {
         if options.stale_after.is_some_and(|stale_after| stale_after <= options.refresh) {
             return Err(Error::StaleBeforeRefresh(options.refresh.as_secs_f64()));
         }
-        let mut variables = Variables { host, notes };
+        let mut variables = Variables { host, ignored: Vec::new() };
         let mode = variables
             .read("SPAWNGATE_MODE", "enforce or observe", |it| (MODE.parse)(&it.to_ascii_lowercase()));
         options.mode = mode.unwrap_or(options.mode);
         options.directory = options.directory.map(|path| absolute(host, "directory", &path)).transpose()?;
         options.state_dir = options.state_dir.map(|path| absolute(host, "state_dir", &path)).transpose()?;
-        let forced_limit = variables.read(&options.limit_variable(), LIMIT.accepts, |text| {
+        let accepts = format!("{}, in digits alone, or cpus", LIMIT.accepts);
+        let forced_limit = variables.read(&options.limit_variable(), &accepts, |text| {
             cpus(host, text).or_else(|| (LIMIT.parse)(&text.parse().ok()?))
         });
         let memory_base = options.directory.clone().or_else(|| variables.path("SPAWNGATE_DIR"));
@@ -117,7 +122,14 @@ impl Settings {
             variables.read("SPAWNGATE_MEMORY_FLOOR", "a size with a unit, such as 500M or 2G", |it| {
                 typed_size_or_zero(it).ok()
             });
-        Ok(Self { options, location, forced_limit, saved_root, memory_floor, memory_base })
+        let ignored = variables.ignored;
+        ignored.iter().for_each(|variable| notes.warn(format!("ignoring {variable}")));
+        Ok(Self { options, location, forced_limit, saved_root, memory_floor, memory_base, ignored })
+    }
+
+    /// The cap that was set, in the environment, by an operator or by the program, if any was.
+    pub(crate) fn cap(&self, saved: Option<u32>) -> Option<u32> {
+        self.forced_limit.or(saved).or(self.options.limit)
     }
 
     /// For the ledger of memory, which is kept as a pool's is.
@@ -144,7 +156,7 @@ fn location(host: &impl Host, options: &Options, chosen: Option<PathBuf>) -> Loc
 
 struct Variables<'a, H> {
     host: &'a H,
-    notes: &'a mut Notes,
+    ignored: Vec<String>,
 }
 
 impl<H: Host> Variables<'_, H> {
@@ -172,7 +184,8 @@ impl<H: Host> Variables<'_, H> {
         let value = parse(trimmed);
         if value.is_none() {
             let found = shortened(&raw.to_string_lossy());
-            self.notes.warn(format!("ignoring {name}={found:?}: it must be {accepts}"));
+            self.ignored
+                .push(format!("{name}={found:?}: it must be {accepts}").chars().take(MAX_TEXT).collect());
         }
         value
     }

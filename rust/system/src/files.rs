@@ -2,7 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, Read, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -72,6 +72,19 @@ pub fn write(
         let _ = fs::remove_file(draft);
         Fault::io(&error, path)
     })
+}
+
+pub fn append(path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault> {
+    family::create_own_folders(path.parent().unwrap_or(path))?;
+    let append = || {
+        let mut file = family::open_to_append(path)?;
+        match file.metadata()? {
+            found if !found.is_file() => Err(not_a_file()),
+            found if found.len() >= most => Ok(None),
+            _ => file.write_all(bytes).and_then(|()| file.stream_position()).map(Some),
+        }
+    };
+    append().map_err(|error| Fault::io(&error, path))
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {

@@ -270,6 +270,14 @@ impl Storage for System {
         family::keep_file(file).map_err(|error| Fault::io(&error, path))
     }
 
+    fn append_file(&self, path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault> {
+        files::append(path, bytes, most)
+    }
+
+    fn remove_folder(&self, path: &Path) -> io::Result<()> {
+        std::fs::remove_dir(path)
+    }
+
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         files::remove(path)
     }

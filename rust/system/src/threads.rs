@@ -54,10 +54,10 @@ impl OwnThreads {
         let Some(put_off) = &self.put_off else { return };
         let Some(mut turn) = lock(put_off).turn.take() else { return };
         serve(&self.watcher, |events| {
-            let sleep = turn(events)?;
+            let sleep = turn(events);
             let jobs = std::mem::take(&mut lock(put_off).jobs);
             jobs.into_iter().for_each(|job| job());
-            Some(sleep.min(longest()?))
+            Some(sleep?.min(longest()?))
         });
         lock(put_off).turn = Some(turn);
     }

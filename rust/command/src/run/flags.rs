@@ -5,12 +5,12 @@ use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, typed_cap, typed_count};
+use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, typed_cap, typed_count, typed_time};
 use spawngate::{Options, quoted, typed_size};
 use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
 use spawngate_system::System;
 
-use super::values::{Jobs, choice, time};
+use super::values::{Jobs, choice};
 use crate::exit::Failure;
 
 const ORCA_POOL: &str = "terminals";
@@ -70,6 +70,7 @@ fn command() -> Command {
             option("memory", "SIZE", "its expected peak, as 700M or 1.5G; it waits\nuntil that is free, over all pools"),
             option("timeout", "TIME", "the longest wait, as 30 or 10m\n(default: for ever)"),
             flag("no-wait", "without a slot or memory, exit with 75 at once"),
+            flag("no-defer", "wait through a pause and critical pressure"),
             flag("quiet", "say nothing about a wait"),
             option("label", "TEXT", "shown in status; at most 256 characters"),
             flag("follow-group", "keep the slot for its whole process group"),
@@ -92,8 +93,9 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
         intent: given.value("intent", |it| choice(&INTENT, it))?,
         weight: weight.unwrap_or(1),
         memory: given.value("memory", typed_size)?,
-        timeout: given.value("timeout", time)?,
+        timeout: given.value("timeout", typed_time)?,
         wait: Some(!given.0.get_flag("no-wait")),
+        defers: !given.0.get_flag("no-defer"),
         ..RequestOptions::default()
     };
     let (orca, follows_group) = (given.0.get_flag("orca"), given.0.get_flag("follow-group"));
@@ -107,6 +109,9 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
         return Err(misuse(
             "--follow-group cannot be used with --orca, whose entries end with their process",
         ));
+    }
+    if !request.defers && request.wait == Some(false) {
+        return Err(misuse("argument --no-defer: not allowed with argument --no-wait"));
     }
     if weight.is_some() && jobs.is_some() {
         return Err(misuse("argument --jobs: not allowed with argument --weight"));

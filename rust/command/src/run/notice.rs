@@ -37,7 +37,7 @@ impl Notices {
         if awaiting == Awaiting::Memory {
             status = gate.with_memory(status);
         }
-        let mut line = self.explanation(&status);
+        let mut line = self.explanation(&status, awaiting);
         if self.is_terminal {
             line.extend((status.waiting > 1).then(|| format!("; {} more waiting", status.waiting - 1)));
             self.next = Instant::NEVER;
@@ -50,7 +50,11 @@ impl Notices {
         output::complain(&line);
     }
 
-    fn explanation(&self, status: &Status) -> String {
+    fn is_automatic(&self) -> bool {
+        matches!(self.request.options.intent, Some(Intent::AutomaticRestore | Intent::Automation))
+    }
+
+    fn explanation(&self, status: &Status, awaiting: Awaiting) -> String {
         let Status { pool, in_use, limit, budget, .. } = status;
         let weight = self.request.options.weight;
         let largest = status.owners.first().filter(|owner| owner.in_use > 0).map(|owner| {
@@ -58,6 +62,13 @@ impl Notices {
             format!(", {} by {name} ({})", owner.in_use, pid_words(owner.pid, owner.foreign))
         });
         let holders = format!("{in_use} of {limit} in use{}", largest.unwrap_or_default());
+        // A command that sleeps behind others does not attempt again when a pause begins or ends.
+        if status.paused == Some(true) && !self.request.options.defers && self.is_automatic() {
+            return format!("waiting for the pause of {pool} to be lifted");
+        }
+        if awaiting == Awaiting::Pressure {
+            return format!("waiting for {}", awaiting.words());
+        }
         if in_use.saturating_add(weight) > *limit {
             let wanted = if weight == 1 { "a slot".into() } else { format!("{weight} slots") };
             return format!("waiting for {wanted} in {pool}: {holders}");
@@ -66,15 +77,12 @@ impl Notices {
             let behind = if memory.free < asked { "" } else { ", behind those who came first" };
             return format!("waiting for {} of memory{behind}; {memory}", size(asked));
         }
-        let why =
-            if matches!(self.request.options.intent, Some(Intent::AutomaticRestore | Intent::Automation)) {
-                let (used, live, rate) = (budget.live_in_use, budget.limits.live, budget.limits.rate);
-                format!(
-                    "waiting for the automatic budget in {pool}: {used} of {live} live, {rate} new a second"
-                )
-            } else {
-                format!("waiting for its turn in {pool}: what is free is kept for those who came first")
-            };
+        let why = if self.is_automatic() {
+            let (used, live, rate) = (budget.live_in_use, budget.limits.live, budget.limits.rate);
+            format!("waiting for the automatic budget in {pool}: {used} of {live} live, {rate} new a second")
+        } else {
+            format!("waiting for its turn in {pool}: what is free is kept for those who came first")
+        };
         if self.is_terminal { why } else { format!("{why}; {holders}") }
     }
 }

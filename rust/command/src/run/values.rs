@@ -1,8 +1,6 @@
 //! Values as people type them. A mistake completes "argument --name: ".
 
-use std::time::Duration;
-
-use spawngate::arguments::{Rule, TIMEOUT, cpus, typed_count, with_ascii_digits};
+use spawngate::arguments::{Rule, cpus, typed_count};
 use spawngate::quoted;
 use spawngate_system::System;
 
@@ -37,23 +35,6 @@ impl Jobs {
             Self::Between(least, most) => (least, Some(most)),
         }
     }
-}
-
-pub fn time(text: &str) -> Result<Duration, String> {
-    let typed = with_ascii_digits(text.trim()).to_ascii_lowercase();
-    let number = typed.trim_end_matches(|letter: char| letter.is_ascii_lowercase());
-    let unit = match &typed[number.len()..] {
-        "ms" => Some(0.001),
-        "" | "s" | "sec" => Some(1.0),
-        "m" | "min" => Some(60.0),
-        "h" => Some(3600.0),
-        "d" => Some(86_400.0),
-        _ => None,
-    };
-    let number =
-        Some(number.trim_end()).filter(|it| !it.contains(['-', 'e'])).and_then(|it| it.parse::<f64>().ok());
-    let span = number.zip(unit).and_then(|(number, unit)| (TIMEOUT.parse)(&(number * unit)));
-    span.ok_or_else(|| format!("must be a time such as 30, 1.5, 500ms, 10m, 2h or 1d, not {}", quoted(text)))
 }
 
 pub fn choice<T>(rule: &Rule<str, T>, text: &str) -> Result<T, String> {

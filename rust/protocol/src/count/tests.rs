@@ -208,6 +208,7 @@ fn warm_ups_end_and_the_absent_leave_the_queue_and_totals_without_slots_stay() {
         ..slot(1, Some((RUNNING, None)))
     };
     let waiter = Waiter {
+        stays: false,
         since: Instant(0),
         charge: Charge::User,
         weight: 1,
@@ -284,4 +285,16 @@ fn in_another_namespace_a_program_ends_with_its_lock_and_an_orphan_on_proof() {
     };
     assert_eq!([State::Running, State::Gone].map(|state| counts(far(RUNNING), state)), [(7, 1), (1, 0)]);
     assert_eq!(counts(near(RUNNING), State::Stale), (5, 0));
+}
+
+#[test]
+fn an_open_ended_start_is_over_when_its_owner_is_gone_and_a_warm_up_is_not() {
+    let starting = |state, until| {
+        let slot =
+            Slot { charge: Charge::Automatic, starting: Some(until), ..slot(1, Some((RUNNING, None))) };
+        discounted(near(RUNNING), state, entry(0, vec![slot]), Lock::Held).usage.starting
+    };
+    let states = [State::Running, State::Stopped, State::Stale, State::Gone];
+    assert_eq!(states.map(|state| starting(state, Instant::NEVER)), [1, 1, 0, 0]);
+    assert_eq!(states.map(|state| starting(state, at_ms(NOW_MS + 1).instant)), [1; 4]);
 }

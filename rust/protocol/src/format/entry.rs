@@ -1,4 +1,4 @@
-//! An entry is two lines of JSON: a header with the totals, which is all that a grant reads, and the slots.
+//! An entry is lines of JSON: a header with the totals, which is all that a grant reads, the slots, and any remarks.
 
 use std::fmt;
 
@@ -6,6 +6,7 @@ use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::FormatError;
+use super::overrides::Unsaved;
 use super::slot::{Slot, SlotName, is_default};
 use crate::budget::{Budget, Charge, Checkpoint};
 use crate::time::Instant;
@@ -19,6 +20,8 @@ pub const MAX_TEXT: usize = 256;
 pub const MAX_SLOTS: usize = 8192;
 /// A gate publishes this many of its waiters, from the front.
 pub const MAX_WAITERS: usize = 64;
+/// No more than this of its remarks is read.
+const MAX_REMARKS: usize = 256 * 1024;
 /// The most names in `inside` and in `encloses`.
 pub const MAX_NESTING: usize = 64;
 
@@ -60,6 +63,9 @@ pub struct Header {
     /// The same for `budget`.
     #[serde(rename = "follows_budget", default, skip_serializing_if = "is_default")]
     pub borrows_budget: bool,
+    /// While something is saved for its pool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub unsaved: Option<Unsaved>,
     /// The slots that its waiter runs inside, from its lender outward.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inside: Vec<SlotName>,
@@ -82,6 +88,16 @@ pub struct Header {
     pub closed: bool,
 }
 
+impl Header {
+    /// What it was given, as opposed to what it has borrowed and what an operator has saved.
+    pub fn own_terms(&self) -> Unsaved {
+        self.unsaved.unwrap_or(Unsaved {
+            limit: self.limit.filter(|_| !self.borrows_limit),
+            budget: self.budget.filter(|_| !self.borrows_budget),
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pass {
     /// Of the entry that is passed, which a write ends.
@@ -100,6 +116,9 @@ pub struct Waiter {
     pub more: u32,
     /// Whether `budget.live` applies to it.
     pub deferrable: bool,
+    /// It waits through a pause and critical pressure.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stays: bool,
     /// Kept back by something that only its own gate can see, so it holds up nobody.
     #[serde(rename = "held")]
     pub blocked_locally: bool,
@@ -134,24 +153,30 @@ pub struct Pause {
 }
 
 /// Stops at the limit: the largest file could list enough slots to take ten times its size in memory.
-struct Slots;
+struct Slots(Vec<Slot>);
+
+impl<'de> Deserialize<'de> for Slots {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        from.deserialize_seq(Self(Vec::new()))
+    }
+}
 
 impl<'de> Visitor<'de> for Slots {
-    type Value = Vec<Slot>;
+    type Value = Self;
 
     fn expecting(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str("a list of slots")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Vec<Slot>, A::Error> {
-        let mut slots = Vec::new();
+    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self, A::Error> {
+        let Self(mut slots) = self;
         while let Some(slot) = list.next_element()? {
             if slots.len() == MAX_SLOTS {
                 return Err(A::Error::custom(format!("it lists more than {MAX_SLOTS} slots")));
             }
             slots.push(slot);
         }
-        Ok(slots)
+        Ok(Self(slots))
     }
 }
 
@@ -161,6 +186,8 @@ pub struct Entry {
     pub header: Header,
     /// `None` until something needs them.
     pub slots: Option<Vec<Slot>>,
+    /// What follows the slots. Only a status parses it.
+    pub remarks: Vec<u8>,
     /// Of a plain entry: its `updatedAt` and its admits, in Unix milliseconds.
     pub updated_unix_ms: Option<i64>,
     pub admits: Vec<i64>,
@@ -183,9 +210,11 @@ impl Entry {
         let header: Header = values.next().ok_or(FormatError::Empty)??;
         let mut entry = Self { header, ..Self::default() };
         if with_slots {
-            let slots =
-                serde_json::Deserializer::from_slice(&bytes[values.byte_offset()..]).deserialize_seq(Slots);
-            entry.slots = Some(slots.map_err(FormatError::Slots)?);
+            let rest = &bytes[values.byte_offset()..];
+            let mut lists = serde_json::Deserializer::from_slice(rest).into_iter();
+            let Slots(slots) = lists.next().ok_or(FormatError::NoSlots)?.map_err(FormatError::Slots)?;
+            let remarks = rest[lists.byte_offset()..].trim_ascii();
+            (entry.slots, entry.remarks) = (Some(slots), remarks[..remarks.len().min(MAX_REMARKS)].into());
         }
         entry.check_limits()?;
         Ok(entry)
@@ -198,8 +227,10 @@ impl Entry {
         if self.header.waiters.len().max(self.header.passes.len()) > MAX_WAITERS {
             return Err(FormatError::TooManyWaiters(MAX_WAITERS));
         }
-        if self.header.limit == Some(0)
-            || self.header.budget.is_some_and(|budget| !Budget::RATES.contains(&budget.rate))
+        let Header { limit, budget, unsaved, .. } = self.header;
+        let mut terms = [Unsaved { limit, budget }].into_iter().chain(unsaved);
+        if terms
+            .any(|it| it.limit == Some(0) || it.budget.is_some_and(|it| !Budget::RATES.contains(&it.rate)))
         {
             return Err(FormatError::OutOfRange);
         }

@@ -9,6 +9,8 @@ pub enum FormatError {
     TooLarge(usize),
     #[error("{0}")]
     Json(#[from] serde_json::Error),
+    #[error("it ends before its slots")]
+    NoSlots,
     #[error("in its slots: {0}")]
     Slots(serde_json::Error),
     #[error("it lists more than {0} waiters")]

@@ -4,7 +4,9 @@
 mod entry;
 mod error;
 mod name;
+mod overrides;
 mod plain;
+mod remarks;
 mod slot;
 mod stored;
 #[cfg(test)]
@@ -16,9 +18,12 @@ pub use self::entry::{
 };
 pub use self::error::FormatError;
 pub use self::name::{
-    BELLS, DRAFTS, MEMORY_LEDGER, Name, Names, OwnerId, PARKED, POOL_PAUSE, Parked, bell_of, fingerprint,
-    new_stem, scope,
+    BELLS, DRAFTS, MEMORY_LEDGER, Name, Names, OwnerId, PARKED, POOL_PAUSE, Parked, SAVED_COPY, bell_of,
+    fingerprint, new_stem, scope,
 };
+pub use self::overrides::{Overrides, SavedBudget, Unsaved};
 pub use self::plain::{encode_plain, parse_plain};
+pub use self::remarks::{Described, Remarks};
+pub(crate) use self::slot::is_default;
 pub use self::slot::{Child, Loan, Promise, Slot, SlotName};
-pub use self::stored::{MAX_STORED, PoolPause, RunMarker, SavedLimit, Unclean, decode_stored, encode_stored};
+pub use self::stored::{MAX_STORED, PoolPause, RunMarker, Unclean, decode_stored, encode_stored};

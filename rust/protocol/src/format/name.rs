@@ -17,6 +17,8 @@ pub const PARKED: &str = ".parked";
 /// Beside the pools, the ledger in which all of them keep their promises. No pool can have this name.
 pub const MEMORY_LEDGER: &str = ".memory";
 pub const POOL_PAUSE: &str = "pause.json";
+/// The saved cap and budget. It is hidden, since release 0.1 reports any other name that it does not know.
+pub const SAVED_COPY: &str = ".saved";
 
 /// What an owner's file names say about it: enough to prove it dead without reading anything.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

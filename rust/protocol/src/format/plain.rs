@@ -42,6 +42,7 @@ pub fn parse_plain(bytes: &[u8], pid: u32) -> Result<Entry, FormatError> {
         slots: Some(slots.filter(|slot| slot.weight == in_use).into_iter().collect()),
         updated_unix_ms: Some(updated),
         admits,
+        ..Entry::default()
     })
 }
 

@@ -7,7 +7,7 @@ use crate::process::{Group, Process};
 use crate::time::Instant;
 use crate::usage::Usage;
 
-pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 

@@ -2,6 +2,7 @@
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use serde_json::Map;
 
 use super::error::FormatError;
 
@@ -23,12 +24,11 @@ pub fn encode_stored(content: &impl Serialize) -> serde_json::Result<Vec<u8>> {
 }
 
 pub fn decode_stored<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, FormatError> {
-    Ok(serde_json::from_slice::<Versioned<T>>(bytes)?.content)
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct SavedLimit {
-    pub limit: u32,
+    let fields: Map<_, _> = serde_json::from_slice(bytes).map_err(FormatError::NotAnObject)?;
+    if !fields.contains_key("version") {
+        return Err(FormatError::MissingField("version"));
+    }
+    Ok(serde_json::from_value::<Versioned<T>>(fields.into())?.content)
 }
 
 /// Kept twice: saved, to outlast a reboot, and in the ledger, where gates see it at once. The later one holds.

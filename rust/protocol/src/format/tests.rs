@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Charge, Identity, Instant, Process, Usage, fixtures};
+use crate::{Budget, Charge, Identity, Instant, Process, Usage, fixtures};
 
 const ENTRY: &str = concat!(
     r#"{"version":1,"boot":"b","name":"n","updated":9,"stale_after_ms":null,"limit":4,"#,
@@ -14,6 +14,8 @@ const ENTRY: &str = concat!(
     r#"[{"since":8,"weight":2,"label":"job","child":{"pid":7,"start":5,"group":6}}]"#,
     "\n"
 );
+
+const REMARKED: &str = include_str!("../../../../tests/stored/entry-1-remarks.held");
 
 fn written(entry: &Entry) -> String {
     format!(
@@ -45,9 +47,40 @@ fn an_entry_is_written_as_it_was_read() {
 fn stored_entries_lose_no_field() {
     let command = include_str!("../../../../tests/stored/entry-1-command.held");
     let memory = include_str!("../../../../tests/stored/entry-1-memory.held");
-    for stored in [command, memory, include_str!("../../../../tests/stored/entry-1-waiter.held")] {
-        assert_eq!(written(&Entry::parse(stored.as_bytes(), true).unwrap()), stored);
+    for stored in [command, memory, include_str!("../../../../tests/stored/entry-1-waiter.held"), REMARKED] {
+        let entry = Entry::parse(stored.as_bytes(), true).unwrap();
+        let mut again = written(&entry).into_bytes();
+        Remarks::parse(&entry.remarks).write(&mut again).unwrap();
+        assert_eq!(String::from_utf8(again).unwrap(), stored);
     }
+}
+
+#[test]
+fn remarks_that_are_damaged_or_past_a_limit_say_nothing_and_the_entry_still_counts() {
+    let heard = |line: String| {
+        let entry = Entry::parse((ENTRY.to_owned() + &line).as_bytes(), true).unwrap();
+        Remarks::parse(&entry.remarks).ignored.len()
+    };
+    let ignoring = |count, length| json!({"ignored": vec!["é".repeat(length); count]}).to_string();
+    let padded = |size: usize| ignoring(1, 0).replace(':', &(" ".repeat(size - 16) + ":"));
+    assert_eq!(
+        [ignoring(64, 256) + "\n[7]", ignoring(65, 1), ignoring(1, 257), "{".into()].map(heard),
+        [64, 0, 0, 0]
+    );
+    assert_eq!([262_144, 262_145].map(padded).map(heard), [1, 0]);
+    assert!(Entry::parse(ENTRY.lines().next().unwrap().as_bytes(), true).is_err());
+}
+
+#[test]
+fn a_gate_has_its_own_terms_whatever_is_saved() {
+    let header = Entry::parse(REMARKED.as_bytes(), false).unwrap().header;
+    let (own, budget) = (header.own_terms(), header.budget.unwrap());
+    let saved = SavedBudget { live: Some(2), ..SavedBudget::default() };
+    assert_eq!((own.limit, header.limit, saved.over(own.budget.unwrap())), (Some(4), Some(2), budget));
+    let all = SavedBudget { live: Some(5), starting: Some(6), rate: Some(7.0), burst: Some(9) };
+    assert_eq!(saved.or(all).over(budget), Budget { live: 2, starting: 6, rate: 7.0, burst: 9 });
+    let never = REMARKED.replace(r#""unsaved":{"limit":4"#, r#""unsaved":{"limit":0"#);
+    assert!(Entry::parse(never.as_bytes(), false).is_err());
 }
 
 #[test]
@@ -82,8 +115,15 @@ fn the_largest_headers_that_a_gate_writes_can_be_read() {
     let three_years = Instant(99_999_999_999_999_999);
     let mut entry = Entry::parse(ENTRY.as_bytes(), true).unwrap();
     let (memory, charge) = (Some(Need { bytes: 1 << 50, domain: u64::MAX }), Charge::Interactive);
-    let waiter =
-        Waiter { since: three_years, charge, weight: 4096, more: 4096, memory, ..entry.header.waiters[0] };
+    let waiter = Waiter {
+        since: three_years,
+        charge,
+        weight: 4096,
+        more: 4096,
+        stays: true,
+        memory,
+        ..entry.header.waiters[0]
+    };
     entry.header.name = "\0".repeat(MAX_TEXT);
     let of_pool = Header {
         waiters: vec![Waiter { memory: None, ..waiter }; MAX_WAITERS],

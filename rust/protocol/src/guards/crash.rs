@@ -2,6 +2,17 @@
 
 use crate::format::RunMarker;
 
+/// Many servers end even an orderly stop with a signal or `os._exit`.
+macro_rules! with_cure {
+    ($runs:literal) => {
+        concat!(
+            $runs,
+            " ended uncleanly after starting automatic work",
+            " (if that was an orderly stop, call gate.close() in the program's shutdown hook)"
+        )
+    };
+}
+
 /// How a run ended whose owner died and left its marker.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum LastRun {
@@ -24,8 +35,8 @@ impl LastRun {
     pub fn reason_to_pause(self) -> Option<&'static str> {
         match self {
             Self::CutShortByReboot => None,
-            Self::Crashed => Some("the last run ended uncleanly after starting automatic work"),
-            Self::SecondUncleanEnd => Some("the last two runs ended uncleanly after starting automatic work"),
+            Self::Crashed => Some(with_cure!("the last run")),
+            Self::SecondUncleanEnd => Some(with_cure!("the last two runs")),
         }
     }
 }

@@ -84,6 +84,7 @@ fn waiter(inside: &[u32], since: u64, weight: u32) -> Entry {
     let mut entry = holding([]);
     entry.header.inside = inside.iter().copied().map(name).collect();
     entry.header.waiters = vec![Waiter {
+        stays: false,
         since,
         charge,
         weight,

@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::budget::Charge;
 use crate::count::{Member, State};
 use crate::format::{Need, Rank, Waiter};
-use crate::request::Attempt;
+use crate::request::{Attempt, STARVING};
 use crate::time::Instant;
 
 /// Memory comes free with no event, so the first waiter of a gate looks this often.
@@ -17,8 +17,6 @@ pub const HEAD_LOOKS: Duration = Duration::from_millis(250);
 /// Others cannot tell that its turn has come, so its gate writes this often to show that it is not hung.
 pub const RENEW_PLACE: Duration = Duration::from_millis(400);
 const PLACE_LAPSES: Duration = Duration::from_millis(1500);
-/// A request that does not queue passes no person who has waited this long.
-const STARVING: Duration = Duration::from_secs(1);
 
 /// A waiter for which memory is kept.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -29,6 +29,11 @@ impl Fairness {
         self.is_in_the_way
     }
 
+    /// Whether one of its waiters could go, and has not yet been given up on.
+    pub fn has_unused_turn(&self) -> bool {
+        self.ready_since.is_some()
+    }
+
     /// For when the turn may have been taken from the waiter, unseen, since it became ready.
     pub fn restart_timeout(&mut self, now: Instant) {
         self.ready_since = self.ready_since.map(|_| now);

@@ -2,9 +2,10 @@
 
 use crate::budget::{Bucket, Budget, Charge, TOKEN};
 use crate::format::Waiter;
-use crate::request::Ask;
+use crate::request::{Ask, STARVING};
+use crate::time::Instant;
 use crate::usage::Usage;
-use crate::verdict::{Conditions, USER_STARTING};
+use crate::verdict::{Conditions, Paused, USER_STARTING};
 
 /// The limits by which a waiter's own gate will judge it.
 #[derive(Clone, Copy, Debug)]
@@ -29,8 +30,11 @@ pub enum Turn {
 
 pub struct Line {
     real: Conditions,
+    now: Instant,
     set_aside: Usage,
-    /// What elastic waiters would take on top of that.
+    /// The weight in that which is for people who are starving.
+    for_the_starving: u32,
+    /// What elastic waiters would take on top of what is set aside.
     wished: u32,
     users: u32,
     /// Those for which a slot is set aside, and that need memory too.
@@ -38,8 +42,16 @@ pub struct Line {
 }
 
 impl Line {
-    pub fn new(real: Conditions) -> Self {
-        Self { real, set_aside: Usage::default(), wished: 0, users: 0, needing_memory: Vec::new() }
+    pub fn new(real: Conditions, now: Instant) -> Self {
+        Self {
+            real,
+            now,
+            set_aside: Usage::default(),
+            for_the_starving: 0,
+            wished: 0,
+            users: 0,
+            needing_memory: Vec::new(),
+        }
     }
 
     pub fn set_aside_for(&mut self, waiter: &Waiter, terms: &Terms) -> Turn {
@@ -49,7 +61,8 @@ impl Line {
             None => false,
             Some(budget) if waiter.charge == Charge::Automatic => {
                 let owed = terms.owed.saturating_add(self.tokens_set_aside());
-                (waiter.deferrable && usage.automatic >= budget.live)
+                (waiter.deferrable
+                    && (usage.automatic >= budget.live || self.real.paused == Some(Paused::Pool)))
                     || usage.starting >= budget.starting
                     || !Bucket::of(&budget).wait(owed).is_zero()
             }
@@ -57,6 +70,9 @@ impl Line {
         };
         if waiter.blocked_locally || kept_back || usage.in_use >= terms.limit {
             return Turn::Blocked;
+        }
+        if waiter.charge != Charge::Automatic && self.now.since(waiter.since) >= STARVING {
+            self.for_the_starving = self.for_the_starving.saturating_add(waiter.weight);
         }
         if usage.in_use.saturating_add(waiter.weight) > terms.limit {
             self.set_aside.in_use = self.set_aside.in_use.saturating_add(waiter.weight);
@@ -93,8 +109,10 @@ impl Line {
     /// What is left for a request that stands here.
     pub fn left_for(&self, ask: &Ask) -> Conditions {
         let jumps = !ask.queues && ask.charge != Charge::Automatic;
+        let kept =
+            if jumps { Usage { in_use: self.for_the_starving, ..Usage::default() } } else { self.set_aside };
         Conditions {
-            usage: if jumps { self.real.usage } else { self.real.usage + self.set_aside },
+            usage: self.real.usage + kept,
             owed: self.real.owed.saturating_add(self.tokens_set_aside()),
             user_starting: self.real.user_starting + self.users,
             ..self.real
@@ -112,15 +130,20 @@ mod tests {
 
     use super::*;
     use crate::fixtures::idle;
-    use crate::time::Instant;
 
     fn line(in_use: u32, automatic: u32) -> Line {
-        Line::new(Conditions { usage: Usage { in_use, automatic, starting: 0 }, ..idle(4) })
+        Line::new(Conditions { usage: Usage { in_use, automatic, starting: 0 }, ..idle(4) }, Instant(0))
     }
 
     fn goes(line: &Line, queues: bool) -> bool {
-        let ask =
-            Ask { intent: None, charge: Charge::Interactive, weight: 1, queues, remaining: Duration::MAX };
+        let ask = Ask {
+            intent: None,
+            charge: Charge::Interactive,
+            weight: 1,
+            queues,
+            defers: true,
+            remaining: Duration::MAX,
+        };
         line.left_for(&ask).verdict(&ask).is_go()
     }
 
@@ -130,6 +153,7 @@ mod tests {
         weight: 1,
         more: 0,
         deferrable: true,
+        stays: false,
         blocked_locally: false,
         memory: None,
     };
@@ -137,11 +161,11 @@ mod tests {
 
     #[test]
     fn of_the_waiters_for_memory_only_the_first_of_each_domain_has_a_turn_to_leave_unused() {
-        let mut line = Line::new(idle(4));
+        let mut line = Line::new(idle(4), Instant(0));
         let needing = |domain| Waiter { memory: Some(crate::Need { bytes: 1, domain }), ..LIGHT };
         let turns = [1, 1, 2].map(|domain| line.set_aside_for(&needing(domain), &TERMS));
         assert_eq!((turns, line.spare()), ([Turn::Ready, Turn::Gathering, Turn::Ready], 1));
-        let mut behind = Line::new(idle(4));
+        let mut behind = Line::new(idle(4), Instant(0));
         [1, 1].into_iter().for_each(|domain| behind.set_aside_if_ready(&needing(domain), &TERMS));
         assert_eq!(behind.spare(), 2);
     }
@@ -151,6 +175,31 @@ mod tests {
         let mut line = line(3, 0);
         assert_eq!(line.set_aside_for(&LIGHT, &TERMS), Turn::Ready);
         assert!(!goes(&line, true) && goes(&line, false));
+    }
+
+    #[test]
+    fn a_request_that_does_not_queue_leaves_their_room_to_people_who_have_waited_a_second() {
+        let passes = |waited, waiter| {
+            let mut line = Line { now: Instant(0) + waited, ..line(3, 0) };
+            line.set_aside_for(&waiter, &TERMS);
+            goes(&line, false)
+        };
+        let others =
+            [Waiter { charge: Charge::Automatic, ..LIGHT }, Waiter { blocked_locally: true, ..LIGHT }];
+        assert!(passes(STARVING - Duration::from_nanos(1), LIGHT));
+        assert_eq!([LIGHT, Waiter { weight: 2, ..LIGHT }].map(|it| passes(STARVING, it)), [false; 2]);
+        assert_eq!(others.map(|it| passes(STARVING, it)), [true; 2]);
+    }
+
+    #[test]
+    fn a_pause_of_the_pool_keeps_back_only_what_can_be_deferred() {
+        let turn = |whose, deferrable| {
+            let mut line = Line::new(Conditions { paused: Some(whose), ..idle(4) }, Instant(0));
+            let terms = Terms { budget: Some(Budget::default()), ..TERMS };
+            line.set_aside_for(&Waiter { charge: Charge::Automatic, deferrable, ..LIGHT }, &terms)
+        };
+        let turns = [turn(Paused::Pool, true), turn(Paused::Pool, false), turn(Paused::Gate, true)];
+        assert_eq!(turns, [Turn::Blocked, Turn::Ready, Turn::Ready]);
     }
 
     #[test]

@@ -5,24 +5,25 @@ use std::task::Waker;
 use std::thread::{self, ThreadId};
 use std::time::Duration;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::backlog::{BACKLOG, Backlogs, Order};
 use super::fairness::TURN_TIMEOUT;
 use super::walk::{Rival, Walk};
 use crate::budget::Charge;
-use crate::format::{MAX_WAITERS, Need, Rank, Waiter};
+use crate::format::{Described, MAX_WAITERS, Need, Rank, Waiter};
 use crate::memory::HEAD_LOOKS;
-use crate::request::{Ask, Attempt, Request};
+use crate::request::{Ask, Attempt, Request, Ticket};
 use crate::time::Instant;
 use crate::verdict::{Awaiting, Conditions, Verdict};
-
-/// Names a request among a gate's waiters.
-pub type Ticket = u64;
 
 pub struct Waiting {
     ticket: Ticket,
     request: Request,
     waiter: Waiter,
+    label: Option<String>,
+    /// What keeps it back, if only its own gate can see that.
+    kept_by: Option<Awaiting>,
     waker: Waker,
     /// On which it last attempted. The tasks of an event loop share one, and are stuck together.
     thread: ThreadId,
@@ -46,11 +47,12 @@ impl Waiting {
         waker: Waker,
     ) -> Self {
         let waiter = Waiter {
-            since: request.since,
+            since: attempt.since,
             charge: attempt.ask.charge,
             weight: attempt.ask.weight,
             more: attempt.max_weight - attempt.ask.weight,
             deferrable: attempt.ask.is_deferrable(),
+            stays: attempt.ask.stays(),
             blocked_locally: awaiting.is_local(),
             memory,
         };
@@ -58,6 +60,8 @@ impl Waiting {
             ticket,
             request,
             waiter,
+            label: attempt.label.map(Into::into),
+            kept_by: Some(awaiting).filter(|it| it.is_local()),
             waker,
             thread: thread::current().id(),
             woken: None,
@@ -65,6 +69,10 @@ impl Waiting {
             gathers: awaiting == Awaiting::Memory,
             looks_at: attempt.now.instant + HEAD_LOOKS,
         }
+    }
+
+    pub fn place(&self) -> Instant {
+        self.waiter.since
     }
 }
 
@@ -100,72 +108,119 @@ impl Turns {
 }
 
 #[derive(Default)]
-pub struct Queue(BTreeMap<(Rank, Ticket), Waiting>);
+pub struct Queue {
+    waiting: BTreeMap<(Rank, Ticket), Waiting>,
+    ranks: FxHashMap<Ticket, Rank>,
+    /// `None` where the oldest goes first.
+    backlogs: Option<Backlogs>,
+}
 
 impl Queue {
+    pub fn new(order: Order) -> Self {
+        Self { backlogs: (order == Order::Turns).then(Backlogs::default), ..Self::default() }
+    }
+
+    /// Where a request stands, or would stand.
+    pub fn place_of(&self, ticket: Ticket, request: &Request) -> Instant {
+        let Some(backlogs) = &self.backlogs else { return request.since };
+        self.ranks.get(&ticket).map_or_else(|| backlogs.place_for(ticket, request), |(_, place)| *place)
+    }
+
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.waiting.is_empty()
     }
 
     pub fn len(&self) -> u32 {
-        self.0.len().try_into().unwrap_or(u32::MAX)
+        self.waiting.len().try_into().unwrap_or(u32::MAX)
     }
 
     /// When its first request was made.
     pub fn first_since(&self) -> Option<Instant> {
-        self.0.values().next().map(|waiting| waiting.request.since)
+        self.waiting.values().next().map(|waiting| waiting.request.since)
     }
 
     pub fn has_automatic(&self) -> bool {
-        self.0.last_key_value().is_some_and(|(_, last)| last.waiter.charge == Charge::Automatic)
+        self.waiting.last_key_value().is_some_and(|(_, last)| last.waiter.charge == Charge::Automatic)
     }
 
     /// Those to publish. Any that could hold up another gate come before those that could not.
     pub fn front(&self) -> Vec<Waiter> {
-        let waiters = || self.0.values().map(|waiting| waiting.waiter);
+        let waiters = || self.waiting.values().map(|waiting| waiting.waiter).filter(|it| it.since < BACKLOG);
         let (free, blocked) =
             (waiters().filter(|it| !it.blocked_locally), waiters().filter(|it| it.blocked_locally));
         as_many_as_fit(free.chain(blocked))
     }
 
+    /// For people. There are none if [`Queue::front`] says it all.
+    pub fn described(&self) -> Vec<Described> {
+        let first = self.waiting.values().take(MAX_WAITERS);
+        if self.backlogs.is_none() && first.clone().all(|it| it.label.is_none() && it.kept_by.is_none()) {
+            return Vec::new();
+        }
+        let describe = |it: &Waiting| Described {
+            waiter: Waiter { since: it.request.since, ..it.waiter },
+            label: it.label.clone(),
+            reason: it.kept_by.map(|awaiting| awaiting.name().into()),
+        };
+        first.map(describe).collect()
+    }
+
     /// The first of those that wait for nothing but memory.
     pub fn gathering(&self) -> Vec<Waiter> {
-        as_many_as_fit(self.0.values().filter(|it| it.gathers).map(|it| it.waiter))
+        as_many_as_fit(self.waiting.values().filter(|it| it.gathers).map(|it| it.waiter))
     }
 
     /// For when some memory is known to have come free.
     pub fn look_for_memory_at_once(&mut self) {
-        self.0.values_mut().for_each(|waiting| waiting.looks_at = Instant(0));
+        self.waiting.values_mut().for_each(|waiting| waiting.looks_at = Instant(0));
     }
 
     /// Replaces any place that the request has. The answer is whether other gates need to be told.
     pub fn insert(&mut self, waiting: Waiting) -> bool {
-        let shown = |it: &Waiting| (it.waiter, it.gathers);
-        let is_news =
-            self.remove(waiting.ticket, &waiting.request).as_ref().map(shown) != Some(shown(&waiting));
-        self.0.insert((waiting.waiter.rank(), waiting.ticket), waiting);
+        let shown = |it: &Waiting| (it.waiter, it.gathers, it.kept_by);
+        let is_news = self.remove(waiting.ticket).as_ref().map(shown) != Some(shown(&waiting));
+        if let Some(backlogs) = &mut self.backlogs {
+            backlogs.join(waiting.ticket, &waiting.request, waiting.waiter.since);
+        }
+        self.ranks.insert(waiting.ticket, waiting.waiter.rank());
+        self.waiting.insert((waiting.waiter.rank(), waiting.ticket), waiting);
         is_news
     }
 
-    pub fn remove(&mut self, ticket: Ticket, request: &Request) -> Option<Waiting> {
-        let key = |is_automatic| ((is_automatic, request.since), ticket);
-        self.0.remove(&key(false)).or_else(|| self.0.remove(&key(true)))
+    /// Until the request is inserted again, or [`Queue::pass_turn`] is called, it is still its client's first if it was.
+    pub fn remove(&mut self, ticket: Ticket) -> Option<Waiting> {
+        self.waiting.remove(&(self.ranks.remove(&ticket)?, ticket))
+    }
+
+    /// For a request that has left `place` for good. If it was its client's first, the next gets a place: at the end
+    /// if it was `served`, and else its own. The answer is whether one did.
+    pub fn pass_turn(
+        &mut self,
+        ticket: Ticket,
+        request: &Request,
+        place: Instant,
+        served: Option<Instant>,
+    ) -> bool {
+        let next = self.backlogs.as_mut().and_then(|backlogs| backlogs.leave(ticket, request, place));
+        let Some(mut next) = next.and_then(|next| self.remove(next)) else { return false };
+        next.waiter.since = served.unwrap_or(place).max(next.request.since);
+        self.insert(next)
     }
 
     /// Whether a request has its place, and nothing has woken it.
-    pub fn is_asleep(&self, ticket: Ticket, request: &Request) -> bool {
-        let found = [false, true].into_iter().find_map(|class| self.0.get(&((class, request.since), ticket)));
+    pub fn is_asleep(&self, ticket: Ticket) -> bool {
+        let found = self.ranks.get(&ticket).and_then(|rank| self.waiting.get(&(*rank, ticket)));
         found.is_some_and(|it| it.woken.is_none() && !it.reads_pressure)
     }
 
     pub fn into_wakers(self) -> impl Iterator<Item = Waker> {
-        self.0.into_values().map(|waiting| waiting.waker)
+        self.waiting.into_values().map(|waiting| waiting.waker)
     }
 
     /// An automatic waiter that can read the pressure for all. One that has not answered may be stuck, so each call
     /// chooses another.
     pub fn choose_pressure_reader(&mut self) -> Option<Waker> {
-        let automatic = self.0.range_mut(((true, Instant(0)), 0)..).map(|(_, waiting)| waiting);
+        let automatic = self.waiting.range_mut(((true, Instant(0)), 0)..).map(|(_, waiting)| waiting);
         let chosen = automatic.into_iter().find(|waiting| !waiting.reads_pressure)?;
         chosen.reads_pressure = true;
         Some(chosen.waker.clone())
@@ -173,10 +228,11 @@ impl Queue {
 
     /// An allowance that is spent or refilled moves a waiter between the two classes. The answer is whether any moved.
     pub fn recharge(&mut self, charge_of: impl Fn(&Request) -> Charge) -> bool {
-        let moved = self.0.iter().filter(|(_, waiting)| charge_of(&waiting.request) != waiting.waiter.charge);
+        let moved =
+            self.waiting.iter().filter(|(_, waiting)| charge_of(&waiting.request) != waiting.waiter.charge);
         let keys: Vec<_> = moved.map(|(key, _)| *key).collect();
         for key in &keys {
-            if let Some(mut waiting) = self.0.remove(key) {
+            if let Some(mut waiting) = self.waiting.remove(key) {
                 waiting.waiter.charge = charge_of(&waiting.request);
                 self.insert(waiting);
             }
@@ -199,7 +255,7 @@ impl Queue {
         };
         let walk = self.walk_to(attempt, real, rivals);
         let verdict = walk.verdict(&attempt.ask);
-        let needing_memory = walk.finish(attempt.now.instant);
+        let needing_memory = walk.finish();
         Judgement { verdict, is_behind: alone.is_go() && !verdict.is_go(), needing_memory }
     }
 
@@ -212,15 +268,16 @@ impl Queue {
         real: Conditions,
         rivals: Vec<Rival<'a>>,
     ) -> u32 {
-        let behind = self.0.range((rank_of(attempt), 0)..).filter(|(_, waiting)| waiting.ticket != ticket);
+        let behind =
+            self.waiting.range((rank_of(attempt), 0)..).filter(|(_, waiting)| waiting.ticket != ticket);
         let spare =
             self.walk_to(attempt, real, rivals).spare_after(&attempt.ask, behind.map(|(_, it)| &it.waiter));
         attempt.max_weight.min(attempt.ask.weight + spare)
     }
 
     fn walk_to<'a>(&self, attempt: &Attempt<'_>, real: Conditions, rivals: Vec<Rival<'a>>) -> Walk<'a> {
-        let (rank, mut walk) = (rank_of(attempt), Walk::new(real, rivals));
-        for own in self.0.range(..(rank, 0)).map(|(_, waiting)| &waiting.waiter) {
+        let (rank, mut walk) = (rank_of(attempt), Walk::new(real, rivals, attempt.now.instant));
+        for own in self.waiting.range(..(rank, 0)).map(|(_, waiting)| &waiting.waiter) {
             walk.advance_to(own.rank());
             walk.go_past_own(own);
         }
@@ -239,9 +296,9 @@ impl Queue {
     ) {
         (turns.is_behind, turns.next_chance) = (false, None);
         let is_overdue = |own: &&Waiting| own.woken.is_some_and(|woken| now.since(woken) >= TURN_TIMEOUT);
-        let stuck: FxHashSet<_> = self.0.values().filter(is_overdue).map(|own| own.thread).collect();
-        let (mut walk, mut has_head) = (Walk::new(real, rivals), false);
-        for own in self.0.values_mut() {
+        let stuck: FxHashSet<_> = self.waiting.values().filter(is_overdue).map(|own| own.thread).collect();
+        let (mut walk, mut has_head) = (Walk::new(real, rivals, now), false);
+        for own in self.waiting.values_mut() {
             walk.advance_to(own.waiter.rank());
             let ask = own.request.ask(own.waiter.charge, now);
             let verdict = match walk.verdict(&ask) {
@@ -265,6 +322,8 @@ impl Queue {
                     }
                     turns.is_behind |= real.verdict(&ask).is_go();
                     own.woken = None;
+                    let kept_by = Some(awaiting).filter(|it| it.is_local());
+                    turns.changed |= std::mem::replace(&mut own.kept_by, kept_by) != kept_by;
                     awaiting.is_local()
                 }
                 // Its thread or its event loop may be stuck, and must then not hold up the pool.
@@ -281,7 +340,7 @@ impl Queue {
             has_head |= gathers;
             walk.go_past_own(&own.waiter);
         }
-        turns.is_kept_for_memory = !walk.finish(now).is_empty();
+        turns.is_kept_for_memory = !walk.finish().is_empty();
     }
 }
 

@@ -46,6 +46,11 @@ impl Post {
         }
     }
 
+    /// For a place that is held. Its gate sees for itself when that ends, so it need not hurry to the ledger.
+    pub fn of_held(ahead: usize, look: Duration) -> Self {
+        if ahead < FRONT { Self::Watch } else { Self::Poll(look) }
+    }
+
     pub fn may_park(self, limit: u32) -> bool {
         matches!(self, Self::Doze(ahead) if ahead >= limit as usize + PARKED_BEYOND)
     }
@@ -72,7 +77,7 @@ impl Header {
         let lender = self.inside.first().map_or(0, |slot| slot.since.0);
         let mut terms = [self.limit.unwrap_or(0).into(), lender, 0, 0, 0, 0, 0];
         if waiter.charge == Charge::Automatic {
-            terms[2] = 1 + u64::from(waiter.deferrable);
+            terms[2] = 1 + u64::from(waiter.deferrable) + 2 * u64::from(waiter.stays);
             if let Some(budget) = self.budget.filter(|_| !self.observe) {
                 let counts = [budget.live, budget.starting, budget.burst].map(u64::from);
                 terms[3..6].copy_from_slice(&counts);
@@ -99,6 +104,7 @@ mod tests {
             weight: 1,
             more: 0,
             deferrable: true,
+            stays: false,
             blocked_locally: false,
             memory: None,
         }
@@ -132,6 +138,7 @@ mod tests {
         let headers = [
             usual.clone(),
             header(&[Waiter { deferrable: false, ..restore }]),
+            header(&[Waiter { stays: true, ..restore }]),
             header(&[Waiter { memory: Some(Need { bytes: 1, domain: 0 }), ..restore }]),
             header(&[Waiter { memory: Some(Need { bytes: 1, domain: 7 }), ..restore }]),
             Header { limit: Some(5), ..usual.clone() },

@@ -32,6 +32,7 @@ impl<'a> Rival<'a> {
 
 pub struct Walk<'a> {
     line: Line,
+    now: Instant,
     own_terms: Terms,
     rivals: Vec<Rival<'a>>,
     /// The rivals' waiters in their order, each with its rival's position.
@@ -40,7 +41,7 @@ pub struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    pub fn new(real: Conditions, rivals: Vec<Rival<'a>>) -> Self {
+    pub fn new(real: Conditions, rivals: Vec<Rival<'a>>, now: Instant) -> Self {
         let mut theirs = Vec::new();
         for (position, rival) in rivals.iter().enumerate() {
             theirs.extend(rival.waiters.iter().map(|waiter| (waiter, position)));
@@ -48,7 +49,7 @@ impl<'a> Walk<'a> {
         theirs.sort_by_key(|(waiter, _)| waiter.rank());
         let budget = Some(real.budget).filter(|_| real.mode == Mode::Enforce);
         let own_terms = Terms { limit: real.limit, budget, owed: real.owed, is_own: true };
-        Self { line: Line::new(real), own_terms, rivals, theirs, passed: 0 }
+        Self { line: Line::new(real, now), now, own_terms, rivals, theirs, passed: 0 }
     }
 
     /// Goes past the rivals' waiters that stand before `rank`.
@@ -81,10 +82,10 @@ impl<'a> Walk<'a> {
     }
 
     /// The answer is the waiters that it has passed which have their slots, and need memory.
-    pub fn finish(self, now: Instant) -> Vec<Waiter> {
+    pub fn finish(self) -> Vec<Waiter> {
         for rival in self.rivals {
             if let Some(turn) = rival.best_turn {
-                rival.fairness.note_turn(turn, now);
+                rival.fairness.note_turn(turn, self.now);
             }
         }
         self.line.needing_memory

@@ -16,7 +16,7 @@ fn using(in_use: u32, automatic: u32, starting: u32) -> Conditions {
 }
 
 fn automatic(intent: Option<Intent>, remaining: Duration) -> Ask {
-    Ask { intent, charge: Charge::Automatic, weight: 1, queues: false, remaining }
+    Ask { intent, charge: Charge::Automatic, weight: 1, queues: false, defers: true, remaining }
 }
 
 fn refusal(ask: Ask, now: Conditions) -> (Reason, bool) {
@@ -29,7 +29,7 @@ fn refusal(ask: Ask, now: Conditions) -> (Reason, bool) {
 #[test]
 fn a_user_waits_for_three_starting_until_the_deadline() {
     let ask = Ask { charge: Charge::User, ..automatic(RESUME, SECOND) };
-    let busy = Conditions { user_starting: 3, critical: true, paused: true, ..idle() };
+    let busy = Conditions { user_starting: 3, critical: true, paused: Some(Paused::Gate), ..idle() };
     assert_eq!(decide(&ask, &busy), Verdict::Wait(Awaiting::UserStarting));
     assert_eq!(decide(&ask, &Conditions { user_starting: 2, ..busy }), Verdict::Go { spends_token: false });
     assert_eq!(decide(&Ask { remaining: Duration::ZERO, ..ask }, &busy), Verdict::Go { spends_token: false });
@@ -37,7 +37,7 @@ fn a_user_waits_for_three_starting_until_the_deadline() {
 
 #[test]
 fn pressure_defers_the_declared_and_holds_the_rest() {
-    let critical = Conditions { critical: true, paused: true, ..idle() };
+    let critical = Conditions { critical: true, paused: Some(Paused::Gate), ..idle() };
     assert_eq!(refusal(automatic(RESUME, SECOND), critical), (Reason::Pressure, true));
     assert_eq!(decide(&automatic(None, SECOND), &critical), Verdict::Wait(Awaiting::Pressure));
     assert_eq!(refusal(automatic(None, Duration::ZERO), critical), (Reason::Pressure, false));
@@ -45,13 +45,31 @@ fn pressure_defers_the_declared_and_holds_the_rest() {
 
 #[test]
 fn a_pause_and_the_live_limit_stop_only_the_deferrable() {
-    let paused = Conditions { paused: true, ..using(8, 8, 0) };
+    let paused = Conditions { paused: Some(Paused::Gate), ..using(8, 8, 0) };
     assert_eq!(refusal(automatic(RESTORE, SECOND), paused), (Reason::Paused, true));
     assert_eq!(refusal(automatic(RESTORE, SECOND), using(8, 8, 0)), (Reason::LiveCap, true));
     let queued = Ask { queues: true, ..automatic(RESTORE, SECOND) };
     assert_eq!(decide(&queued, &using(8, 8, 0)), Verdict::Wait(Awaiting::Live));
     for intent in [None, RESUME] {
         assert_eq!(decide(&automatic(intent, SECOND), &paused), Verdict::Go { spends_token: true });
+    }
+}
+
+#[test]
+fn only_a_request_that_queues_stays_through_a_pause_and_pressure_and_only_until_its_deadline() {
+    let stays = Ask { queues: true, defers: false, ..automatic(RESTORE, SECOND) };
+    let paused = |whose| Conditions { paused: Some(whose), ..idle() };
+    for (now, awaiting, reason, is_local) in [
+        (paused(Paused::Gate), Awaiting::Resume(Paused::Gate), Reason::Paused, true),
+        (paused(Paused::Pool), Awaiting::Resume(Paused::Pool), Reason::Paused, false),
+        (Conditions { critical: true, ..idle() }, Awaiting::Pressure, Reason::Pressure, true),
+    ] {
+        assert_eq!(decide(&stays, &now), Verdict::Wait(awaiting));
+        assert_eq!((awaiting.is_local(), awaiting.name()), (is_local, reason.name()));
+        let due = Ask { remaining: Duration::ZERO, ..stays };
+        for ask in [due, Ask { queues: false, ..stays }, Ask { defers: true, ..stays }] {
+            assert_eq!(refusal(ask, now), (reason, true));
+        }
     }
 }
 
@@ -97,8 +115,9 @@ fn reasons_keep_their_released_names() {
 
 fn any_ask() -> impl Strategy<Value = Ask> {
     let intents = vec![None, Some(Intent::Interactive), RESUME, RESTORE, Some(Intent::Automation)];
-    (prop::sample::select(intents), any::<[bool; 3]>(), 1..4u32, 0..4u32).prop_map(
-        |(intent, [restore, has_allowance, queues], weight, halves)| Ask {
+    (prop::sample::select(intents), any::<[bool; 4]>(), 1..4u32, 0..4u32).prop_map(
+        |(intent, [restore, has_allowance, queues, defers], weight, halves)| Ask {
+            defers,
             intent,
             charge: Charge::of(intent, restore, || has_allowance),
             weight,
@@ -113,7 +132,7 @@ fn any_conditions() -> impl Strategy<Value = Conditions> {
     ([rarely; 3], 0..5u32, 0..=3 * TOKEN, (0..12u32, 0..10u32, 0..5u32)).prop_map(
         |([observes, paused, critical], user_starting, owed, (in_use, automatic, starting))| Conditions {
             mode: if observes { Mode::Observe } else { Mode::Enforce },
-            paused,
+            paused: paused.then_some(Paused::Pool),
             critical,
             user_starting,
             owed,
@@ -132,7 +151,7 @@ proptest! {
         let sound = match decide(&ask, &now) {
             Verdict::Go { spends_token } => {
                 let has_token = now.owed <= 2 * TOKEN;
-                let in_budget = now.usage.automatic < 8 && now.usage.starting < 3 && has_token && !now.paused;
+                let in_budget = now.usage.automatic < 8 && now.usage.starting < 3 && has_token && now.paused.is_none();
                 fits && spends_token == (ask.charge == Charge::Automatic && has_token)
                     && !(paced && now.critical)
                     && (in_budget || !(paced && ask.is_deferrable()))

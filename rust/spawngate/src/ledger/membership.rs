@@ -12,7 +12,7 @@ use spawngate_system::{Directory, Fault, Host};
 use super::own_files::OwnFiles;
 use super::peer_file::PeerOf;
 use super::probe::Rules;
-use super::reader::Reader;
+use super::reader::{Reader, Strangers};
 use super::removal::remove_files;
 use super::sleepers::{ParkedOwner, for_each_name};
 use crate::searches::Searches;
@@ -152,6 +152,22 @@ impl<H: Host> Membership<H> {
     pub fn check_attached(&mut self) -> bool {
         self.is_attached = self.joined.as_ref().is_some_and(|joined| joined.directory.is_current());
         self.is_attached
+    }
+
+    /// Without a listing: reads the copy of the saved settings again, and answers whether the gate's entry is missing.
+    pub fn glance(&mut self) -> bool {
+        let glance = |reader: &mut Reader<_>,
+                      Joined { directory, own_files, .. }: &mut Joined<H::Directory>| {
+            // An error that matters will be met by the next scan.
+            let _ = reader.read_copy(directory, &mut Strangers::default());
+            let read = directory.read(&own_files.names.entry, 1, &mut Vec::new());
+            Ok(read.is_err_and(|error| error.kind() == io::ErrorKind::NotFound))
+        };
+        self.is_listed() && self.read_with(glance) == Some(true)
+    }
+
+    pub fn has_joined(&self) -> bool {
+        self.joined.is_some()
     }
 
     /// Forgets a busy file, if that is all that is wrong. The entry may then be out of date.

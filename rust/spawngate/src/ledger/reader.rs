@@ -15,6 +15,7 @@ pub struct Reader<D: Directory> {
     /// Whether `problems` may have changed. Whoever reports them clears it.
     pub has_news: bool,
     pub(super) pause_pinned: Option<(u64, D::Pin)>,
+    pub(super) copy_pinned: Option<(u64, D::Pin)>,
     /// Of versions that have been replaced. Dropping one can free its file, which on some disks takes milliseconds.
     pub spent_pins: Vec<D::Pin>,
     /// Whether the last listing showed these folders.
@@ -53,6 +54,7 @@ impl<D: Directory> Default for Reader<D> {
             has_bells: false,
             has_parked: false,
             pause_pinned: None,
+            copy_pinned: None,
             spent_pins,
             strangers,
             buffer,

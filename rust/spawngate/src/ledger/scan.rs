@@ -2,24 +2,31 @@
 
 use std::io::{self, ErrorKind};
 
-use spawngate_protocol::{BELLS, MAX_STORED, Name, PARKED, POOL_PAUSE, PoolPause, decode_stored};
+use spawngate_protocol::{
+    BELLS, FormatError, MAX_STORED, Name, PARKED, POOL_PAUSE, PoolPause, SAVED_COPY, decode_stored,
+};
 use spawngate_system::{Clock, Directory};
 
 use super::peer_file::{Extent, Listed, read_peer};
 use super::reader::{Reader, Strangers};
 use super::removal::may_pass;
+use crate::stored::overrides_in;
 
 pub(super) const MAX_NAMES: usize = 16_384;
 /// For when no keeper comes for them.
 const MAX_SPENT_PINS: usize = 1024;
+
+/// A value, and the version that it was read from.
+type Setting<T, Pin> = (Option<T>, Option<(u64, Pin)>);
 
 /// What a listing showed besides the peers.
 #[derive(Default)]
 pub struct Listing {
     pub has_own_entry: bool,
     pub has_own_marker: bool,
-    /// Its inode number.
+    /// Their inode numbers.
     pause: Option<u64>,
+    copy: Option<u64>,
     strangers: Strangers,
 }
 
@@ -86,7 +93,7 @@ impl<D: Directory> Reader<D> {
         if has_changed {
             self.recount();
         }
-        read.and_then(|()| self.read_pause(directory, &mut listing))?;
+        read.and_then(|()| self.read_settings(directory, &mut listing))?;
         self.has_news |= self.strangers != listing.strangers;
         self.strangers = listing.strangers;
         Ok(())
@@ -107,6 +114,7 @@ impl<D: Directory> Reader<D> {
                 peer.file.listed = if is_same { Listed::Unchanged } else { Listed::Changed };
             }),
             Name::Other => {
+                listing.copy = listing.copy.or((name == SAVED_COPY.as_bytes()).then_some(inode));
                 self.has_bells |= name == BELLS.as_bytes();
                 self.has_parked |= name == PARKED.as_bytes();
                 None
@@ -117,28 +125,48 @@ impl<D: Directory> Reader<D> {
         }
     }
 
-    fn read_pause(&mut self, directory: &D, listing: &mut Listing) -> io::Result<()> {
-        let is_unchanged = match (listing.pause, &self.pause_pinned) {
-            (Some(listed), Some((pinned, _))) => listed == *pinned,
-            (None, None) => self.snapshot.pool_pause == PoolPause::default(),
-            _ => false,
+    fn read_settings(&mut self, directory: &D, listing: &mut Listing) -> io::Result<()> {
+        let is_stale = |listed: Option<u64>, pinned: &Option<(u64, D::Pin)>, has_value| match (listed, pinned)
+        {
+            (Some(listed), Some((pinned, _))) => listed != *pinned,
+            (None, None) => has_value,
+            _ => true,
         };
-        if is_unchanged {
-            return Ok(());
+        if is_stale(listing.pause, &self.pause_pinned, self.snapshot.pool_pause != PoolPause::default()) {
+            let (pause, pinned) =
+                self.read_setting(directory, POOL_PAUSE, decode_stored, &mut listing.strangers)?;
+            (self.snapshot.pool_pause, self.pause_pinned) = (pause.unwrap_or_default(), pinned);
         }
-        let read = directory.read(POOL_PAUSE, MAX_STORED, &mut self.buffer);
-        let found =
-            read.and_then(|it| Ok((decode_stored(&self.buffer).map_err(io::Error::other)?, it.pinned)));
-        (self.snapshot.pool_pause, self.pause_pinned) = match found {
-            Ok(found) => found,
-            Err(error) if may_pass::<D>(&error) => return Err(error),
-            Err(error) => {
-                if error.kind() != ErrorKind::NotFound {
-                    listing.strangers.add(POOL_PAUSE.as_bytes(), &error.to_string());
-                }
-                Default::default()
-            }
-        };
+        if is_stale(listing.copy, &self.copy_pinned, self.snapshot.saved_copy.is_some()) {
+            self.read_copy(directory, &mut listing.strangers)?;
+        }
         Ok(())
+    }
+
+    pub(super) fn read_copy(&mut self, directory: &D, strangers: &mut Strangers) -> io::Result<()> {
+        let decode = |bytes: &[u8]| overrides_in(&decode_stored(bytes)?);
+        let (copy, pinned) = self.read_setting(directory, SAVED_COPY, decode, strangers)?;
+        self.has_news |= self.snapshot.saved_copy.is_some() != copy.is_some();
+        (self.snapshot.saved_copy, self.copy_pinned) = (copy, pinned);
+        Ok(())
+    }
+
+    fn read_setting<T>(
+        &mut self,
+        directory: &D,
+        name: &str,
+        decode: impl Fn(&[u8]) -> Result<T, FormatError>,
+        strangers: &mut Strangers,
+    ) -> io::Result<Setting<T, D::Pin>> {
+        let read = directory.read(name, MAX_STORED, &mut self.buffer);
+        match read.and_then(|it| Ok((Some(decode(&self.buffer).map_err(io::Error::other)?), it.pinned))) {
+            Err(error) if !may_pass::<D>(&error) => {
+                if error.kind() != ErrorKind::NotFound {
+                    strangers.add(name.as_bytes(), &error.to_string());
+                }
+                Ok((None, None))
+            }
+            found => found,
+        }
     }
 }

@@ -45,7 +45,7 @@ impl<D: Directory> Reader<D> {
             directory.read(&parked.path(), MAX_HEADER, &mut bytes).ok()?;
             let state =
                 if seen.flatten().is_some_and(|it| it.stopped) { State::Stopped } else { State::Running };
-            Some(ParkedOwner { id, state, entry: Entry::parse(&bytes, false).ok()? })
+            Some(ParkedOwner { id, state, entry: Entry::parse(&bytes, true).ok()? })
         };
         let owners = self.list_parked(directory).into_iter().filter_map(read).collect();
         if self.has_parked {

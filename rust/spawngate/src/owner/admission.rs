@@ -4,9 +4,8 @@ use std::task::Waker;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Ask, Attempt, Awaiting, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Entry, Grant, Instant,
-    Mode, Nest, Now, OwnEntry, Pool, Pressure, Reason, Refusal, Request, Share, Ticket, Tries, Trouble,
-    Usage, Verdict, Waiting, scope,
+    Ask, Attempt, Awaiting, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Instant, Mode, Nest,
+    Now, OwnEntry, Pool, Pressure, Request, Share, Ticket, Tries, Trouble, Usage, Verdict, Waiting,
 };
 use spawngate_system::{Fault, Host, Scrutiny};
 
@@ -14,11 +13,7 @@ use super::effects::Errand;
 use super::own_slots::SlotId;
 use super::state::Owner;
 use crate::error::Error;
-use crate::refusal::{RefusalKind, Refused};
 use crate::settings::PressureSource;
-use crate::sizes::size;
-use crate::status::largest_holders;
-use crate::stored::StateChange;
 
 /// For a parked command whose turn has come. One in the ledger has as long to take its own.
 const TIME_TO_RETURN: Duration = Duration::from_secs(1);
@@ -35,6 +30,8 @@ pub struct PendingRequest {
     tries: Tries,
     /// While it is in the queue.
     awaits: Option<Awaiting>,
+    /// In the queue, as of its latest attempt.
+    place: Instant,
     yields_until: Option<Instant>,
     granted: Option<SlotId>,
 }
@@ -48,6 +45,7 @@ impl PendingRequest {
             waker,
             tries: Tries::default(),
             awaits: None,
+            place: request.since,
             yields_until: None,
             granted: None,
         }
@@ -118,15 +116,17 @@ impl<H: Host> Owner<H> {
         if pending.granted.is_none() && self.promises_trouble().is_none() {
             self.publish_promises(None);
         }
-        if let Step::Done(Ok(Outcome::Granted(..)) | Err(_)) = step {
-            self.leave_queue(pending);
+        match step {
+            Step::Done(Ok(Outcome::Granted(..))) => self.end_wait(pending),
+            Step::Done(Err(_)) => self.leave_queue(pending),
+            _ => {}
         }
         step
     }
 
     /// Takes a request out of the queue, and frees a slot that never reached its caller.
     pub fn abort(&mut self, pending: &mut PendingRequest) {
-        self.leave_queue(pending);
+        self.end_wait(pending);
         pending.granted.map(|id| self.release(id));
     }
 
@@ -134,8 +134,7 @@ impl<H: Host> Owner<H> {
     fn wait_on(&self, pending: &PendingRequest) -> Option<Outcome> {
         let awaiting = pending.awaits.filter(|_| self.schedule.doze.is_some())?;
         let left = pending.request.deadline().since(self.host.instant());
-        (!left.is_zero() && self.queue.is_asleep(pending.ticket, &pending.request))
-            .then_some(Outcome::Wait(awaiting, left))
+        (!left.is_zero() && self.queue.is_asleep(pending.ticket)).then_some(Outcome::Wait(awaiting, left))
     }
 
     fn yields_to_parked(&self, pending: &mut PendingRequest) -> bool {
@@ -173,12 +172,15 @@ impl<H: Host> Owner<H> {
             return Some(Err(Error::TooLarge { asked, most, is_of_cgroup }));
         }
         // A limit has been lowered while it waited, which is no mistake of its caller's.
+        let is_outgrown =
+            too_large.is_some() || (pending.is_queued() && request.options.weight > self.limit());
         let ask = request.ask(charge, now.instant);
+        pending.place = self.queue.place_of(ticket, &request);
         let attempt = Attempt {
-            ask: Ask { queues: ask.queues && too_large.is_none(), ..ask },
+            ask: Ask { queues: ask.queues && !is_outgrown, ..ask },
             memory,
             max_weight: request.max_weight(self.limit()),
-            since: request.since,
+            since: pending.place,
             label: pending.label.as_deref(),
             now,
             on_ledger_error: self.settings.options.on_ledger_error,
@@ -186,7 +188,6 @@ impl<H: Host> Owner<H> {
         let mut pool = Admission {
             owner: self,
             ticket,
-            request,
             place: None,
             has_joined_promises: false,
             only_promises: prepared.observed.is_some(),
@@ -199,7 +200,7 @@ impl<H: Host> Owner<H> {
         Some(match decision {
             Decision::Grant(grant) => {
                 let weight = grant.weight();
-                self.count_observed(&attempt, prepared.observed);
+                self.count_observed(&request, &attempt, prepared.observed);
                 Ok(Outcome::Granted(*pending.granted.insert(self.grant(&request, &attempt, grant)), weight))
             }
             Decision::Fail => Err(self
@@ -215,13 +216,16 @@ impl<H: Host> Owner<H> {
             Decision::Wait(_) | Decision::Refuse(_) if self.settle_for_less(&mut pending.request) => {
                 Ok(Outcome::Retry(Duration::ZERO))
             }
-            _ if weight > limit => Err(Error::TooHeavy { weight, limit }),
+            _ if weight > limit && pending.awaits.is_none() => Err(Error::TooHeavy { weight, limit }),
+            // The cap was lowered during this attempt.
+            _ if weight > limit && !is_outgrown => Ok(Outcome::Retry(Duration::ZERO)),
             Decision::Retry(pause) => Ok(Outcome::Retry(pause)),
             // What was counted for want of a search may be what is in the way.
             _ if self.searches.any_wanted() && !std::mem::replace(&mut prepared.searches, true) => {
                 return None;
             }
-            Decision::Refuse(refusal) => Err(self.refuse(&attempt, refusal)),
+            Decision::Refuse(_) if self.may_be_behind_the_hung(&attempt) => Ok(Outcome::Retry(YIELD_PAUSE)),
+            Decision::Refuse(refusal) => Err(self.refuse(&request, &attempt, refusal)),
             Decision::Wait(awaiting) => {
                 let need = self.need(&attempt);
                 self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, need, pending.waker.clone()));
@@ -253,6 +257,19 @@ impl<H: Host> Owner<H> {
         self.settings.options.mode == Mode::Observe && prepared.observed.replace(verdict).is_none()
     }
 
+    /// A waiter that leaves its turn unused is passed after a second, and a command that does not queue would never
+    /// see that second go by. So it looks on until the turn is taken, which is mostly at once.
+    fn may_be_behind_the_hung(&self, attempt: &Attempt<'_>) -> bool {
+        let Conditions { usage, limit, .. } = self.conditions(Charge::Interactive, attempt.now);
+        self.settings.options.is_command
+            && !attempt.ask.queues
+            && attempt.ask.charge != Charge::Automatic
+            && attempt.memory.is_none()
+            && usage.in_use.saturating_add(attempt.ask.weight) <= limit
+            && attempt.now.instant.since(attempt.since) < attempt.ask.remaining.min(2 * TIME_TO_RETURN)
+            && self.membership.reader.snapshot.peers.iter().any(|peer| peer.fairness.has_unused_turn())
+    }
+
     fn always_busy(&self) -> Fault {
         Fault::invalid("other programs keep its files open", self.settings.location.path())
     }
@@ -278,55 +295,6 @@ impl<H: Host> Owner<H> {
         saved || signals || limits
     }
 
-    fn grant(&mut self, request: &Request, attempt: &Attempt<'_>, grant: Grant) -> SlotId {
-        let now = attempt.now;
-        if let Some(asked) = attempt.memory.filter(|_| std::mem::take(&mut self.memory.breaks_deadlock)) {
-            self.effects.notes.warn(format!(
-                "{} of memory can never be free or lent here, so it goes with what the slot around it has",
-                size(asked)
-            ));
-        }
-        if let Some(checkpoint) = grant.checkpoint() {
-            self.pacing.spending.note(checkpoint, now.unix_ms);
-        }
-        match attempt.ask.charge {
-            Charge::User => self.pacing.allowances.spend(request.options.client, now.instant),
-            Charge::Automatic => {
-                self.guards.monitor.breaker.note_automatic_start(now.instant);
-                if !self.guards.is_winding_down {
-                    self.store(StateChange::MarkRunning);
-                }
-            }
-            Charge::Interactive => {}
-        }
-        self.reports.counters.granted += 1;
-        self.wake_keeper_for_waiters();
-        self.slots.add_granted(grant)
-    }
-
-    fn refuse(&mut self, attempt: &Attempt<'_>, refusal: Refusal) -> Error {
-        self.count_observed(attempt, None);
-        let memory = Verdict::Refuse(refusal).lacks_memory().then(|| self.shortage(attempt)).flatten();
-        self.reports.counters.enforced.count(Verdict::Refuse(refusal));
-        let Conditions { usage, limit, .. } = self.conditions(attempt.ask.charge, attempt.now);
-        let own = Entry { header: self.own_header(), ..Entry::default() };
-        Error::Refused(Box::new(Refused {
-            reason: refusal.reason,
-            at_cap: refusal.at_cap,
-            retry_after: refusal.retry_after.map(|wait| wait.as_secs_f64()),
-            in_use: usage.in_use,
-            limit,
-            holders: largest_holders(self.members(&own), scope(self.host.identity()), attempt.now.instant),
-            label: attempt.label.map(Into::into),
-            memory_needed: memory.as_ref().and(attempt.memory),
-            memory_free: memory.as_ref().map(|memory| memory.free),
-            memory,
-            kind: RefusalKind::of(refusal),
-            pool: self.settings.options.pool.clone(),
-            orca: self.settings.options.orca,
-        }))
-    }
-
     fn enqueue(&mut self, waiting: Waiting) {
         if self.queue.insert(waiting) || self.has_moved_nest() {
             self.publish(None);
@@ -338,35 +306,28 @@ impl<H: Host> Owner<H> {
         self.effects.wakes_keeper = true;
     }
 
+    fn end_wait(&mut self, pending: &mut PendingRequest) {
+        if let Some(awaited) = pending.awaits {
+            self.record_wait(&pending.request, pending.label.as_deref(), awaited, pending.granted.is_some());
+            self.leave_queue(pending);
+        }
+    }
+
     fn leave_queue(&mut self, pending: &mut PendingRequest) {
         if pending.awaits == Some(Awaiting::Memory) {
             self.queue.look_for_memory_at_once();
         }
-        if pending.awaits.take().is_some() && self.queue.remove(pending.ticket, &pending.request).is_some() {
-            self.announce();
-        }
-    }
-
-    /// Counts and logs what a gate that only observes would have done.
-    fn count_observed(&mut self, attempt: &Attempt<'_>, on_memory: Option<Verdict>) {
-        if self.settings.options.mode != Mode::Observe {
+        if pending.awaits.take().is_none() {
             return;
         }
-        let verdict = self.conditions(attempt.ask.charge, attempt.now).table_verdict(&attempt.ask);
-        let verdict = on_memory.filter(|_| !matches!(verdict, Verdict::Refuse(_))).unwrap_or(verdict);
-        self.reports.counters.observed.count(verdict);
-        let would = match verdict {
-            Verdict::Go { .. } => return,
-            Verdict::Wait(awaiting) => format!("made a request wait for {}", awaiting.words()),
-            Verdict::Refuse(Refusal { reason: Reason::Memory, .. }) => {
-                "turned a request away for its memory".into()
-            }
-            Verdict::Refuse(Refusal { reason, deferred: true, .. }) => {
-                format!("deferred a request ({})", reason.name())
-            }
-            Verdict::Refuse(Refusal { reason, .. }) => format!("refused a request ({})", reason.name()),
-        };
-        self.effects.notes.info(format!("observe mode: would have {would}"));
+        let PendingRequest { ticket, request, .. } = *pending;
+        // A granted request's claim has taken it out already.
+        let left = self.queue.remove(ticket);
+        let place = left.as_ref().map_or(pending.place, Waiting::place);
+        let served = pending.granted.map(|_| self.host.instant());
+        if self.queue.pass_turn(ticket, &request, place, served) || left.is_some() {
+            self.announce();
+        }
     }
 }
 
@@ -374,7 +335,6 @@ impl<H: Host> Owner<H> {
 struct Admission<'a, H: Host> {
     owner: &'a mut Owner<H>,
     ticket: Ticket,
-    request: Request,
     /// The request's place in the queue, which its claim stands in for. So a grant takes one write, not two.
     place: Option<Waiting>,
     /// From then on the ledger of memory has a part in the attempt.
@@ -385,7 +345,7 @@ struct Admission<'a, H: Host> {
 
 impl<H: Host> Pool for Admission<'_, H> {
     fn publish(&mut self, claim: &Claim) {
-        self.place = self.place.take().or(self.owner.queue.remove(self.ticket, &self.request));
+        self.place = self.place.take().or(self.owner.queue.remove(self.ticket));
         self.owner.publish(Some(claim));
     }
 

@@ -22,6 +22,7 @@ const LINGER: Duration = Duration::from_secs(1);
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tie {
     pub group: bool,
+    /// The longest that the slot goes on starting.
     pub warm_up: Duration,
     /// The caller is about to wait for the process, so a short one need never be watched.
     pub awaited: bool,
@@ -42,12 +43,9 @@ impl<H: Host> Owner<H> {
 
     /// A process that has already ended releases the slot.
     pub fn tie(&mut self, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
-        match self.slot(id).map(|slot| slot.tied()) {
-            None => return Ok(()),
-            Some(Some(child)) if child.pid != pid => {
-                return Err(Error::AlreadyTied { first: child.pid, pid });
-            }
-            Some(_) => {}
+        let Some(earlier) = self.slot(id).map(Slot::tied) else { return Ok(()) };
+        if let Some(child) = earlier.filter(|child| child.pid != pid) {
+            return Err(Error::AlreadyTied { first: child.pid, pid });
         }
         let seen = self.host.inspect(pid);
         // A leader that has already ended may have left its group running.
@@ -55,14 +53,17 @@ impl<H: Host> Owner<H> {
         if group.is_some() && group == self.host.group_of(self.host.identity().process.pid) {
             return Err(Error::OwnGroup(pid));
         }
-        let child = Child { pid, start: seen.map_or(0, |seen| seen.start), group };
+        let new = Child { pid, start: seen.map_or(0, |seen| seen.start), group };
+        let child = earlier.map_or(new, |earlier| Child { group: group.or(earlier.group), ..earlier });
         child.followed_group().into_iter().for_each(|group| self.searches.forget(group));
         if seen.is_none() && !self.group_runs(child) {
             self.release(id);
             return Ok(());
         }
         let warm_until = (!tie.warm_up.is_zero()).then(|| self.host.instant() + tie.warm_up);
-        self.slots.change(id, |slot| (slot.child, slot.starting) = (Some(child), warm_until));
+        // One that is live has given up its place among the starting, which another may have by now.
+        self.slots
+            .change(id, |slot| (slot.child, slot.starting) = (Some(child), slot.starting.and(warm_until)));
         if self.is_closed() {
             self.leave();
             return Ok(());

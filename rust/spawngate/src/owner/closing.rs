@@ -21,6 +21,8 @@ impl<H: Host> Owner<H> {
         self.ring_for_vacated_places();
         self.log_problems();
         self.log_peaks();
+        self.plan_copying();
+        self.plan_writing();
         let has_many_pins = self.readers().any(|reader| reader.spent_pins.len() > SPENT_PINS);
         self.effects.wakes_keeper |= has_many_pins;
         self.effects.errands.extend(self.searches.take_wanted().into_iter().map(Errand::Search));
@@ -51,6 +53,7 @@ impl<H: Host> Owner<H> {
             }
             self.remove_bell();
             self.store(StateChange::MarkClean { is_forked: self.guards.is_forked });
+            self.hurry_records();
         }
         self.leave();
         self.effects.wakes_keeper = true;
@@ -71,6 +74,7 @@ impl<H: Host> Owner<H> {
             return;
         }
         self.guards.is_winding_down = true;
+        self.hurry_records();
         self.store(StateChange::MarkClean { is_forked: self.guards.is_forked });
         self.settle_children();
         if self.is_idle() && !self.owes() {

@@ -139,7 +139,10 @@ impl<H: Host> Owner<H> {
         let posts = self.published.header.places().into_iter().map(|place| {
             let line = self.neighbours(place.line, &parked, now);
             let ahead = &line[..line.partition_point(|it| it.since < place.since)];
-            if ahead.len() < FRONT || place.is_held || !is_seen {
+            if place.is_held {
+                return (Post::of_held(ahead.len(), LOOK), None);
+            }
+            if ahead.len() < FRONT || !is_seen {
                 return (Post::of(ahead.len(), false), None);
             }
             let mut nearest = self.nearest(ahead.iter().rev(), |_| ());

@@ -12,6 +12,9 @@ use crate::stored::StateChange;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Errand {
     ReadSaved,
+    /// Brings the ledger's copy of them up to date.
+    CopySaved,
+    WriteLog,
     ReadSignals,
     CountProcesses,
     ReadLimits,
@@ -29,7 +32,12 @@ pub enum Errand {
 impl Errand {
     /// Whether the keeper asks for it again and again until it is done, so that one at a time is enough.
     pub fn is_repeated(self) -> bool {
-        !matches!(self, Self::CountProcesses | Self::StoreState)
+        !matches!(self, Self::CountProcesses | Self::StoreState | Self::CopySaved)
+    }
+
+    /// A home folder on a network can hang.
+    pub fn needs_home(self) -> bool {
+        matches!(self, Self::ReadSaved | Self::CopySaved | Self::WriteLog)
     }
 }
 

@@ -3,7 +3,7 @@
 use std::io;
 use std::time::Duration;
 
-use spawngate_protocol::{Child, Instant, Limits, Promised, Sampling, Slot, Uses, scope};
+use spawngate_protocol::{Child, Event, Instant, Limits, Promised, Record, Sampling, Slot, Uses, scope};
 use spawngate_system::Host;
 
 use super::effects::Errand;
@@ -110,6 +110,8 @@ impl<H: Host> Owner<H> {
                 "{pool}: the slot of pid {}{label} has ended; it asked for {asked}, and its memory peak was {peak}",
                 child.pid
             ));
+            let (label, memory, memory_peak) = (slot.label.clone(), Some(promise.bytes), promise.peak);
+            self.record(Record { label, memory, memory_peak, ..self.new_record(Event::Peak) });
         }
     }
 

@@ -6,14 +6,15 @@
 //! | File | Job |
 //! |---|---|
 //! | `state` | The parts, and what follows from them |
+//! | `recording` | What it has for the pool's log |
 //! | `promising`, `publishing` | The gate's entries, among the promises and in its pool, and its reading of the others |
 //! | `spawning`, `children` | Slots after their grant |
 //! | `pausing`, `sensing` | Pauses, saved settings and the guards |
 //! | `measuring` | Readings of memory, and the peaks of its slots |
 //! | `nesting` | A command's lender, and its life as the program |
-//! | `judging`, `rationing`, `admission` | Verdicts on slots and on memory, and the protocol's admission |
+//! | `judging`, `rationing`, `outcomes`, `admission` | Verdicts on slots and on memory, what follows from them, and the protocol's admission |
 //! | `neighbours`, `dozing` | Who wakes whom in the queue |
-//! | `reporting`, `closing` | Status and the log, and leaving |
+//! | `reporting`, `closing` | Status and problems, and leaving |
 //! | `tending` | What the keeper does for it |
 
 mod admission;
@@ -25,11 +26,13 @@ mod judging;
 mod measuring;
 mod neighbours;
 mod nesting;
+mod outcomes;
 mod own_slots;
 mod pausing;
 mod promising;
 mod publishing;
 mod rationing;
+mod recording;
 mod reporting;
 mod schedule;
 mod sensing;

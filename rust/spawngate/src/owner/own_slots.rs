@@ -127,6 +127,12 @@ impl<Watch> OwnSlots<Watch> {
         for id in untied {
             self.remove(id);
         }
+        // Nobody is left to say that these have started.
+        let is_open_ended =
+            |own: &OwnSlot<Watch>| own.slot.tied().is_some() && own.slot.starting == Some(Instant::NEVER);
+        for id in self.iter().filter(|(_, own)| is_open_ended(own)).map(|(id, _)| id).collect::<Vec<_>>() {
+            self.change(id, |slot| slot.starting = None);
+        }
         self.slots.values_mut().for_each(|own| own.watch = None);
     }
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use spawngate_protocol::{Instant, Mode, Pause, Pressure};
+use spawngate_protocol::{Event, Instant, Mode, Pause, Pressure};
 use spawngate_system::Host;
 
 use super::effects::Errand;
@@ -60,7 +60,8 @@ impl<H: Host> Owner<H> {
         if read_at < saved.read_at {
             return;
         }
-        let has_changed = (saved.values.limit, saved.values.pause) != (values.limit, values.pause);
+        let has_changed = (saved.values.overrides, saved.values.pause) != (values.overrides, values.pause);
+        saved.may_need_copying |= has_changed;
         self.reports.has_news |= saved.values.problems != values.problems;
         let is_first = saved.key.replace(key).is_none();
         (saved.values, saved.read_at) = (values, read_at);
@@ -69,9 +70,23 @@ impl<H: Host> Owner<H> {
             return;
         }
         self.follow_operator();
-        self.publish_new_limit();
+        self.publish_new_terms();
         if has_changed {
             self.wake_keeper_for_waiters();
+        }
+    }
+
+    pub fn saved_folder(&self) -> Option<PathBuf> {
+        self.saved.values.folder.clone()
+    }
+
+    /// At the end of each call. After a reboot only a gate that sees the home can give the ledger its copies.
+    pub(super) fn plan_copying(&mut self) {
+        let is_usable = self.membership.directory().is_some() && self.membership.trouble().is_none();
+        if is_usable && std::mem::take(&mut self.saved.may_need_copying) && !self.settings.options.orca {
+            let snapshot = &self.membership.reader.snapshot;
+            let lags = self.saved.values.lags(snapshot.saved_copy, snapshot.pool_pause) != (false, false);
+            self.effects.errands.extend((lags && !self.is_closed()).then_some(Errand::CopySaved));
         }
     }
 
@@ -89,12 +104,6 @@ impl<H: Host> Owner<H> {
             self.saved.fresh_until = now + SAVED_LASTS;
         }
         self.effects.errands.push(Errand::ReadSaved);
-    }
-
-    pub(super) fn publish_new_limit(&mut self) {
-        if self.published.header.limit != Some(self.limit()) {
-            self.announce();
-        }
     }
 
     /// Brings all that the gate knows of its ledger up to date, whatever it costs.
@@ -146,12 +155,14 @@ impl<H: Host> Owner<H> {
         self.effects
             .notes
             .warn(format!("automatic work {is} paused: {reason}; to lift the pause, run: {command}"));
+        self.record_words(Event::Paused, reason);
         self.set_pause(Some(pause));
     }
 
     fn end_pause(&mut self) {
         if self.guards.pause.is_some() {
             self.effects.notes.info("this gate's pause is lifted");
+            self.record_words(Event::Resumed, "this gate's pause is lifted");
             self.set_pause(None);
         }
     }

@@ -54,6 +54,17 @@ impl<H: Host> Owner<H> {
         }
     }
 
+    /// Puts back an entry that was removed.
+    pub(super) fn check_promises(&mut self) {
+        if let Some(ledger) = self.memory.ledger.as_mut().filter(|_| self.slots.promises > 0) {
+            if !ledger.is_connected() {
+                self.rejoin_promises();
+            } else if ledger.membership.glance() {
+                ledger.rescan(&self.host);
+            }
+        }
+    }
+
     /// So that the next write is made although nothing has changed.
     pub(super) fn expire_promises(&mut self) {
         self.memory.ledger.iter_mut().for_each(|ledger| ledger.is_written = false);

@@ -1,6 +1,6 @@
 //! Writing the gate's entry, and reading the others.
 
-use spawngate_protocol::{Claim, OwnEntry, Slot, Usage, encode_plain, overlap, scope};
+use spawngate_protocol::{Claim, Event, OwnEntry, Slot, Usage, encode_plain, overlap, scope};
 use spawngate_system::{Fault, Host};
 
 use super::state::{Owner, Published};
@@ -33,7 +33,7 @@ impl<H: Host> Owner<H> {
             return false;
         }
         let earlier = self.membership.begin_joining();
-        self.attach_and_publish();
+        let has_moved = self.attach_and_publish();
         self.scan();
         let is_short = self.membership.reader.snapshot.peers.len() <= EXAMINED_ON_JOINING;
         // A dead waiter is found out when it is in the way, and a long queue would take long to examine.
@@ -41,19 +41,52 @@ impl<H: Host> Owner<H> {
         if !self.membership.reader.snapshot.anyone_waits() {
             self.membership.review_sleepers(&self.host);
         }
+        if has_moved && earlier.is_none() {
+            self.report_loss("this gate's ledger was removed or replaced");
+        }
         self.membership.finish_joining(earlier);
         true
     }
 
-    pub(super) fn attach_and_publish(&mut self) {
-        if self.membership.attach(&self.host, &mut self.settings) {
+    /// For the keeper, now and then. A holder may write nothing for a long time, and must be counted all along.
+    pub(super) fn check_entry(&mut self) {
+        if self.slots.is_empty() || self.membership.trouble().is_some() || self.connect() {
+            return;
+        }
+        if self.membership.glance() {
+            self.rescan();
+        }
+        self.publish_new_terms();
+        self.check_promises();
+    }
+
+    /// The answer is whether it has left one directory for another.
+    pub(super) fn attach_and_publish(&mut self) -> bool {
+        let (had_joined, is_new) =
+            (self.membership.has_joined(), self.membership.attach(&self.host, &mut self.settings));
+        if is_new {
+            self.saved.may_need_copying = true;
             self.published.header.boot.clone_from(&self.host.identity().boot);
             self.schedule.stop_watching();
             self.schedule.bell = None;
         }
+        if had_joined && is_new {
+            // The ledger of memory has probably gone with it.
+            self.check_promises();
+        }
         // An entry without a marker could be missed by a listing.
         if self.membership.trouble().is_none() {
             self.publish(None);
+        }
+        had_joined && is_new
+    }
+
+    pub(super) fn publish_new_terms(&mut self) {
+        let header = &self.published.header;
+        if (header.limit, header.unsaved) != (Some(self.limit()), self.unsaved())
+            || (header.unsaved.is_some() && header.budget != Some(self.budget()))
+        {
+            self.announce();
         }
     }
 
@@ -83,7 +116,20 @@ impl<H: Host> Owner<H> {
 
     pub(super) fn scan(&mut self) -> OwnEntry {
         (self.published.overlap, self.published.is_listed_since) = (Usage::default(), true);
-        self.membership.scan(&self.host)
+        let own_entry = self.membership.scan(&self.host);
+        if own_entry == OwnEntry::Missing && self.membership.is_listed() {
+            self.report_loss("this gate's entry was removed");
+        }
+        own_entry
+    }
+
+    /// For an entry that has been published again, or is about to be.
+    fn report_loss(&mut self, cause: &str) {
+        if !self.slots.is_empty() && self.membership.trouble().is_none() {
+            let words = format!("{cause}, so its slots were not counted for a moment; it is published again");
+            self.effects.notes.info(&words);
+            self.record_words(Event::Trouble, words);
+        }
     }
 
     /// A scan outside an admission, which puts back an entry that was removed.
@@ -126,11 +172,11 @@ impl<H: Host> Owner<H> {
 
     fn encode(&mut self, claim: Option<&Claim>) -> serde_json::Result<()> {
         let (now, limit, borrows_limit) = (self.host.now(), self.limit(), self.borrows_limit());
-        let budget = self.budget();
+        let (budget, unsaved, remarks) = (self.budget(), self.unsaved(), self.remarks());
         let (claimed, token) = (claim.map(Claim::slot), claim.and_then(Claim::checkpoint));
         let (Published { header, bytes, .. }, spending) = (&mut self.published, &self.pacing.spending);
         (header.updated, header.limit, header.borrows_limit) = (now.instant, Some(limit), borrows_limit);
-        header.budget = Some(budget);
+        (header.budget, header.unsaved) = (Some(budget), unsaved);
         header.inside = if self.queue.is_empty() { Vec::new() } else { self.nesting.inside.clone() };
         header.claim = claimed.map(Slot::usage);
         header.claims_memory = claimed.is_some_and(|slot| slot.memory.is_some());
@@ -158,6 +204,7 @@ impl<H: Host> Owner<H> {
         }
         serde_json::to_writer(&mut *bytes, header)?;
         bytes.push(b'\n');
-        self.slots.write(claimed, bytes)
+        self.slots.write(claimed, bytes)?;
+        remarks.write(bytes)
     }
 }

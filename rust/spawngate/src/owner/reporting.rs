@@ -1,10 +1,11 @@
 //! What an owner says about its pool and its troubles, in a status and in the log.
 
-use spawngate_protocol::{OnLedgerError, scope};
+use spawngate_protocol::{Event, OnLedgerError, Remarks, scope};
 use spawngate_system::{Directory, Fault, Host};
 
-use super::state::Owner;
+use super::state::{Owner, Reports};
 use crate::ledger::ParkedOwner;
+use crate::log::Level;
 use crate::problem::Problem;
 use crate::status::{Status, StatusSource};
 
@@ -13,7 +14,7 @@ impl<H: Host> Owner<H> {
     pub fn status(&mut self) -> Option<Status> {
         self.while_open().ok()?;
         self.review();
-        self.publish_new_limit();
+        self.publish_new_terms();
         Some(self.describe(&self.membership.review_sleepers(&self.host)))
     }
 
@@ -39,19 +40,21 @@ impl<H: Host> Owner<H> {
     }
 
     fn describe(&self, parked: &[ParkedOwner]) -> Status {
-        let (own, now, options) = (self.own_entry(), self.host.now(), &self.settings.options);
+        let (mut own, now, options) = (self.own_entry(), self.host.now(), &self.settings.options);
+        let _ = Remarks { ignored: Vec::new(), ..self.remarks() }.write(&mut own.remarks);
         let source = StatusSource {
             pool: &options.pool,
             location: &self.settings.location,
             members: self.members(&own).into_iter().chain(parked.iter().map(ParkedOwner::member)).collect(),
             scope: scope(self.host.identity()),
             limit: self.limit(),
-            has_saved_limit: self.saved.values.limit.is_some(),
+            has_saved_limit: self.overrides().limit.is_some(),
             budget: self.budget(),
             owed: self.owed(now),
             pool_pause: self.pool_pause(),
             fault: self.membership.fault(),
             problems: self.problems(),
+            ignored: &self.settings.ignored,
             now,
         };
         self.with_own_state(source.describe())
@@ -59,7 +62,12 @@ impl<H: Host> Owner<H> {
 
     pub fn with_own_state(&self, status: Status) -> Status {
         let counters = Some(self.reports.counters.clone());
-        Status { paused: Some(self.is_paused()), pressure: Some(self.guards.pressure), counters, ..status }
+        Status {
+            paused: Some(self.paused().is_some()),
+            pressure: Some(self.guards.pressure),
+            counters,
+            ..status
+        }
     }
 
     pub fn fault(&self) -> Option<&Fault> {
@@ -71,7 +79,12 @@ impl<H: Host> Owner<H> {
     }
 
     pub fn note_keeper(&mut self, problem: Option<Problem>) {
+        self.schedule.has_keeper = problem.is_none();
         (self.reports.keeper, self.reports.has_news) = (problem, true);
+    }
+
+    pub fn note_copied(&mut self, copied: Result<(), Fault>) {
+        (self.reports.saved_copy, self.reports.has_news) = (copied.err().map(Problem::SavedCopy), true);
     }
 
     /// Sends each problem to the log once, and again only if it went away in between.
@@ -87,10 +100,13 @@ impl<H: Host> Owner<H> {
         }
         if std::mem::take(&mut self.membership.reader.has_news) | std::mem::take(&mut self.reports.has_news) {
             let problems = self.problems();
-            for problem in problems.iter().filter(|problem| !self.reports.logged_problems.contains(problem)) {
-                self.effects.notes.warn(problem);
+            let logged = std::mem::replace(&mut self.reports.logged_problems, problems.clone());
+            for problem in problems.into_iter().filter(|problem| !logged.contains(problem)) {
+                self.effects.notes.warn(&problem);
+                if !matches!(problem, Problem::Log(_)) {
+                    self.record_words(Event::Trouble, problem);
+                }
             }
-            self.reports.logged_problems = problems;
         }
     }
 
@@ -110,21 +126,30 @@ impl<H: Host> Owner<H> {
                     ""
                 };
                 let problem = Problem::LedgerUnusable(fault.clone());
-                self.effects.notes.warn(format!("{problem}; {meanwhile} until it can{cure}"));
+                // Where requests fail, the program hears of it anyway.
+                let is_silent = self.settings.options.on_ledger_error == OnLedgerError::Local;
+                let level = if is_silent { Level::Alarm } else { Level::Warning };
+                self.effects.notes.add(level, format!("{problem}; {meanwhile} until it can{cure}"));
+                self.record_words(Event::Trouble, format!("{problem}; {meanwhile} until it can"));
                 // It tries the ledger again from now on.
                 self.effects.wakes_keeper = true;
             }
             (true, None) if !self.is_closed() => {
-                let path = self.settings.location.path();
-                self.effects.notes.info(format!("the ledger can be used again: {}", path.display()));
+                let words =
+                    format!("the ledger can be used again: {}", self.settings.location.path().display());
+                self.effects.notes.info(&words);
+                self.record_words(Event::Trouble, words);
             }
             _ => {}
         }
     }
 
     fn problems(&self) -> Vec<Problem> {
-        let outside =
-            self.saved.values.problems.iter().chain(&self.reports.state_dir).chain(&self.reports.keeper);
+        let Reports { state_dir, keeper, saved_copy, .. } = &self.reports;
+        let of_saved = self.saved.values.problems(self.membership.reader.snapshot.saved_copy);
+        let outside = of_saved
+            .iter()
+            .chain([state_dir, keeper, saved_copy, &self.unwritten.problem].into_iter().flatten());
         // Where the pool's ledger cannot be used, that is said, and the cause is mostly the same.
         let fault =
             self.promises_fault().filter(|_| self.fault().is_none()).cloned().map(Problem::PromisesUnusable);

@@ -11,10 +11,11 @@ use super::own_slots::SlotId;
 pub const LOOK: Duration = Duration::from_millis(500);
 /// Children that have no watch are checked this often.
 pub const POLL: Duration = Duration::from_millis(30);
-/// The keeper reads what an operator has saved this often.
+/// The keeper reads what an operator has saved, and checks that a holder's entry is there, this often.
 const READ_SAVED: Duration = Duration::from_secs(2);
 
 pub struct Schedule<Watch> {
+    pub has_keeper: bool,
     pub refresh: Instant,
     pub look: Instant,
     pub poll: Instant,
@@ -46,6 +47,7 @@ pub struct Doze<Watch> {
 impl<Watch> Schedule<Watch> {
     pub fn new(now: Instant, refresh: Duration) -> Self {
         Self {
+            has_keeper: false,
             refresh: now + refresh,
             look: Instant::NEVER,
             poll: now,

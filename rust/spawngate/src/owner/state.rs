@@ -2,8 +2,8 @@
 
 use spawngate_protocol::{
     Allowances, Bucket, Budget, Charge, Conditions, Entry, Header, Instant, Limits, Member, Mode, Monitor,
-    Now, OwnerId, Pause, Place, PoolPause, Pressure, Process, Queue, Sampling, SlotName, Spending, State,
-    Usage, VERSION, counted, scope,
+    Now, Overrides, OwnerId, Pause, Paused, Place, PoolPause, Pressure, Process, Queue, Remarks, Sampling,
+    SlotName, Spending, State, Tally, Unsaved, Usage, VERSION, counted, scope,
 };
 use spawngate_system::{Host, Location};
 
@@ -34,6 +34,7 @@ pub struct Owner<H: Host> {
     pub(super) saved: SavedReading,
     pub(super) guards: Guards,
     pub(super) reports: Reports,
+    pub(super) unwritten: Unwritten,
     pub(super) schedule: Schedule<H::Watch>,
     pub(super) effects: Effects,
 }
@@ -130,6 +131,8 @@ pub struct SavedReading {
     pub read_at: Instant,
     /// Until then a request need not read them itself.
     pub fresh_until: Instant,
+    /// They, or the ledger, have changed since the two were compared.
+    pub may_need_copying: bool,
 }
 
 #[derive(Default)]
@@ -147,11 +150,26 @@ pub struct Guards {
     pub is_winding_down: bool,
 }
 
+/// For the pool's log.
+#[derive(Default)]
+pub struct Unwritten {
+    pub tally: Tally,
+    /// Something has come since the last call ended.
+    pub is_new: bool,
+    pub due: Option<Instant>,
+    /// When it may make all its writes at once again.
+    pub rested: Instant,
+    /// The ledger was unusable too when the last write began. That is reported, and mostly has the same cause.
+    pub is_excused: bool,
+    pub problem: Option<Problem>,
+}
+
 #[derive(Default)]
 pub struct Reports {
     pub counters: Counters,
     pub state_dir: Option<Problem>,
     pub keeper: Option<Problem>,
+    pub saved_copy: Option<Problem>,
     /// Whether a problem outside the ledger may have changed.
     pub has_news: bool,
     /// What the log already has.
@@ -179,7 +197,7 @@ impl<H: Host> Owner<H> {
         Self {
             phase: Phase::Open,
             slots: OwnSlots::default(),
-            queue: Queue::default(),
+            queue: Queue::new(options.order),
             pacing: Pacing { allowances, spending },
             membership: Membership::default(),
             published: Published { header, ..Published::default() },
@@ -189,6 +207,7 @@ impl<H: Host> Owner<H> {
             saved: SavedReading::default(),
             guards: Guards { is_forked, ..Guards::default() },
             reports: Reports::default(),
+            unwritten: Unwritten::default(),
             schedule: Schedule::new(host.instant(), options.refresh),
             effects: Effects::default(),
             host,
@@ -215,7 +234,7 @@ impl<H: Host> Owner<H> {
 
     pub fn limit(&self) -> u32 {
         let borrowed = || self.borrows_limit().then(|| self.membership.reader.snapshot.lowest_limit())?;
-        self.saved.values.cap(&self.settings).or_else(borrowed).unwrap_or(DEFAULT_LIMIT)
+        self.settings.cap(self.overrides().limit).or_else(borrowed).unwrap_or(DEFAULT_LIMIT)
     }
 
     pub fn pool_pause(&self) -> PoolPause {
@@ -227,13 +246,25 @@ impl<H: Host> Owner<H> {
     }
 
     pub(super) fn borrows_limit(&self) -> bool {
-        self.settings.options.is_command && self.saved.values.cap(&self.settings).is_none()
+        self.settings.options.is_command && self.settings.cap(self.overrides().limit).is_none()
     }
 
     pub(super) fn budget(&self) -> Budget {
         let options = &self.settings.options;
         let borrowed = options.is_command.then(|| self.membership.reader.snapshot.lowest_budget());
-        borrowed.flatten().unwrap_or(options.budget)
+        self.overrides().budget.over(borrowed.flatten().unwrap_or(options.budget))
+    }
+
+    pub(super) fn overrides(&self) -> Overrides {
+        self.saved.values.in_force(self.membership.reader.snapshot.saved_copy, &self.settings)
+    }
+
+    pub(super) fn unsaved(&self) -> Option<Unsaved> {
+        let (options, is_gate) = (&self.settings.options, !self.settings.options.is_command);
+        (self.overrides() != Overrides::default()).then(|| Unsaved {
+            limit: self.settings.cap(None).or(is_gate.then_some(DEFAULT_LIMIT)),
+            budget: is_gate.then_some(options.budget),
+        })
     }
 
     pub(super) fn bucket(&self) -> Bucket {
@@ -248,8 +279,9 @@ impl<H: Host> Owner<H> {
         self.phase == Phase::Retiring && self.is_idle()
     }
 
-    pub(super) fn is_paused(&self) -> bool {
-        self.guards.pause.is_some() || self.pool_pause().since_unix_ms.is_some()
+    pub(super) fn paused(&self) -> Option<Paused> {
+        let of_gate = self.guards.pause.as_ref().map(|_| Paused::Gate);
+        self.pool_pause().since_unix_ms.map(|_| Paused::Pool).or(of_gate)
     }
 
     pub(super) fn owed(&self, now: Now) -> u64 {
@@ -263,7 +295,7 @@ impl<H: Host> Owner<H> {
             limit: self.limit(),
             budget: self.budget(),
             mode: options.mode,
-            paused: self.is_paused(),
+            paused: self.paused(),
             critical: self.guards.pressure == Pressure::Critical,
             user_starting: self.slots.user_starting,
             usage: counted(self.slots.usage, others, self.published.overlap),
@@ -280,6 +312,8 @@ impl<H: Host> Owner<H> {
             waiters: self.queue.front(),
             pause: self.guards.pause.clone(),
             limit: Some(self.limit()),
+            budget: Some(self.budget()),
+            unsaved: self.unsaved(),
             ..self.published.header.clone()
         }
     }
@@ -287,6 +321,10 @@ impl<H: Host> Owner<H> {
     pub(super) fn own_entry(&self) -> Entry {
         let slots = self.slots.iter().map(|(_, own)| own.slot().clone()).collect();
         Entry { header: self.own_header(), slots: Some(slots), ..Entry::default() }
+    }
+
+    pub(super) fn remarks(&self) -> Remarks {
+        Remarks { waiters: self.queue.described(), ignored: self.settings.ignored.clone() }
     }
 
     /// This owner first, and then the others.

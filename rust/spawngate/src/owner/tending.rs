@@ -45,13 +45,19 @@ impl<H: Host> Owner<H> {
         {
             self.look(now);
         }
-        // One that dozes reads them when it wakes.
-        if self.schedule.doze.is_none() && self.schedule.take_reading(now.instant) {
+        if self.takes_readings() && self.schedule.take_reading(now.instant) {
             self.read_saved_in_background(now.instant);
+            self.check_entry();
         }
         let sample = self.sample_processes(now.instant).unwrap_or(Instant::NEVER);
-        self.schedule.promised = self.next_duty(now.instant).min(sample).min(self.tend_promises(now.instant));
+        let others = sample.min(self.tend_promises(now.instant)).min(self.tend_records(now.instant));
+        self.schedule.promised = self.next_duty(now.instant).min(others);
         Some(self.schedule.promised)
+    }
+
+    /// One that dozes and holds nothing reads what is saved when it wakes.
+    fn takes_readings(&self) -> bool {
+        self.schedule.doze.is_none() || !self.slots.is_empty()
     }
 
     fn tend_without_waiters(&mut self, now: Instant) {
@@ -216,7 +222,8 @@ impl<H: Host> Owner<H> {
         let warm_ups = children().filter_map(|own| own.slot().starting);
         // A gate that looks every half second needs no wake-up of its own to read what is saved.
         let look_or_read = if schedule.look == Instant::NEVER { schedule.read_saved } else { schedule.look };
-        let check = schedule.doze.as_ref().map(|doze| doze.check);
+        let read = if self.takes_readings() { schedule.read_saved } else { Instant::NEVER };
+        let check = schedule.doze.as_ref().map(|doze| doze.check.min(read));
         warm_ups
             .chain(polls.then_some(schedule.poll))
             .chain(check)

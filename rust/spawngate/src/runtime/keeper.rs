@@ -145,8 +145,8 @@ impl<H: Host> Keeper<H> {
         if errands.is_empty() {
             return;
         }
-        // A home folder on a network can hang, and should then hold up nothing else.
-        errands.sort_by_key(|(_, errand)| *errand == Errand::ReadSaved);
+        // A home folder that hangs should hold up nothing else.
+        errands.sort_by_key(|(_, errand)| errand.needs_home());
         let errands = Arc::new(errands);
         let handed = errands.clone();
         let job = move || handed.iter().for_each(|(owner, errand)| owner.run_in_background(*errand));

@@ -16,7 +16,7 @@ use super::caller::Caller;
 use crate::log::{Courier, Notes, Outbox};
 use crate::owner::{Errand, Owner, Signals};
 use crate::settings::Settings;
-use crate::stored::{StateChange, StateDir, saved_folder};
+use crate::stored::{History, StateChange, StateDir, copy_to_ledger, saved_folder};
 use crate::survey::{Survey, read_limits, read_uses};
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
@@ -114,9 +114,9 @@ impl<H: Host> SharedOwner<H> {
     }
 
     /// For a process that can start no more threads. The home folder could hang the keeper for good, so requests
-    /// read it themselves. For the rest, late is better than never.
+    /// read it themselves, and the log waits. For the rest, late is better than never.
     pub fn run_without_a_thread(&self, errand: Errand) {
-        if errand != Errand::ReadSaved {
+        if !errand.needs_home() {
             return self.run_in_background(errand);
         }
         lock(&self.owner).expire_saved();
@@ -149,6 +149,8 @@ impl<H: Host> SharedOwner<H> {
     fn run_one(&self, errand: Errand) -> Vec<Done<()>> {
         match errand {
             Errand::ReadSaved => vec![self.read_saved()],
+            Errand::CopySaved => vec![self.copy_saved()],
+            Errand::WriteLog => self.write_log().into_iter().collect(),
             Errand::ReadSignals => vec![self.read_signals()],
             Errand::CountProcesses => {
                 let (signals, table) = (self.read_signals(), self.host.process_table());
@@ -195,6 +197,20 @@ impl<H: Host> SharedOwner<H> {
         }
         let saved = saved.reread(&self.host);
         self.locked(|owner| owner.note_saved(key, saved, began))
+    }
+
+    fn copy_saved(&self) -> Done<()> {
+        let folder = lock(&self.owner).saved_folder();
+        let ledger = lock(&self.owner).settings().location.path();
+        let copied = folder.map_or(Ok(()), |folder| copy_to_ledger(&self.host, &folder, &ledger));
+        self.locked(|owner| owner.note_copied(copied))
+    }
+
+    fn write_log(&self) -> Option<Done<()>> {
+        let mut records = Some(lock(&self.owner).take_records()).filter(|records| !records.is_empty())?;
+        let folder = lock(&self.owner).saved_folder();
+        let written = History::beside(&self.host, folder.as_deref()).and_then(|log| log.append(&mut records));
+        Some(self.locked(|owner| owner.note_written(written, records)))
     }
 
     fn read_signals(&self) -> Done<()> {

@@ -1,15 +1,14 @@
 //! Making a status out of the entries.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use spawngate_protocol::{
-    Bucket, Budget, Demand, Instant, Loans, Member, Now, PoolPause, Promised, Room, Slot, State, Usage,
-    counted_slots,
+    Bucket, Budget, Demand, Header, Instant, Loans, Member, Now, PoolPause, Promised, Room, Slot, State,
+    Usage, counted_slots,
 };
 use spawngate_system::{Fault, Location};
 
-use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, Status, WaiterStatus};
+use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, Status};
 use super::memory::MemoryStatus;
 use crate::problem::Problem;
 use crate::survey::Survey;
@@ -44,6 +43,8 @@ pub struct StatusSource<'a> {
     pub pool_pause: PoolPause,
     pub fault: Option<&'a Fault>,
     pub problems: Vec<Problem>,
+    /// The variables that the reader ignores.
+    pub ignored: &'a [String],
     pub now: Now,
 }
 
@@ -81,12 +82,16 @@ impl StatusSource<'_> {
             let own = std::iter::from_fn(|| slots.next_if(|(it, _)| it.member == position));
             let (owner, counted) = self.describe_owner(member, own.map(|(it, borrowed)| (it.slot, borrowed)));
             usage = usage + counted;
-            owners.extend(Some(owner).filter(|owner| owner.state != State::Gone || !owner.slots.is_empty()));
+            owners.push(owner);
         }
+        for (owner, member) in owners.iter_mut().zip(&self.members) {
+            owner.waiters = self.describe_waiters(member, usage);
+        }
+        owners.retain(|owner| owner.state != State::Gone || !owner.slots.is_empty());
         owners.sort_by_key(|owner| (Reverse(owner.in_use), owner.pid));
         let mut problems: Vec<_> = self.fault.cloned().map(Problem::LedgerUnusable).into_iter().collect();
         problems.append(&mut self.problems);
-        problems.extend(self.disagreement());
+        problems.extend(self.disagreement().into_iter().chain(self.ignored_variables()));
         Status {
             pool: self.pool.into(),
             directory: self.location.path().to_string_lossy().into_owned(),
@@ -138,7 +143,6 @@ impl StatusSource<'_> {
                 since: slot.since,
             });
         }
-        let waiters = header.waiters.iter();
         let owner = OwnerStatus {
             name: header.name.clone(),
             pid: member.id.pid(),
@@ -146,22 +150,21 @@ impl StatusSource<'_> {
             state: member.state,
             in_use: usage.in_use,
             waiting: header.waiting,
-            limit: header.limit,
+            limit: self.limit_of(header),
             mode: header.limit.map(|_| if header.observe { "observe" } else { "enforce" }),
             slots,
-            waiters: waiters
-                .map(|waiter| WaiterStatus {
-                    weight: waiter.weight,
-                    memory: waiter.memory.map(|need| need.bytes),
-                    charge: waiter.charge,
-                    age: age(waiter.since),
-                })
-                .collect(),
+            waiters: Vec::new(),
         };
         (owner, usage)
     }
 
-    fn running(&self) -> impl Iterator<Item = &Member<'_>> {
+    /// A gate may not have heard yet that the saved cap has been removed.
+    pub(super) fn limit_of(&self, header: &Header) -> Option<u32> {
+        let unsaved = header.unsaved.filter(|_| !self.has_saved_limit);
+        unsaved.map_or(header.limit, |it| it.limit.or(Some(self.limit)))
+    }
+
+    pub(super) fn running(&self) -> impl Iterator<Item = &Member<'_>> {
         self.members.iter().filter(|member| member.state != State::Gone)
     }
 
@@ -185,16 +188,5 @@ impl StatusSource<'_> {
             })
         });
         of_pool.into_iter().chain(of_gates).collect()
-    }
-
-    fn disagreement(&self) -> Option<Problem> {
-        let headers =
-            self.running().map(|member| &member.entry.header).filter(|header| !header.borrows_limit);
-        // A gate that has never been asked has no thread. It takes up a saved cap at its first request.
-        let headers =
-            headers.filter(|header| !self.has_saved_limit || header.usage.in_use > 0 || header.waiting > 0);
-        let limits: BTreeSet<_> = headers.filter_map(|header| header.limit).collect();
-        let (lowest, highest) = (*limits.first()?, *limits.last()?);
-        (lowest != highest).then_some(Problem::LimitsDisagree { lowest, highest })
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spawngate_protocol::{Budget, Charge, Instant, Pressure, Reason, State, Verdict};
+use spawngate_protocol::{Budget, Charge, Instant, LargestHolder, Pressure, Reason, State, Verdict};
 
 use super::memory::MemoryStatus;
 use crate::problem::Problem;
@@ -62,6 +62,12 @@ pub struct Holder {
     pub oldest_age: Option<f64>,
 }
 
+impl Holder {
+    pub(crate) fn for_the_log(&self) -> LargestHolder {
+        LargestHolder { name: self.name.clone(), pid: self.pid, in_use: self.in_use }
+    }
+}
+
 #[derive(Debug, Serialize)]
 pub struct SlotStatus {
     pub label: Option<String>,
@@ -84,6 +90,9 @@ pub struct SlotStatus {
 
 #[derive(Debug, Serialize)]
 pub struct WaiterStatus {
+    pub label: Option<String>,
+    /// What it waits for.
+    pub reason: String,
     pub weight: u32,
     pub memory: Option<u64>,
     pub charge: Charge,

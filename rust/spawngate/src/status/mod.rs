@@ -3,6 +3,8 @@
 mod describe;
 mod fields;
 mod memory;
+mod problems;
+mod waiters;
 
 pub use self::describe::{StatusSource, largest_holders};
 pub use self::fields::{Counters, Holder, Status};

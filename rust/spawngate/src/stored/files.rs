@@ -25,7 +25,11 @@ pub fn read<T: DeserializeOwned>(host: &impl Host, path: &Path) -> Result<Option
 }
 
 pub fn write(host: &impl Host, path: &Path, content: &impl Serialize) -> Result<(), Fault> {
-    host.write_file(path, &new_draft(host, path), &encode(path, content)?)
+    write_bytes(host, path, &encode(path, content)?)
+}
+
+pub fn write_bytes(host: &impl Host, path: &Path, bytes: &[u8]) -> Result<(), Fault> {
+    host.write_file(path, &new_draft(host, path), bytes)
 }
 
 pub fn write_locked<H: Host>(host: &H, path: &Path, content: &impl Serialize) -> Result<H::Locked, Fault> {
@@ -65,6 +69,10 @@ pub fn sweep_drafts(host: &impl Host, folder: &Path) {
             let _ = host.remove_file(&path);
         }
     }
+}
+
+pub fn homeless(name: &str) -> Fault {
+    Fault::invalid("this user has no home folder to save it in; set SPAWNGATE_SAVED_DIR", name)
 }
 
 fn new_draft(host: &impl Host, path: &Path) -> PathBuf {

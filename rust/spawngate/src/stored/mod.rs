@@ -1,9 +1,13 @@
-//! What outlasts a reboot: an operator's settings, and a daemon's `state_dir`. All of it is slow.
+//! What outlasts a reboot: an operator's settings, a pool's log, and a daemon's `state_dir`. All of it is slow.
 
 mod files;
+mod history;
+mod overrides;
 mod saved;
 mod state_dir;
 
-pub use self::files::{remove, write};
-pub use self::saved::{LIMIT_FILE, Saved, saved_folder};
+pub use self::files::{homeless, remove, write};
+pub use self::history::{History, Lines, logs_beside};
+pub use self::overrides::overrides_in;
+pub use self::saved::{BUDGET_FILE, LIMIT_FILE, Saved, copy_to_ledger, saved_folder, write_copy};
 pub use self::state_dir::{StateChange, StateDir};

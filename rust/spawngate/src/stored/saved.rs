@@ -1,16 +1,19 @@
-//! The cap and the pause that an operator has saved for one pool.
+//! The cap, the budget and the pause that an operator has saved for one pool.
+//!
+//! They are kept in the user's home, to outlast a reboot. The ledger has a copy for the gates that cannot see that.
 
 use std::path::{Path, PathBuf};
 
-use spawngate_protocol::{POOL_PAUSE, PoolPause, SavedLimit, fingerprint};
+use spawngate_protocol::{FormatError, Overrides, POOL_PAUSE, PoolPause, SAVED_COPY, fingerprint};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::files;
-use crate::arguments::LIMIT;
+use super::overrides::{Fields, budget_in, limit_in, overrides_in};
 use crate::problem::Problem;
 use crate::settings::Settings;
 
 pub const LIMIT_FILE: &str = "limit.json";
+pub const BUDGET_FILE: &str = "budget.json";
 
 /// Apart for each machine, because homes may be shared, and outside the ledger, which a reboot may clear. `None` for
 /// a user who has no home.
@@ -21,49 +24,127 @@ pub fn saved_folder(host: &impl Host, settings: &Settings) -> Option<PathBuf> {
     Some(root.join(format!("{machine:016x}-{ledger:016x}")).join(&settings.location.folder))
 }
 
+/// A pool's folder stays when its files are removed, so whoever sees it needs no copy.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Sight {
+    #[default]
+    Nothing,
+    Folder,
+    /// Only that of another machine which shares the home, and whose settings are its own.
+    AnothersFolder,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Saved {
     pub folder: Option<PathBuf>,
-    pub limit: Option<u32>,
+    sight: Sight,
+    pub overrides: Overrides,
     pub pause: PoolPause,
     pub problems: Vec<Problem>,
 }
 
 impl Saved {
+    /// What cannot be read has these values.
+    pub fn starting_from(self, overrides: Overrides) -> Self {
+        Self { overrides, ..self }
+    }
+
     pub fn read(host: &impl Host, folder: Option<PathBuf>) -> Self {
         Self { folder, ..Self::default() }.reread(host)
     }
 
     /// What cannot be read for the moment keeps its value, so that a hiccup lifts no cap.
     pub fn reread<H: Host>(mut self, host: &H) -> Self {
-        let folder = self.folder.as_deref();
-        let limit = folder.map_or(Ok(None), |folder| read_limit(host, &folder.join(LIMIT_FILE)));
-        let pause = folder.map_or(Ok(None), |folder| files::read(host, &folder.join(POOL_PAUSE)));
-        let faults = [
-            limit
-                .map(|limit| self.limit = limit)
-                .err()
-                .map(|fault| (fault.os_error, Problem::SavedCap(fault))),
-            pause
-                .map(|it| self.pause = it.unwrap_or_default())
-                .err()
-                .map(|it| (it.os_error, Problem::SavedPause(it))),
-        ];
+        let Some(folder) = self.folder.clone() else { return Self::default() };
+        let limit = read(host, &folder.join(LIMIT_FILE), limit_in).map(|it| self.overrides.limit = it);
+        let pause = files::read(host, &folder.join(POOL_PAUSE)).map(|it| self.pause = it.unwrap_or_default());
+        self.sight = sight_of(host, &folder);
+        let budget = read(host, &folder.join(BUDGET_FILE), budget_in)
+            .map(|it| self.overrides.budget = it.unwrap_or_default());
+        // A folder that cannot be read need not be reported a third time.
+        let budget = if limit.is_err() && pause.is_err() { Ok(()) } else { budget };
         // A want of descriptors says nothing about these files, and the ledger reports it.
-        let own = faults.into_iter().flatten().filter(|(os_error, _)| !H::Directory::is_shortage(*os_error));
-        Self { problems: own.map(|(_, problem)| problem).collect(), ..self }
+        let own = |read: Result<(), Fault>| read.err().filter(|it| !H::Directory::is_shortage(it.os_error));
+        let problems = [
+            own(limit).map(Problem::SavedCap),
+            own(budget).map(Problem::SavedBudget),
+            own(pause).map(Problem::SavedPause),
+        ];
+        Self { problems: problems.into_iter().flatten().collect(), ..self }
     }
 
-    /// The cap that was set, in the environment, by an operator or by the program, if any was.
-    pub fn cap(&self, settings: &Settings) -> Option<u32> {
-        settings.forced_limit.or(self.limit.filter(|_| !settings.options.orca)).or(settings.options.limit)
+    /// `copy` is the ledger's. Orca's daemons would not keep to anything that was saved for their pool.
+    pub fn in_force(&self, copy: Option<Overrides>, settings: &Settings) -> Overrides {
+        if settings.options.orca {
+            Overrides::default()
+        } else {
+            copy.filter(|_| self.sight == Sight::Nothing).unwrap_or(self.overrides)
+        }
+    }
+
+    /// A home that cannot be seen is no problem where the ledger has a copy.
+    pub fn problems(&self, copy: Option<Overrides>) -> &[Problem] {
+        if copy.is_some() && self.sight == Sight::Nothing { &[] } else { &self.problems }
+    }
+
+    /// Which of the ledger's two copies lag behind these values.
+    pub fn lags(&self, copy: Option<Overrides>, pause: PoolPause) -> (bool, bool) {
+        let is_known = self.sight == Sight::Folder && self.problems.is_empty();
+        let either_is_paused = self.pause.since_unix_ms.or(pause.since_unix_ms).is_some();
+        (
+            is_known && copy.unwrap_or_default() != self.overrides,
+            is_known && self.pause > pause && either_is_paused,
+        )
     }
 }
 
-fn read_limit(host: &impl Host, path: &Path) -> Result<Option<u32>, Fault> {
-    let checked = |SavedLimit { limit }| {
-        let out_of_range = || Fault::invalid(format!("its limit is {limit}, not {}", LIMIT.accepts), path);
-        (LIMIT.parse)(&limit.into()).ok_or_else(out_of_range)
+/// Brings the copies in `ledger`, which must be private, up to date. An operator may save meanwhile, so it reads again
+/// after it has written.
+pub fn copy_to_ledger(host: &impl Host, folder: &Path, ledger: &Path) -> Result<(), Fault> {
+    let (of_overrides, of_pause) = (ledger.join(SAVED_COPY), ledger.join(POOL_PAUSE));
+    for _ in 0..3 {
+        let copy = read(host, &of_overrides, overrides_in).ok().flatten();
+        let pause = files::read(host, &of_pause).ok().flatten().unwrap_or_default();
+        let saved = Saved::read(host, Some(folder.into()));
+        match saved.lags(copy, pause) {
+            (true, _) => write_copy(host, ledger, saved.overrides)?,
+            (_, true) => files::write(host, &of_pause, &saved.pause)?,
+            _ => break,
+        }
+    }
+    Ok(())
+}
+
+pub fn write_copy(host: &impl Host, ledger: &Path, overrides: Overrides) -> Result<(), Fault> {
+    let path = ledger.join(SAVED_COPY);
+    if overrides == Overrides::default() {
+        files::remove(host, &path)
+    } else {
+        files::write(host, &path, &overrides)
+    }
+}
+
+fn sight_of(host: &impl Host, folder: &Path) -> Sight {
+    let of_anothers = || {
+        let (own, pool) = (folder.parent()?, folder.file_name()?);
+        let (root, (_, directory)) = (own.parent()?, own.file_name()?.to_str()?.split_once('-')?);
+        let mut names = host.list_folder(root).ok()?.into_iter().map(|(name, _)| name);
+        names.find(|it| {
+            it.to_string_lossy().ends_with(directory) && host.file_age(&root.join(it).join(pool)).is_some()
+        })
     };
-    files::read(host, path)?.map(checked).transpose()
+    match host.file_age(folder) {
+        Some(_) => Sight::Folder,
+        None => of_anothers().map_or(Sight::Nothing, |_| Sight::AnothersFolder),
+    }
+}
+
+fn read<T>(
+    host: &impl Host,
+    path: &Path,
+    check: fn(&Fields) -> Result<T, FormatError>,
+) -> Result<Option<T>, Fault> {
+    files::read(host, path)?
+        .map(|fields| check(&fields).map_err(|error| Fault::invalid(error, path)))
+        .transpose()
 }

@@ -22,6 +22,7 @@ pub enum Rule {
     StatusIsExact,
     NothingIsLeft,
     OldestFirst,
+    NobodyStarves,
     NoWaiterSleepsByAFreeSlot,
     GateWorks,
 }

@@ -30,7 +30,7 @@ pub trait Storage {
     /// At most `most` bytes from the start of a regular file.
     fn read_file(&self, path: &Path, most: usize) -> io::Result<Vec<u8>>;
     fn list_folder(&self, path: &Path) -> io::Result<Vec<(OsString, FileKind)>>;
-    /// Since it was last written; `None` if there is no such file.
+    /// Since it was last written; `None` if no such file or folder can be seen.
     fn file_age(&self, path: &Path) -> Option<Duration>;
     fn file_lock(&self, path: &Path) -> Lock;
 
@@ -39,6 +39,11 @@ pub trait Storage {
     fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), Fault>;
     /// The same, and the file is locked from before it has its name.
     fn write_locked_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<Self::Locked, Fault>;
+    /// Adds to the end of a file in one write, making the file and its folder if need be, and flushes nothing. The answer
+    /// is where the bytes end, or `None` if the file already has `most` bytes and so was left alone.
+    fn append_file(&self, path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault>;
+    /// Only an empty one.
+    fn remove_folder(&self, path: &Path) -> io::Result<()>;
     /// It stays removed through a power cut.
     fn remove_file(&self, path: &Path) -> io::Result<()>;
 }

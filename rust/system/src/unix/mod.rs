@@ -27,8 +27,8 @@ pub use self::groups::{ProcessTable, has_vanished, is_member, search_group};
 pub use self::helper::leave_helper;
 pub use self::pipe::Pipe;
 pub use self::places::{
-    KeptFile, create_private_file, default_base, keep_file, open_to_read, orca_location, saved_root,
-    sync_folder,
+    KeptFile, create_private_file, default_base, keep_file, open_to_append, open_to_read, orca_location,
+    saved_root, sync_folder,
 };
 pub use self::private::create_own_folders;
 pub use self::process::{count_forks, forks, group_of, is_running_child, was_reaped, with_signals_blocked};

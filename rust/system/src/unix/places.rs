@@ -1,8 +1,8 @@
 //! Where things are kept by default, and the small files that are kept outside a ledger.
 
-use std::fs::{File, OpenOptions};
+use std::fs::{File, OpenOptions, Permissions};
 use std::io;
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 use nix::libc;
@@ -40,4 +40,11 @@ pub fn sync_folder(path: &Path) -> io::Result<()> {
 /// Does not wait for the writer of a FIFO.
 pub fn open_to_read(path: &Path) -> io::Result<File> {
     OpenOptions::new().read(true).custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY).open(path)
+}
+
+pub fn open_to_append(path: &Path) -> io::Result<File> {
+    let flags = libc::O_NONBLOCK | libc::O_NOCTTY | libc::O_NOFOLLOW;
+    let file = OpenOptions::new().append(true).create(true).mode(0o600).custom_flags(flags).open(path)?;
+    // The umask may have taken some of the mode, and the next to come must be able to write too.
+    file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
 }

@@ -21,8 +21,8 @@ pub use self::folder::Folder;
 pub use self::lineage::{group_of, has_vanished, is_member, search_group};
 pub use self::machine::{Machine, machine_id};
 pub use self::places::{
-    KeptFile, create_private_file, default_base, keep_file, open_to_read, orca_location, remove_file, rename,
-    saved_root, sync_folder,
+    KeptFile, create_private_file, default_base, keep_file, open_to_append, open_to_read, orca_location,
+    remove_file, rename, saved_root, sync_folder,
 };
 pub use self::private::create_own_folders;
 pub use self::process::{is_running_child, was_reaped};

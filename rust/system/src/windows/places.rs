@@ -64,6 +64,10 @@ pub fn open_to_read(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
+pub fn open_to_append(path: &Path) -> io::Result<File> {
+    File::options().read(true).append(true).create(true).open(path)
+}
+
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
     waiting(Act::Write, to, |to| fs::rename(from, to))
 }

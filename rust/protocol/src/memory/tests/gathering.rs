@@ -8,7 +8,16 @@ const ROBOT: Charge = Charge::Automatic;
 /// It needs as many bytes as its `since_ms`.
 fn waiter(since_ms: u64, charge: Charge, domain: u64) -> Waiter {
     let (since, memory) = (at_ms(since_ms).instant, Some(Need { bytes: since_ms, domain }));
-    Waiter { since, charge, weight: 1, more: 0, deferrable: false, blocked_locally: false, memory }
+    Waiter {
+        since,
+        charge,
+        weight: 1,
+        more: 0,
+        deferrable: false,
+        stays: false,
+        blocked_locally: false,
+        memory,
+    }
 }
 
 fn waiting(waiters: &[Waiter]) -> Entry {

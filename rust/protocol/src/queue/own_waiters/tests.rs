@@ -242,8 +242,8 @@ fn a_place_is_kept_moved_and_given_up() {
     let spent = |request: &Request| if request.since == at_ms(2).instant { ROBOT } else { PERSON };
     assert_eq!([own.recharge(spent), own.recharge(spent), own.has_automatic()], [true, false, true]);
     assert_eq!([(); 2].map(|()| own.choose_pressure_reader().is_some()), [true, false]);
-    assert!(own.remove(2, &request(2, ROBOT)).is_some() && !own.is_empty());
-    assert!(own.remove(1, &request(1, PERSON)).is_some() && own.is_empty());
+    assert!(own.remove(2).is_some() && !own.is_empty());
+    assert!(own.remove(1).is_some() && own.is_empty());
 
     let woken = Arc::<Count>::default();
     (0..100).for_each(|since| {
@@ -324,7 +324,7 @@ fn only_the_first_waiter_for_memory_looks_for_it_four_times_a_second() {
     assert_eq!(look(&mut own, 259), (0, Some(1), false));
     assert_eq!(look(&mut own, 260), (1, None, false));
     assert_eq!(look(&mut own, 900), (0, None, false));
-    own.remove(10, &request(10, PERSON));
+    own.remove(10);
     own.look_for_memory_at_once();
     assert_eq!(look(&mut own, 21), (1, None, false));
 }

@@ -322,7 +322,7 @@ impl Storage for Simulated {
     }
 
     fn file_age(&self, path: &Path) -> Option<Duration> {
-        self.disk.read(path).ok().map(|_| Duration::ZERO)
+        (!self.disk.list(path).is_empty()).then_some(Duration::ZERO)
     }
 
     fn file_lock(&self, path: &Path) -> Lock {
@@ -338,6 +338,17 @@ impl Storage for Simulated {
             .allow(Call::Storage)
             .map(|()| self.disk.write(path, bytes))
             .map_err(|it| Fault::io(&it, path))
+    }
+
+    fn append_file(&self, path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault> {
+        self.port.allow(Call::Storage).map_err(|it| Fault::io(&it, path))?;
+        let before = self.disk.read(path).unwrap_or_default();
+        let all = Some([&before, bytes].concat()).filter(|_| (before.len() as u64) < most);
+        Ok(all.inspect(|all| drop(self.disk.write(path, all))).map(|all| all.len() as u64))
+    }
+
+    fn remove_folder(&self, _: &Path) -> io::Result<()> {
+        self.port.allow(Call::Storage)
     }
 
     fn remove_file(&self, path: &Path) -> io::Result<()> {

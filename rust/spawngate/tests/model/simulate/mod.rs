@@ -41,10 +41,13 @@ pub struct Plan {
     stops: bool,
     /// Only in one namespace, since a plain entry's pid is taken at its word.
     plain: bool,
+    /// Whether some gates have `order="turns"`, and clients with backlogs.
+    turns: bool,
     flaw: Option<Flaw>,
     /// A flaw too: no watch ever rings.
     is_deaf: bool,
     has_mute_bells: bool,
+    ignores_order: bool,
 }
 
 impl Plan {
@@ -62,9 +65,11 @@ impl Plan {
             kills: random.bool(),
             stops: random.u8(..3) == 0,
             plain: namespaces == 1 && random.u8(..3) == 0,
+            turns: random.u8(..3) == 0,
             flaw: None,
             is_deaf: false,
             has_mute_bells: false,
+            ignores_order: false,
         }
     }
 }
@@ -75,6 +80,7 @@ struct Totals {
     processes: usize,
     grants: u32,
     grants_after_waiting: u64,
+    turns_passed: u64,
 }
 
 fn simulate(plan: Plan, totals: &mut Totals) -> Result<(), Violation> {
@@ -90,6 +96,7 @@ fn simulate(plan: Plan, totals: &mut Totals) -> Result<(), Violation> {
     totals.processes += world.machine.processes.iter().count();
     totals.grants += world.machine.witness.grants;
     totals.grants_after_waiting += world.waiters.served;
+    totals.turns_passed += world.waiters.turns_passed;
     world.machine.witness.violation.take().map_or(Ok(()), Err)?;
     audit(&world.machine, plan.flaw)
 }
@@ -127,7 +134,10 @@ fn keeps_every_rule(seeds: Range<u64>) {
         }
     }
     println!("simulated seeds {seeds:?}, one schedule each: {totals:?}");
-    assert!(totals.grants_after_waiting > seeds.end - seeds.start, "too few waited to say anything");
+    assert!(
+        totals.grants_after_waiting.min(totals.turns_passed) > seeds.end - seeds.start,
+        "too few waited to say anything"
+    );
 }
 
 /// Each rule must be seen to fail within the seeds of the quick run.
@@ -164,10 +174,16 @@ fn a_broken_protocol_is_noticed() {
         (Flaw::NoPin, Rule::Cap),
         (Flaw::Unseen("bucket"), Rule::Rate),
         (Flaw::Unseen("waiters"), Rule::OldestFirst),
+        (Flaw::Unseen("waiters"), Rule::NobodyStarves),
         (Flaw::Unseen("child"), Rule::NoOrphanIsForgotten),
     ] {
         breaks(rule, |plan| Plan { flaw: Some(flaw), ..plan });
     }
+}
+
+#[test]
+fn a_gate_that_gives_no_turns_is_noticed() {
+    breaks(Rule::OldestFirst, |plan| Plan { ignores_order: true, ..plan });
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use spawngate::{Blocking, Error, Options, Outcome, SlotId, Tie};
 use spawngate_protocol::Instant;
-use spawngate_protocol::{Intent, OnLedgerError, RequestOptions};
+use spawngate_protocol::{Intent, OnLedgerError, Order, RequestOptions};
 use spawngate_system::Clock;
 
 use super::fate::Fate;
@@ -20,6 +20,8 @@ use crate::witness::{Event, Load};
 
 /// Programs act on this grid, so that they race.
 const BEAT: u64 = 100_000_000;
+
+const IN_A_BACKLOG: (Instant, Instant) = (Instant::NEVER, Instant::NEVER);
 
 enum Task {
     Ask,
@@ -38,6 +40,9 @@ struct Pending {
     request: Request,
     waiter: Waiter,
     keeps_order: bool,
+    /// Its client, and whether it is automatic.
+    lane: (i64, bool),
+    made: (Instant, Instant),
     due: Instant,
 }
 
@@ -48,23 +53,27 @@ pub struct Program {
     random: Rng,
     agenda: BTreeMap<(Instant, u64), Task>,
     pending: BTreeMap<u64, Pending>,
+    /// Of a gate that gives turns: the tickets of each client's waiters, in order.
+    lanes: Option<BTreeMap<(i64, bool), Vec<u64>>>,
 }
 
 impl Program {
     pub fn run(actor: Actor) {
         let actor = Arc::new(actor);
         let mut world = actor.stage.world();
-        let (plan, random) = (world.plan, world.random.fork());
+        let (plan, mut random) = (world.plan, world.random.fork());
+        let lanes = (plan.turns && random.bool()).then(BTreeMap::new);
         let host = Simulated::new(actor.clone(), &world.machine, actor.who, plan.flaw);
         drop(world);
         let timing = Options {
             refresh: STALE_AFTER / 5,
             stale_after: Some(STALE_AFTER),
             on_ledger_error: OnLedgerError::Raise,
+            order: if lanes.is_some() && !plan.ignores_order { Order::Turns } else { Order::Oldest },
             ..plan.terms.options()
         };
         let (gate, agenda, pending) = (Daemon::join(&host, timing), BTreeMap::new(), BTreeMap::new());
-        let mut program = Self { actor, gate, plan, random, agenda, pending };
+        let mut program = Self { actor, gate, plan, random, agenda, pending, lanes };
         let life = program.random.u64(1..=LASTS.as_nanos() as u64 / BEAT);
         for _ in 0..=life / 6 {
             program.within(life, Task::Ask);
@@ -105,11 +114,15 @@ impl Program {
 
     fn perform(&mut self, task: Task) {
         match task {
-            Task::Ask => self.ask(),
+            Task::Ask => {
+                let burst = if self.lanes.is_some() { self.random.u8(1..5) } else { 1 };
+                (0..burst).for_each(|_| self.ask());
+            }
             Task::Cancel(ticket) => {
                 self.leave_queue(|it| it == ticket);
                 if let Some(mut pending) = self.pending.remove(&ticket) {
                     self.gate.abort(&mut pending.request);
+                    self.pass_turn(&pending, None);
                 }
             }
             Task::Started(slot, id) => {
@@ -141,14 +154,22 @@ impl Program {
             [(None, None), (timeout, Some(false)), (timeout, None), (None, Some(true)), (None, Some(true))];
         let way = self.random.usize(..ways.len());
         let ((timeout, wait), intent) = (ways[way], automatic.then_some(Intent::Automation));
-        let before = self.now();
-        let request = self
-            .gate
-            .request(RequestOptions { intent, weight, timeout, wait, ..RequestOptions::default() }, None);
+        let (before, client) = (self.now(), self.lanes.as_ref().map_or(0, |_| self.random.i64(0..2)));
+        let request = self.gate.request(
+            RequestOptions {
+                intent,
+                weight,
+                timeout,
+                wait,
+                client: Some(client),
+                ..RequestOptions::default()
+            },
+            None,
+        );
         let (ticket, load, made) = (request.ticket, Load::of_start(weight, automatic), (before, self.now()));
         let waiter = Waiter { owner: self.actor.who, ticket, load, made, queued: Instant::NEVER };
-        self.pending
-            .insert(ticket, Pending { request, waiter, keeps_order: automatic || way >= 2, due: before });
+        let (keeps_order, lane) = (automatic || way >= 2, (client, automatic));
+        self.pending.insert(ticket, Pending { request, waiter, keeps_order, lane, made, due: before });
         if self.random.u8(..8) == 0 {
             self.within(10, Task::Cancel(ticket));
         }
@@ -159,28 +180,54 @@ impl Program {
         let (mut pending, asked) = (self.pending.remove(&ticket).expect("a request"), self.now());
         // Its place may leave the ledger at any step of the attempt.
         self.leave_queue(|it| it == ticket);
+        if !pending.request.pending.is_queued() {
+            let is_behind =
+                self.lanes.as_ref().and_then(|it| it.get(&pending.lane)).is_some_and(|it| !it.is_empty());
+            pending.waiter.made = if is_behind { IN_A_BACKLOG } else { pending.made };
+        }
         let outcome = self.gate.attempt(&mut pending.request);
         let now = self.now();
         match outcome {
-            Ok(Outcome::Granted(id, _)) => return self.take(&pending, id, asked),
-            Err(Error::Refused(_)) => return,
+            Ok(Outcome::Granted(id, _)) => {
+                self.take(&pending, id, asked);
+                return self.pass_turn(&pending, Some((asked, now)));
+            }
+            Err(Error::Refused(_)) => return self.pass_turn(&pending, None),
             Ok(Outcome::Retry(nap) | Outcome::Wait(_, nap)) => pending.due = now + nap,
             other => panic!("{other:?}"),
         }
         if pending.request.pending.is_queued() {
             pending.waiter.queued = pending.waiter.queued.min(now);
-            self.actor.stage.world().waiters.join(pending.waiter);
+            let lane = self.lanes.as_mut().map(|lanes| lanes.entry(pending.lane).or_default());
+            lane.into_iter().filter(|lane| !lane.contains(&ticket)).for_each(|lane| lane.push(ticket));
+            if pending.waiter.made != IN_A_BACKLOG {
+                self.actor.stage.world().waiters.join(pending.waiter);
+            }
         }
         self.pending.insert(ticket, pending);
+    }
+
+    /// After its client's first has left, the next is owed a place: at the end if that one was `served`, and else its own.
+    fn pass_turn(&mut self, left: &Pending, served: Option<(Instant, Instant)>) {
+        let now = self.now();
+        let Some(lane) = self.lanes.as_mut().and_then(|lanes| lanes.get_mut(&left.lane)) else { return };
+        let was_first = lane.first() == Some(&left.waiter.ticket);
+        lane.retain(|ticket| *ticket != left.waiter.ticket);
+        let Some(next) = lane.first().filter(|_| was_first).and_then(|it| self.pending.get_mut(it)) else {
+            return;
+        };
+        let (soonest, latest) = served.unwrap_or(left.waiter.made);
+        (next.waiter.made, next.waiter.queued) = ((soonest.max(next.made.0), latest.max(next.made.1)), now);
+        let waiters = &mut self.actor.stage.world().waiters;
+        waiters.join(next.waiter);
+        waiters.turns_passed += 1;
     }
 
     fn take(&mut self, pending: &Pending, id: SlotId, asked: Instant) {
         let Waiter { ticket: slot, load, queued, .. } = pending.waiter;
         self.gate.host().tell(Event::Granted { slot, load, asked });
         let mut world = self.actor.stage.world();
-        if pending.keeps_order {
-            world.judge_order(pending.waiter, asked);
-        }
+        world.judge_order(pending.waiter, asked, pending.keeps_order);
         if load.automatic > 0 {
             world.waiters.last_token = world.machine.now;
         }

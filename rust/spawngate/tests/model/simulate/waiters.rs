@@ -14,6 +14,7 @@ const WOKEN_WITHIN: Duration = Duration::from_millis(100);
 /// The death of an owner that only waits, or is in another namespace, rings no watch.
 const LOOKED_WITHIN: Duration = Duration::from_millis(600);
 const PASSED_AFTER: Duration = Duration::from_secs(1);
+const STARVING: Duration = Duration::from_secs(1);
 const PASSED_WITHIN: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -21,7 +22,7 @@ pub struct Waiter {
     pub owner: Who,
     pub ticket: u64,
     pub load: Load,
-    /// Just before and just after the request was made.
+    /// Just before and just after it took its place, which is when it was made unless it was in a backlog.
     pub made: (Instant, Instant),
     /// By when its place was published.
     pub queued: Instant,
@@ -40,6 +41,7 @@ pub struct Waiters {
     /// The waiter that could go, and since when.
     ready: Option<(Waiter, Instant)>,
     pub served: u64,
+    pub turns_passed: u64,
 }
 
 impl Waiters {
@@ -60,15 +62,16 @@ impl Waiters {
 }
 
 impl World {
-    /// After the grant to a request that queues or is automatic, by an attempt that began at `asked`. It must have
-    /// left room for everyone ahead of it, beside all that was held throughout the attempt.
-    pub fn judge_order(&mut self, granted: Waiter, asked: Instant) {
+    /// After a grant by an attempt that began at `asked`. It must have left room, beside all that was held throughout
+    /// the attempt, for everyone ahead of it: all of them if it queues or is automatic, and else those who are starving.
+    pub fn judge_order(&mut self, granted: Waiter, asked: Instant, keeps_order: bool) {
         let (machine, terms) = (&mut self.machine, self.plan.terms);
         let throughout = |hold: &Hold| hold.is_certain(&machine.processes) && hold.since < asked;
         let held = machine.witness.load(machine.now, throughout).plus(granted.load);
         let ahead = self.waiters.waiting.iter().filter(|it| {
             let is_older = (it.load.automatic, it.made.1) < (granted.load.automatic, granted.made.0);
-            is_older && it.queued < asked && !self.waiters.excused.contains(&it.owner)
+            let is_owed = keeps_order || asked.since(it.made.1) >= STARVING;
+            is_older && is_owed && it.queued < asked && !self.waiters.excused.contains(&it.owner)
         });
         let Some(first) = ahead.min_by_key(|it| (it.load.automatic, it.made)) else { return };
         let both = held.plus(first.load);
@@ -77,7 +80,11 @@ impl World {
             budget.burst > 1 && both.starting <= budget.starting && both.automatic <= budget.live;
         let fits = both.weight <= terms.limit && (first.load.automatic == 0 || within_budget);
         let story = |_: &_| format!("{granted:?} went at {asked:?} ahead of {first:?}, making {held:?}");
-        machine.witness.require(Rule::OldestFirst, fits, story);
+        machine.witness.require(
+            if keeps_order { Rule::OldestFirst } else { Rule::NobodyStarves },
+            fits,
+            story,
+        );
     }
 
     /// Before time moves on to `until`, with nothing happening meanwhile.

@@ -1,10 +1,10 @@
-//! A pool as the command sees and sets it, without joining it. All of it is slow.
+//! The status of a pool, for someone who has no gate in it.
 
 use std::collections::BTreeSet;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use spawngate_protocol::{BUSY_PAUSE, Bucket, POOL_PAUSE, Promised, SavedLimit, Uses, scope};
+use spawngate_protocol::{BUSY_PAUSE, Bucket, Overrides, Promised, Uses, scope};
 use spawngate_system::{Fault, FileKind, Host, Scrutiny, is_busy};
 
 use crate::arguments::POOL;
@@ -13,7 +13,7 @@ use crate::problem::Problem;
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
-use crate::stored::{self, LIMIT_FILE, Saved, saved_folder};
+use crate::stored::{Saved, saved_folder};
 use crate::survey::{Survey, read_limits};
 
 pub struct Operator<'a, H> {
@@ -24,7 +24,7 @@ pub struct Operator<'a, H> {
 impl<H: Host> Operator<'_, H> {
     /// A pool that has no ledger yet is empty.
     pub fn status(&self) -> Status {
-        let mut status = self.status_of_pool();
+        let mut status = self.status_without_memory();
         self.add_memory(&mut status);
         status
     }
@@ -53,7 +53,7 @@ impl<H: Host> Operator<'_, H> {
         survey.uses
     }
 
-    fn status_of_pool(&self) -> Status {
+    pub fn status_without_memory(&self) -> Status {
         let (saved, options) = (self.saved(), &self.settings.options);
         let ((reader, parked), fault) = match self.read_ledger(false) {
             Ok(read) => (read, None),
@@ -64,20 +64,22 @@ impl<H: Host> Operator<'_, H> {
         let likeliest = with_budget.min_by_key(|it| {
             (it.own_budget().is_none(), it.own_limit().is_none(), !it.is_present(), it.id.pid())
         });
-        let (budget, now) =
-            (likeliest.and_then(|it| it.entry.header.budget).unwrap_or(options.budget), self.host.now());
+        let of_gates = likeliest.and_then(|it| it.entry.header.own_terms().budget.or(it.entry.header.budget));
+        let (overrides, now) = (saved.in_force(snapshot.saved_copy, self.settings), self.host.now());
+        let budget = overrides.budget.over(of_gates.unwrap_or(options.budget));
         let source = StatusSource {
             pool: &options.pool,
             location: &self.settings.location,
             members: snapshot.members().chain(parked.iter().map(ParkedOwner::member)).collect(),
             scope: scope(self.host.identity()),
-            limit: saved.cap(self.settings).or(snapshot.lowest_limit()).unwrap_or(DEFAULT_LIMIT),
-            has_saved_limit: saved.limit.is_some(),
+            limit: self.settings.cap(overrides.limit).or(snapshot.lowest_limit()).unwrap_or(DEFAULT_LIMIT),
+            has_saved_limit: overrides.limit.is_some(),
             budget,
             owed: snapshot.owed(&Bucket::of(&budget), None, now),
             pool_pause: saved.pause.max(snapshot.pool_pause),
             fault: fault.as_ref(),
-            problems: [reader.problems(), saved.problems].concat(),
+            problems: [&reader.problems(), saved.problems(snapshot.saved_copy)].concat(),
+            ignored: &self.settings.ignored,
             now,
         };
         source.describe()
@@ -92,7 +94,9 @@ impl<H: Host> Operator<'_, H> {
         if let Some(root) = saved_folder(self.host, self.settings).as_deref().and_then(Path::parent) {
             pools.extend(self.pools_in(root).filter(|pool| {
                 let saved = Saved::read(self.host, Some(root.join(pool)));
-                saved.limit.is_some() || saved.pause.since_unix_ms.is_some() || !saved.problems.is_empty()
+                saved.overrides != Overrides::default()
+                    || saved.pause.since_unix_ms.is_some()
+                    || !saved.problems.is_empty()
             }));
         }
         if self.host.open(location, false).is_err_and(|fault| !fault.is_not_found()) {
@@ -101,35 +105,14 @@ impl<H: Host> Operator<'_, H> {
         pools
     }
 
-    pub fn saved_limit(&self) -> Option<u32> {
-        self.saved().limit
-    }
-
-    /// `None` removes the saved cap.
-    pub fn save_limit(&self, limit: Option<u32>) -> Result<(), Fault> {
-        let path = saved_path(saved_folder(self.host, self.settings), LIMIT_FILE)?;
-        match limit {
-            Some(limit) => stored::write(self.host, &path, &SavedLimit { limit }),
-            None => stored::remove(self.host, &path),
-        }
-    }
-
-    /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
-    pub fn set_paused(&self, paused: bool) -> Result<(), Fault> {
-        let (saved, shown) =
-            (self.saved(), self.read_ledger(true).map(|(reader, _)| reader.snapshot.pool_pause));
-        let (last, now_ms) = (saved.pause.max(shown.clone().unwrap_or_default()), self.host.unix_ms());
-        let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
-        let write = |path: PathBuf| stored::write(self.host, &path, &next);
-        let in_ledger = shown.and_then(|_| write(self.settings.location.path().join(POOL_PAUSE)));
-        saved_path(saved.folder, POOL_PAUSE).and_then(write).and(in_ledger)
-    }
-
-    fn saved(&self) -> Saved {
+    pub(super) fn saved(&self) -> Saved {
         Saved::read(self.host, saved_folder(self.host, self.settings))
     }
 
-    fn read_ledger(&self, create: bool) -> Result<(Reader<H::Directory>, Vec<ParkedOwner>), Fault> {
+    pub(super) fn read_ledger(
+        &self,
+        create: bool,
+    ) -> Result<(Reader<H::Directory>, Vec<ParkedOwner>), Fault> {
         let options = &self.settings.options;
         let (host, location, rules) =
             (self.host, &self.settings.location, Rules::new(options.budget, options));
@@ -157,16 +140,10 @@ impl<H: Host> Operator<'_, H> {
         Ok((reader, parked))
     }
 
-    fn pools_in(&self, folder: &Path) -> impl Iterator<Item = String> + use<H> {
+    pub(super) fn pools_in(&self, folder: &Path) -> impl Iterator<Item = String> + use<H> {
         let found = self.host.list_folder(folder).unwrap_or_default().into_iter();
         found
             .filter(|(_, kind)| *kind != FileKind::Regular)
             .filter_map(|(name, _)| (POOL.parse)(name.to_str()?))
     }
-}
-
-fn saved_path(folder: Option<PathBuf>, name: &str) -> Result<PathBuf, Fault> {
-    let homeless =
-        || Fault::invalid("this user has no home folder to save it in; set SPAWNGATE_SAVED_DIR", name);
-    folder.map(|folder| folder.join(name)).ok_or_else(homeless)
 }

@@ -1,0 +1,84 @@
+//! A pool's log, as the command shows it.
+
+use std::collections::BTreeSet;
+
+use serde::Serialize;
+use spawngate_protocol::{LargestHolder, Record, Tally, Total, totals};
+use spawngate_system::{Fault, Host};
+
+use super::pool::Operator;
+use crate::stored::{History, Lines, logs_beside, saved_folder};
+
+#[derive(Serialize)]
+pub struct Log {
+    /// By when each began.
+    pub lines: Vec<LogLine>,
+    /// Since the log began, whatever it has dropped.
+    pub totals: Vec<Total>,
+    pub damaged: u64,
+}
+
+/// The names of these fields are a promise. Times are in seconds.
+#[derive(Serialize)]
+pub struct LogLine {
+    time: f64,
+    pool: String,
+    event: String,
+    name: String,
+    pid: u32,
+    label: Option<String>,
+    reason: Option<String>,
+    detail: Option<String>,
+    in_use: u32,
+    limit: u32,
+    holder: Option<LargestHolder>,
+    count: u64,
+    last_time: f64,
+    any_label: bool,
+    waited: Option<f64>,
+    memory: Option<u64>,
+    memory_peak: Option<u64>,
+}
+
+impl<H: Host> Operator<'_, H> {
+    /// A user who has no home has no log.
+    pub fn log(&self, since_unix_ms: i64) -> Result<Log, Fault> {
+        let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
+        let Lines { mut records, damaged } = history.map_or(Ok(Lines::default()), |it| it.read())?;
+        let totals = totals(&records);
+        records.retain(|record| !record.dropped && record.last_unix_ms >= since_unix_ms);
+        let lines = Tally::of(records).into_lines().into_iter().map(|record| self.shown(record)).collect();
+        Ok(Log { lines, totals, damaged })
+    }
+
+    /// The pools in the same directory as this one that have a log.
+    pub fn logged_neighbours(&self) -> BTreeSet<String> {
+        saved_folder(self.host, self.settings)
+            .iter()
+            .filter_map(|it| logs_beside(it))
+            .flat_map(|it| self.pools_in(&it))
+            .collect()
+    }
+
+    fn shown(&self, record: Record) -> LogLine {
+        LogLine {
+            time: record.first_unix_ms as f64 / 1000.0,
+            pool: self.settings.options.pool.clone(),
+            event: record.event.into(),
+            name: record.name,
+            pid: record.pid,
+            label: record.label,
+            reason: record.reason.map(Into::into),
+            detail: record.detail.map(Into::into),
+            in_use: record.in_use,
+            limit: record.limit,
+            holder: record.holder,
+            count: record.count,
+            last_time: record.last_unix_ms as f64 / 1000.0,
+            any_label: record.rest,
+            waited: (record.longest_wait_ms > 0).then_some(record.longest_wait_ms as f64 / 1000.0),
+            memory: record.memory,
+            memory_peak: record.memory_peak,
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! What an operator sets. Each change goes to the user's home, to the ledger and to the log.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use spawngate_protocol::{Event, LargestHolder, Overrides, POOL_PAUSE, Record, SavedBudget};
+use spawngate_system::{Fault, Host};
+
+use super::pool::Operator;
+use crate::log::Notes;
+use crate::problem::Problem;
+use crate::stored::{self, BUDGET_FILE, History, LIMIT_FILE, saved_folder, write_copy};
+
+impl<H: Host> Operator<'_, H> {
+    pub fn overrides(&self) -> Overrides {
+        self.saved().in_force(self.read_copy(), self.settings)
+    }
+
+    /// `None` removes the saved cap.
+    pub fn save_limit(&self, limit: Option<u32>) -> Result<Notes, Fault> {
+        let words = limit.map_or("the saved cap was removed".into(), |it| format!("a cap of {it} was saved"));
+        self.save(LIMIT_FILE, limit.map(|_| Overrides { limit, ..Overrides::default() }), Event::Limit, words)
+    }
+
+    /// The fields that `changes` leaves out stay as they are. `None` removes the saved budget.
+    pub fn save_budget(&self, changes: Option<SavedBudget>) -> Result<Notes, Fault> {
+        let budget = changes.map(|changes| changes.or(self.overrides().budget));
+        let words =
+            budget.map_or("the saved budget was removed".into(), |it| format!("saved: {}", listed(it)));
+        self.save(BUDGET_FILE, budget, Event::Budget, words)
+    }
+
+    /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
+    pub fn set_paused(&self, paused: bool) -> Result<Notes, Fault> {
+        let (saved, shown) =
+            (self.saved(), self.read_ledger(true).map(|(reader, _)| reader.snapshot.pool_pause));
+        let (last, now_ms) = (saved.pause.max(shown.clone().unwrap_or_default()), self.host.unix_ms());
+        let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
+        let write = |path: PathBuf| stored::write(self.host, &path, &next);
+        let in_ledger = shown.and_then(|_| write(self.settings.location.path().join(POOL_PAUSE)));
+        let in_home = self.saved_path(POOL_PAUSE).and_then(write);
+        let (event, mut notes) = (if paused { Event::Paused } else { Event::Resumed }, Notes::default());
+        if in_home.is_ok() || in_ledger.is_ok() {
+            self.record(event, format!("an operator {} the pool", event.name()), &mut notes);
+        }
+        in_home.and(in_ledger).map(|()| notes)
+    }
+
+    fn save(
+        &self,
+        name: &str,
+        content: Option<impl Serialize>,
+        event: Event,
+        words: String,
+    ) -> Result<Notes, Fault> {
+        let (path, before, mut notes) = (self.saved_path(name)?, self.overrides(), Notes::default());
+        match content {
+            Some(content) => stored::write(self.host, &path, &content)?,
+            None => stored::remove(self.host, &path)?,
+        }
+        // The copy keeps what it has of a file that is damaged.
+        let after =
+            self.saved().starting_from(self.read_copy().unwrap_or_default()).reread(self.host).overrides;
+        // A ledger that cannot be used is reported with the status.
+        if self.host.open(&self.settings.location, after != Overrides::default()).is_ok()
+            && let Err(fault) = write_copy(self.host, &self.settings.location.path(), after)
+        {
+            notes.warn(Problem::SavedCopy(fault));
+        }
+        if after != before {
+            self.record(event, words, &mut notes);
+        }
+        Ok(notes)
+    }
+
+    fn record(&self, event: Event, words: String, notes: &mut Notes) {
+        let status = self.status_without_memory();
+        let holder = status.owners.first().filter(|owner| owner.in_use > 0);
+        let record = Record {
+            name: "spawngate".into(),
+            pid: self.host.identity().process.pid,
+            detail: Some(words.into()),
+            in_use: status.in_use,
+            limit: status.limit,
+            holder: holder.map(|it| LargestHolder { name: it.name.clone(), pid: it.pid, in_use: it.in_use }),
+            ..Record::new(event, self.host.unix_ms())
+        };
+        let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
+        if let Err(fault) = history.and_then(|history| history.append(&mut vec![record])) {
+            notes.warn(Problem::Log(fault));
+        }
+    }
+
+    fn read_copy(&self) -> Option<Overrides> {
+        self.read_ledger(false).ok()?.0.snapshot.saved_copy
+    }
+
+    fn saved_path(&self, name: &str) -> Result<PathBuf, Fault> {
+        Ok(saved_folder(self.host, self.settings).ok_or_else(|| stored::homeless(name))?.join(name))
+    }
+}
+
+fn listed(SavedBudget { live, starting, rate, burst }: SavedBudget) -> String {
+    let [live, starting, burst] = [live, starting, burst].map(|count| count.map(f64::from));
+    let fields = [("live", live), ("starting", starting), ("rate", rate), ("burst", burst)];
+    fields
+        .into_iter()
+        .filter_map(|(name, value)| Some(format!("{name} {}", value?)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}

@@ -1,0 +1,113 @@
+//! What a gate has for the pool's log. A caller only tallies it, and the keeper has it written.
+
+use std::time::Duration;
+
+use spawngate_protocol::{Charge, Entry, Event, Instant, Record, Tally, scope};
+use spawngate_system::{Directory, Fault, Host};
+
+use super::effects::Errand;
+use super::state::Owner;
+use crate::problem::Problem;
+use crate::status::{Holder, largest_holders};
+
+/// So that a burst is one write.
+const GATHER_FOR: Duration = Duration::from_millis(10);
+/// After a few writes at once, a gate makes one in this long.
+const WRITE_EVERY: Duration = Duration::from_secs(1);
+const WRITES_AT_ONCE: u32 = 10;
+const RETRY_AFTER: Duration = Duration::from_secs(5);
+/// For a log that cannot be written.
+const MOST_LINES: usize = 1024;
+/// A shorter wait is not recorded.
+pub const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+
+impl<H: Host> Owner<H> {
+    pub fn take_records(&mut self) -> Vec<Record> {
+        let (has_fault, is_closed, unwritten) =
+            (self.membership.fault().is_some(), self.is_closed(), &mut self.unwritten);
+        // Closing forgets a fault.
+        unwritten.is_excused = has_fault || (is_closed && unwritten.is_excused);
+        (unwritten.due, unwritten.rested) = (None, unwritten.rested.max(self.host.instant()) + WRITE_EVERY);
+        std::mem::take(&mut unwritten.tally).into_lines()
+    }
+
+    /// `left` could not be written.
+    pub fn note_written(&mut self, written: Result<(), Fault>, left: Vec<Record>) {
+        if !left.is_empty() {
+            let newer = std::mem::replace(&mut self.unwritten.tally, Tally::of(left)).into_lines();
+            newer.into_iter().for_each(|record| self.tally(record));
+            self.write_by(self.host.instant() + RETRY_AFTER);
+        }
+        let is_its_own = |it: &Fault| !self.unwritten.is_excused && !H::Directory::is_shortage(it.os_error);
+        let problem = written.err().filter(is_its_own).map(Problem::Log);
+        self.reports.has_news |= self.unwritten.problem != problem;
+        self.unwritten.problem = problem;
+    }
+
+    /// Of this gate and its pool as they are now.
+    pub(super) fn new_record(&self, event: Event) -> Record {
+        let (now, own) = (self.host.now(), Entry { header: self.own_header(), ..Entry::default() });
+        let holders = largest_holders(self.members(&own), scope(self.host.identity()), now.instant);
+        let conditions = self.conditions(Charge::Interactive, now);
+        self.record_among(event, conditions.usage.in_use, conditions.limit, &holders)
+    }
+
+    pub(super) fn record_among(&self, event: Event, in_use: u32, limit: u32, holders: &[Holder]) -> Record {
+        let (name, pid) = (self.settings.options.name.clone(), self.host.identity().process.pid);
+        let holder = holders.first().map(Holder::for_the_log);
+        Record { name, pid, in_use, limit, holder, ..Record::new(event, self.host.unix_ms()) }
+    }
+
+    pub(super) fn record(&mut self, record: Record) {
+        self.tally(record);
+        self.unwritten.is_new = true;
+    }
+
+    pub(super) fn record_words(&mut self, event: Event, detail: impl ToString) {
+        let detail = detail.to_string().chars().take(1000).collect::<String>();
+        self.record(Record { detail: Some(detail.into()), ..self.new_record(event) });
+    }
+
+    /// For a gate that may get no later chance.
+    pub(super) fn hurry_records(&mut self) {
+        self.unwritten.is_new = !self.unwritten.tally.lines().is_empty();
+    }
+
+    /// At the end of each call.
+    pub(super) fn plan_writing(&mut self) {
+        if !std::mem::take(&mut self.unwritten.is_new) {
+            return;
+        }
+        if self.is_closed() || self.guards.is_winding_down || !self.schedule.has_keeper {
+            self.effects.errands.push(Errand::WriteLog);
+        } else if self.unwritten.due.is_none() {
+            let now = self.host.instant();
+            let owed = self.unwritten.rested.since(now).saturating_sub(WRITE_EVERY * WRITES_AT_ONCE);
+            self.write_by(now + owed.max(GATHER_FOR));
+        }
+    }
+
+    /// The keeper's share. The answer is when it is next needed.
+    pub(super) fn tend_records(&mut self, now: Instant) -> Instant {
+        self.plan_writing();
+        if self.unwritten.due.is_some_and(|due| now >= due) {
+            self.effects.errands.push(Errand::WriteLog);
+            // In case the last write hangs, or there is no thread for this one.
+            self.unwritten.due = Some(now + WRITE_EVERY);
+        }
+        self.unwritten.due.unwrap_or(Instant::NEVER)
+    }
+
+    fn tally(&mut self, record: Record) {
+        if self.unwritten.tally.lines().len() < MOST_LINES {
+            self.unwritten.tally.add(record);
+        }
+    }
+
+    fn write_by(&mut self, due: Instant) {
+        self.unwritten.due = Some(due);
+        if due < self.schedule.promised {
+            (self.schedule.promised, self.effects.wakes_keeper) = (due, true);
+        }
+    }
+}

@@ -28,8 +28,6 @@ int count_{0}(const char *text, char **found, int most) {{
 @pytest.fixture
 def wrappers(folder, monkeypatch, stack, request):
     """For each tool, what to put before a program so that it waits for the one slot."""
-    # As for a user, who pays for the look-up of the home folder. Nothing is written there.
-    monkeypatch.delenv("SPAWNGATE_SAVED_DIR")
     for name, value in (("PARALLEL_HOME", folder), ("TS_SOCKET", folder / "socket"), ("TMPDIR", folder)):
         monkeypatch.setenv(name, str(value))
     if request.node.callspec.params.get("tool") == "task-spooler":
@@ -46,7 +44,9 @@ def wrappers(folder, monkeypatch, stack, request):
     ("tool", "owners"),
     [pytest.param("spawngate", 8, marks=pytest.mark.headline), ("spawngate", 0), ("sem", 0), ("task-spooler", 0)],
 )
-def test_start(wrappers, stack, timer, report, tool, owners):
+def test_start(wrappers, stack, timer, report, monkeypatch, tool, owners):
+    # As for a user, who pays for the look-up of the home folder. Nothing waits, so nothing is written there.
+    monkeypatch.delenv("SPAWNGATE_SAVED_DIR")
     for _ in range(owners):
         stack.enter_context(stack.enter_context(Gate("jobs")).acquire())
     command = [SPAWNGATE, "run", "--"] if tool == "spawngate" else wrappers[tool]

@@ -2,37 +2,42 @@
 
 A client sends one line of JSON and gets one back, with "error" and "message" if the request failed:
 
-    {"do": "create", "name": "work", "command": ["bash"], "language": "fr"}
+    {"do": "create", "name": "work", "command": ["bash"], "user": "ana", "language": "fr"}
     {"do": "attach", "name": "work"}     the connection is then the terminal
-    {"do": "resume", "name": "work"}     starts a session that was not restored
+    {"do": "resume", "name": "work"}     starts a session ahead of the restores
     {"do": "close", "name": "work"}
     {"do": "list"}
-    {"do": "restore"}                    lifts the pause that follows a crash, and restores what the budget allows
+    {"do": "restore"}                    lifts the pause that follows a crash
 
 Set the cap with SPAWNGATE_MAX_TERMINALS. SPAWNGATE_MODE=observe counts without pacing.
 """
 
 import asyncio
 import contextlib
+import fcntl
 import json
 import logging
 import os
 import signal
 import sys
+import termios
 from pathlib import Path
 
 from spawngate import CapReached, Deferred, Gate
 
 
 class Session(asyncio.Protocol):
-    """A client's handle. It outlasts a deferral, and a restart of the daemon."""
+    """A client's handle. It is waiting, starting, running or failed, and outlasts a restart of the daemon."""
 
-    def __init__(self, command):
-        self.command, self.state = command, "saved"
-        self.starting = self.running = self.process = self.keyboard = None
+    def __init__(self, name, command, user):
+        self.name, self.command, self.user, self.state = name, command, user, "waiting"
+        self.requests, self.slot, self.process, self.keyboard, self.watcher = set(), None, None, None, None
         self.scrollback, self.clients = b"", set()
 
     def data_received(self, output):
+        if self.state == "starting":
+            self.state = "running"
+            self.slot.started()  # a shell's start-up files are most of its cost, and its prompt follows them
         self.scrollback = (self.scrollback + output)[-65536:]
         for client in self.clients:
             client.write(output)
@@ -44,35 +49,54 @@ class Session(asyncio.Protocol):
         for client in self.clients:
             client.close()
 
+    async def fork(self):
+        """Returns the master of the process's terminal."""
+        master, terminal = os.openpty()
+        try:
+            self.process = await asyncio.create_subprocess_exec(
+                *self.command,
+                **dict.fromkeys(["stdin", "stdout", "stderr"], terminal),
+                start_new_session=True,
+                preexec_fn=lambda: fcntl.ioctl(0, termios.TIOCSCTTY, 0),
+            )
+        except BaseException:
+            os.close(master)
+            self.state = "failed"
+            raise
+        finally:
+            os.close(terminal)
+        return master
+
 
 class Daemon:
     def __init__(self, gate, file):
         self.gate, self.file = gate, file
         saved = json.loads(file.read_text()) if file.exists() else {}
-        self.sessions = {name: Session(command) for name, command in saved.items()}
+        self.sessions = {name: Session(name, command, user) for name, (command, user) in saved.items()}
 
-    def start(self, session, intent):
-        """A task that ends when the session runs. It takes the place of an earlier start that still waits."""
-        if session.starting:
-            session.starting.cancel()
-        session.state = "waiting"
-        session.starting = asyncio.create_task(self.spawn(session, intent))
-        return session.starting
+    def restore(self):
+        """Asks for them all at once. Each keeps its place for as long as it takes, so nothing is tried again."""
+        request = {"intent": "automatic-restore", "wait": True, "defer": False}
+        asyncio.gather(*(self.start(session, **request) for session in self.sessions.values()), return_exceptions=True)
 
-    async def spawn(self, session, intent):
-        try:
-            # The slot lasts as long as the process. A shell's start-up files are most of its cost, hence warm_up.
-            session.process, master = await self.gate.spawn_pty_async(session.command, intent=intent, warm_up=2)
-        except Deferred as deferral:
-            session.state = deferral.code  # the session keeps its handle, for "resume"
-            raise
-        except Exception:
-            session.state = "saved"
-            raise
+    def start(self, session, **request):
+        """A task that ends when the session has a process."""
+        session.requests.add(task := asyncio.create_task(self.spawn(session, request)))
+        task.add_done_callback(session.requests.discard)
+        return task
+
+    async def spawn(self, session, request):
+        async with self.gate.acquire_async(client=session.user, label=session.name, **request) as slot:
+            for overtaken in session.requests - {asyncio.current_task()}:
+                overtaken.cancel()
+            session.state, session.slot = "starting", slot
+            master = await session.fork()
+            # The slot now lasts as long as the process. One that stays silent counts as started after 90 s.
+            slot.tie(session.process.pid, warm_up=90)
         loop = asyncio.get_running_loop()
         session.keyboard, _ = await loop.connect_write_pipe(asyncio.Protocol, os.fdopen(os.dup(master), "wb"))
         screen, _ = await loop.connect_read_pipe(lambda: session, os.fdopen(master, "rb"))
-        session.state, session.running = "running", asyncio.create_task(self.forget_at_exit(session, screen))
+        session.watcher = asyncio.create_task(self.forget_at_exit(session, screen))
 
     async def forget_at_exit(self, session, screen):
         await session.process.wait()
@@ -85,27 +109,22 @@ class Daemon:
 
     def save(self):
         draft = self.file.with_suffix(".new")
-        draft.write_text(json.dumps({name: session.command for name, session in self.sessions.items()}))
+        draft.write_text(json.dumps({name: [it.command, it.user] for name, it in self.sessions.items()}))
         draft.replace(self.file)
-
-    def restore(self):
-        """Asks for them all at once. The gate decides which start, and when."""
-        idle = [session for session in self.sessions.values() if not session.process and session.state != "waiting"]
-        asyncio.gather(*(self.start(session, "automatic-restore") for session in idle), return_exceptions=True)
 
     async def perform(self, request):
         match request:
-            case {"do": "create", "name": str(name), "command": list(command)} if name not in self.sessions:
-                session = self.sessions[name] = Session(command)
+            case {"do": "create", "name": str(name), "command": [_, *_] as command} if name not in self.sessions:
+                session = self.sessions[name] = Session(name, command, str(request.get("user")))
                 self.save()
                 try:
-                    await self.start(session, request.get("intent", "interactive"))
+                    await self.start(session, intent=request.get("intent", "interactive"))
                 except Exception:
                     self.forget(session)
                     raise
             case {"do": "resume", "name": str(name)} if name in self.sessions:
-                if not self.sessions[name].process:
-                    await self.start(self.sessions[name], "user-resume")
+                if self.sessions[name].state in ("waiting", "failed"):
+                    await self.start(self.sessions[name], intent="user-resume")
             case {"do": "close", "name": str(name)} if name in self.sessions:
                 session = self.sessions[name]
                 self.forget(session)
@@ -113,12 +132,12 @@ class Daemon:
                     session.process.kill()
                     await session.process.wait()
                 else:
-                    session.starting.cancel()
-            case {"do": "attach", "name": str(name)} if name in self.sessions and self.sessions[name].running:
+                    for waiting in session.requests:
+                        waiting.cancel()
+            case {"do": "attach", "name": str(name)} if name in self.sessions and self.sessions[name].watcher:
                 pass  # it starts nothing, so the gate has no say
             case {"do": "restore"}:
                 self.gate.resume()
-                self.restore()
             case {"do": "list"}:
                 pass
             case _:
@@ -135,7 +154,7 @@ class Daemon:
             except Deferred as deferral:
                 reply = {"error": deferral.code, "message": str(deferral)}
             except asyncio.CancelledError:
-                reply = {"error": "failed", "message": "the session was resumed or closed while this request waited"}
+                reply = {"error": "failed", "message": "the session was started or closed while this request waited"}
             except (OSError, TypeError, ValueError) as error:
                 reply = {"error": "failed", "message": str(error)}
             writer.write(json.dumps(reply).encode() + b"\n")
@@ -157,7 +176,7 @@ async def main(folder):
     stop = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
     # With state_dir, a daemon that crashed comes back paused: its restore may be what brought it down.
-    with Gate("terminals", name=folder.name, state_dir=folder) as gate:
+    with Gate("terminals", name=folder.name, order="turns", state_dir=folder) as gate:
         daemon = Daemon(gate, folder / "sessions.json")
         daemon.restore()
         with contextlib.closing(await asyncio.start_unix_server(daemon.serve, folder / "socket")):

@@ -1,6 +1,7 @@
 """Three daemons each want to run six jobs at once. They share a cap of four, so the jobs take turns."""
 
 import multiprocessing
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -24,6 +25,7 @@ def daemon(name, folder):
 
 def main():
     with tempfile.TemporaryDirectory() as folder:
+        os.environ["SPAWNGATE_SAVED_DIR"] = f"{folder}/saved"  # where the log of its waits goes
         daemons = [multiprocessing.Process(target=daemon, args=(name, folder)) for name in ("alpha", "beta", "gamma")]
         for process in daemons:
             process.start()

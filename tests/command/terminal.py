@@ -12,10 +12,10 @@ from .tools import environment
 class Terminal:
     """A real pty, with a program as the leader of its session."""
 
-    def __init__(self, command, env=None, rows=24):
+    def __init__(self, command, env=None, rows=24, columns=80):
         self._master, inside = os.openpty()
         self._unread = b""
-        self.resize(rows, 80)
+        self.resize(rows, columns)
         self.process = subprocess.Popen(
             command,
             env=environment({"TERM": "xterm", "NO_COLOR": None, **(env or {})}),

@@ -8,7 +8,7 @@ import sysconfig
 import pytest
 from spawngate import __version__
 from spawngate._cli import arguments
-from spawngate._native import typed_cap
+from spawngate._native import typed
 from support.waiting import eventually
 
 from .tools import COMMAND, HOSTILE, NOTHING, is_inert, spawngate
@@ -81,11 +81,11 @@ def test_a_mistake_gets_one_line_and_changes_nothing(words, cause, tmp_path):
 
 def test_counts():
     for text in ("8", " 8\r\n", "+8", "008", "\uff18", "\u0668", "\u096e"):
-        assert typed_cap(text) == 8
+        assert typed("cap", text) == 8
         assert "the cap of 8" in spawngate("run", "--limit", text, "--weight", "9", "true", code=2).stderr
     for text in ("", "0", "4097", "1,000", "1.000", "8.5", "1k", "0x10", "eight", "9" * 5000):
         with pytest.raises(ValueError, match="whole number from 1 to 4096"):
-            typed_cap(text)
+            typed("cap", text)
 
 
 @pytest.mark.linux

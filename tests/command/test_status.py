@@ -1,10 +1,13 @@
 """`spawngate status`, for people."""
 
 import os
+import re
+import shutil
 import signal
 import unicodedata
 
 import pytest
+from spawngate import Budget
 from support.waiting import eventually
 
 from .tools import COMMAND, HOSTILE, NOTHING, is_inert, pools, spawngate, unwrapped
@@ -158,3 +161,80 @@ def test_watch_into_a_pipe_prints_plain_reports(start, jobs):
     assert watcher.stdout.readline() == "jobs: 0 of 1 in use\n"
     watcher.send_signal(signal.SIGTERM)
     assert is_inert(watcher.stdout.read())
+
+
+@pytest.fixture
+def busy(make_gate, make_peer):
+    """A full pool with long names, in which three wait for three things."""
+    gate, other = make_gate(limit=2, name="term-host", budget=Budget(live=1)), make_peer(limit=2, name="agent-host")
+    with gate.acquire(intent="automation", label=LONG), gate.acquire(label="vim"):
+        other.run("""
+            import threading
+            gate.pause()
+            kept = {"label": "kept", "intent": "automation", "defer": False}
+            for request in ({"label": "fresh"}, {"label": "heavy", "weight": 2}, kept):
+                threading.Thread(target=gate.acquire, kwargs={"wait": True, **request}, daemon=True).start()
+        """)
+        eventually(lambda: gate.status().waiting == 3)
+        yield other
+
+
+LONG = "restore of /home/ana/projects/spawngate, which has a name that goes on and on"
+
+
+@pytest.mark.unix
+@pytest.mark.parametrize("width", [50, 80, 160])
+def test_it_says_who_waits_for_what_and_how_long_at_the_terminals_width(terminal, busy, width):
+    shown = terminal(*COMMAND, "status", "--all", columns=width, env={"NO_COLOR": "1"}).rest()
+    assert max(map(columns, shown.splitlines())) <= width
+    assert (LONG in shown) == (width == 160)
+    assert "starting, automatic" in shown
+    for label, weight, awaited in (
+        ("fresh", 1, "a free slot"),
+        ("heavy", 2, "2 free slots"),
+        ("kept", 1, "the pause to be"),
+    ):
+        assert re.search(rf"agent-host: {label} {busy.pid} {weight} \d+ s {awaited}", unwrapped(shown))
+
+
+@pytest.mark.unix
+def test_the_busy_pool_is_on_the_screen_whatever_its_name(terminal, make_gate):
+    for name in "abcde":
+        make_gate(name)
+    with make_gate("zebra").acquire():
+        screen = terminal(*COMMAND, "status", "--watch", rows=10, env={"NO_COLOR": "1"})
+        screen.until("zebra: 1 of 256 in use")
+        assert "a: 0 of 256" in screen.until("more lines")
+    assert [pool["pool"] for pool in pools()] == [*"abcde", "zebra"]
+
+
+def test_a_mistyped_pool_is_not_shown_as_a_healthy_one(jobs):
+    assert spawngate("status", "--pool", "jbos").stdout == "jbos: no such pool; the pools are jobs\n"
+    for words in (["status", "--json"], ["status", "--prometheus"], ["log"], ["wait"]):
+        assert "jbos: no such pool" in spawngate(*words, "jbos").stderr
+        assert spawngate(*words, "jobs").stderr == ""
+
+
+@pytest.mark.linux
+def test_a_restore_that_has_been_starting_for_over_a_minute_is_named(make_gate, sleepers, clock):
+    gate, child = make_gate(name="host"), sleepers.start()
+    with gate.acquire(intent="automatic-restore", label="work") as slot, gate.acquire(label="by hand"):
+        slot.tie(child.pid)
+        assert "has been starting" not in spawngate("status", env=clock.env).stdout
+        clock.skip_to(130)
+        shown = unwrapped(spawngate("status", env=clock.env).stdout)
+        assert f"work (pid {child.pid}) of host has been starting for 2 min" in shown
+        assert shown.count("has been starting") == 1
+        slot.started()
+        assert "has been starting" not in spawngate("status", env=clock.env).stdout
+
+
+def test_the_morning_after_it_tells_of_the_nights_refusals(jobs, base):
+    with jobs, jobs.acquire():
+        for _ in range(5):
+            spawngate("run", "--no-wait", *NOTHING, code=75)
+    shutil.rmtree(base)
+    shown = unwrapped(spawngate("status").stdout)
+    assert re.match(
+        r"jobs: 0 of 256 in use in the last 24 h: 5 refusals, the latest \d+ s ago; see: spawngate log jobs", shown
+    )

@@ -3,9 +3,12 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
+from spawngate import CapReached, Deferred
+from support.waiting import eventually
 
 from .tools import HOSTILE, is_inert, pools, spawngate
 
@@ -61,6 +64,9 @@ def test_metrics_add_up_the_owners_of_one_name(make_gate, jobs, sleepers):
     with twins[0].acquire(weight=2, memory="10M") as slot, twins[1].acquire(intent="automation"):
         slot.started(sleepers.start().pid)
         jobs.pause()
+        with pytest.raises(Deferred):
+            jobs.acquire(intent="automation")
+        eventually(lambda: ("deferrals_total", "jobs", "paused") in metrics())
         found = metrics()
     expected = {
         ("limit", "terminals"): 9,
@@ -82,6 +88,27 @@ def test_metrics_are_utf_8_and_names_stay_text(make_gate):
         make_gate(name=name)
     found = {series[2] for series in metrics(env={"PYTHONIOENCODING": "ascii"}) if series[0] == "owner_in_use"}
     assert found == {names[0], 'a\\x1b[2J\\x07\\r\n"q"\\\\u202e\\x9b\\x7f\\tz', "\\x1b"}
+
+
+def test_counters_survive_their_daemons_and_their_ledger(make_peer, make_gate, base):
+    with make_gate(limit=1) as gate, gate.acquire():
+        for _ in range(3):
+            with pytest.raises(CapReached):
+                gate.acquire()
+        daemon = make_peer(limit=1)
+        daemon.run("try: gate.acquire(intent='automation')\nexcept Deferred: pass")
+        daemon.start("gate.acquire(wait=True).release()")
+        eventually(lambda: any(waiter.age > 1 for owner in gate.status().owners for waiter in owner.waiters))
+    daemon.result()
+    daemon.exit()
+    shutil.rmtree(base)
+    found = {series: value for series, value in metrics().items() if value}
+    assert found.pop(("wait_seconds_total", "terminals", "host_cap")) >= 1
+    assert found == {
+        ("refusals_total", "terminals", "host_cap"): 3,
+        ("deferrals_total", "terminals", "live_cap"): 1,
+        ("waits_total", "terminals", "host_cap"): 1,
+    }
 
 
 def test_metrics_of_no_pool_still_parse():

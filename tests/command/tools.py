@@ -19,7 +19,7 @@ HOSTILE = 'a\x1b[2J\x07\r\n"q"\\\u202e\x9b\x7f\tz'
 
 
 def environment(changes=None):
-    merged = {**os.environ, "LC_ALL": "C.UTF-8", "PYTHONUTF8": "1", **(changes or {})}
+    merged = {**os.environ, "LC_ALL": "C.UTF-8", "PYTHONUTF8": "1", "COLUMNS": None, **(changes or {})}
     return {name: str(value) for name, value in merged.items() if value is not None}
 
 
@@ -34,6 +34,15 @@ def spawngate(*words, env=None, prefix=(), code=0, command=COMMAND, **options):
 
 def pools(*words, **options):
     return json.loads(spawngate("status", "--json", *words, **options).stdout)["pools"]
+
+
+def logged(*words, **options):
+    return [json.loads(line) for line in spawngate("log", "--json", *words, **options).stdout.splitlines()]
+
+
+def log_folder(tmp_path, pool="terminals"):
+    [folder] = (tmp_path / "saved").glob(f"logs/*/{pool}")
+    return folder
 
 
 def files_in(folder):

@@ -34,6 +34,25 @@ def test_slots_and_waiters_that_have_a_memory(old, new, share):
     waiter.result()
 
 
+def test_a_backlog_with_labels_a_tied_start_and_all_that_an_operator_saves(old, new, sleepers):
+    new.command("limit", "terminals", "2")
+    new.command("budget", "terminals", "--starting", "1")
+    restorer, asker = new.daemon(order="turns"), old.daemon()
+    restorer.run(f"""
+        import threading
+        gate.acquire(intent="automation").tie({sleepers.start().pid})
+        request = {{"intent": "automation", "wait": True, "defer": False, "label": "a restore"}}
+        for _ in range(3):
+            threading.Thread(target=gate.acquire, kwargs=request, daemon=True).start()
+    """)
+    eventually(lambda: asker.run("gate.status().waiting") == 3)
+    assert asker.run("s = gate.status(); s.in_use, s.budget.starting_in_use, s.problems, free()") == [1, 1, [], 1]
+    assert [pool["pool"] for pool in json.loads(old.command("status", "--json"))["pools"]] == ["terminals"]
+    # It knows nothing of the ledger's copy, which must not outlast the cap.
+    old.command("limit", "terminals", "--reset")
+    assert new.daemon().run("gate.status().limit") == 256
+
+
 def test_live_automatic_slots(first, second):
     holder, asker = first.daemon(budget={"live": 3}), second.daemon(budget={"live": 3})
     holder.hold(2, intent="automation")

@@ -1,6 +1,9 @@
 """A cleaner or a person takes the directory away from under gates that hold slots."""
 
+import json
 import shutil
+import subprocess
+import sys
 
 import pytest
 from support.waiting import eventually
@@ -59,6 +62,21 @@ def test_idle_gates_publish_again_in_one_place(make_gate, ledger, lose):
         slot.release()
         gate.close()
     assert files_in(ledger) == []
+
+
+@pytest.mark.parametrize("loss", ["deleted with its parent", "entries removed"])
+def test_a_holder_that_does_nothing_is_counted_again_long_before_its_refresh_and_it_is_logged(make_gate, base, loss):
+    def logged():
+        lines = subprocess.check_output([sys.executable, "-m", "spawngate", "log", "--json"]).splitlines()
+        return [json.loads(line) for line in lines]
+
+    with make_gate(name="holder", refresh=3600, stale_after=None).acquire(memory="10M"):
+        LOSSES[loss](base / "terminals")
+        [line] = eventually(logged)
+        assert (line["event"], line["name"], "published again" in line["detail"]) == ("trouble", "holder", True)
+        eventually(lambda: list(base.glob(".memory/*.held")))
+        status = make_gate().status()
+        assert (status.in_use, status.memory.promised) == (1, 10 << 20)
 
 
 @each_loss

@@ -1,6 +1,7 @@
 """Root, other users and loose modes, at the default directory of a private /tmp."""
 
 import os
+from pathlib import Path
 
 import pytest
 from support.waiting import eventually
@@ -36,6 +37,8 @@ def tree(sandbox):
     """Every name in the sandbox's /tmp, with its owner and mode. A checkout there is another file system."""
     found, device = {}, sandbox.path("/tmp").stat().st_dev
     for folder, folders, names in os.walk(sandbox.path("/tmp")):
+        # The user's own log, which tells of the trouble.
+        folders[:] = [name for name in folders if Path(folder, name) != sandbox.path("/tmp/saved")]
         stats = {name: os.lstat(f"{folder}/{name}") for name in folders + names}
         folders[:] = [name for name in folders if stats[name].st_dev == device]
         found |= {f"{folder}/{name}": (stat.st_uid, stat.st_mode) for name, stat in stats.items()}

@@ -45,6 +45,11 @@ def spawn(gate: Gate) -> int:
     with gate.acquire(memory="1M"):
         memory = gate.status().memory
         assert memory is None or memory.promised > 0
+    with gate.acquire(wait=True, defer=False) as tied:
+        tied.tie(os.getpid(), warm_up=1.5)
+        assert all(waiter.label or waiter.reason for owner in gate.status().owners for waiter in owner.waiters)
+        tied.release()
+    gate.run(NOTHING, input="", text=True, env={**os.environ}, cwd=Path(), timeout=30, gate_timeout=30, check=True)
     gate.adopt(os.getpid()).release()
     process, master = gate.spawn_pty(NOTHING)
     process.wait()
@@ -60,7 +65,7 @@ async def spawn_async(gate: Gate) -> int:
     return await (await gate.create_subprocess_exec(*NOTHING)).wait()
 
 
-with Gate("typed", limit=4, budget=Budget(rate=2), mode="observe", pressure=lambda: "ok") as gate:
+with Gate("typed", limit=4, budget=Budget(rate=2), mode="observe", order="turns", pressure=lambda: "ok") as gate:
     gate.pause()
     gate.resume()
     assert spawn(gate) == asyncio.run(spawn_async(gate)) == 0
@@ -74,6 +79,13 @@ with Gate.orca(Path("orca"), limit=1) as guest, guest.acquire():
 if TYPE_CHECKING:
     # Mistakes are found: --strict fails on an ignore that silences nothing, as it would if a type were Any.
     Gate(mode="watch")  # type: ignore[arg-type]
+    gate.popen(NOTHING, gate_timeuot=1)  # type: ignore[call-arg]
+    gate.popen(NOTHING, capture_output=True)  # type: ignore[call-arg]
+    gate.run(NOTHING, weight="2")  # type: ignore[arg-type]
+    gate.spawn_pty(NOTHING, lable="shell")  # type: ignore[call-arg]
+    asyncio.run(gate.spawn_pty_async(NOTHING, warmup=1))  # type: ignore[call-arg]
+    asyncio.run(gate.create_subprocess_exec("true", std_out=None))  # type: ignore[call-arg]
+    Gate.orca(limt=1)  # type: ignore[call-arg]
     Budget(live="8")  # type: ignore[arg-type]
     gate.acquire().started("pid")  # type: ignore[arg-type]
     gate.status().budget.token  # type: ignore[attr-defined]  # noqa: B018

@@ -14,6 +14,8 @@ from support.waiting import eventually
 
 HERE = Path(__file__).parent
 EXAMPLES = HERE.parents[1] / "docs" / "examples"
+# Before an example, it puts that out of reach of the pressure on the test machine.
+CALM = "import functools, spawngate; spawngate.Gate = functools.partial(spawngate.Gate, pressure=None)"
 
 
 class Servers:
@@ -105,3 +107,7 @@ def slots(gate):
 
 def orphans(gate):
     return {slot.pid for slot in slots(gate) if slot.orphan}
+
+
+def assert_is_paused_with_the_cure(gate, *, unless):
+    assert ["call gate.close()" in pause.reason for pause in gate.status().pauses] == ([] if unless else [True])

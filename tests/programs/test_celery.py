@@ -5,7 +5,7 @@ import shutil
 import pytest
 from support.waiting import eventually
 
-from .rig import connect, orphans
+from .rig import CALM, assert_is_paused_with_the_cure, connect, orphans
 
 pytest.importorskip("celery")
 pytest.importorskip("redis")
@@ -45,3 +45,21 @@ def test_hard_time_limits_never_let_a_fourth_child_run(servers, folder, ffmpegs,
     eventually(lambda: logged("Hard time limit") + logged("succeeded") == 9)
     assert (len(ffmpegs.started()), ffmpegs.peak()) == (9, 3)
     eventually(lambda: pool.status().in_use == 0)
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize("has_hook", [True, False], ids=["the recipe", "without its hook"])
+def test_an_orderly_stop_is_no_crash(servers, folder, ffmpegs, make_gate, monkeypatch, has_hook):
+    servers.start("redis-server", "--port", 0, "--unixsocket", folder / "redis", "--save", "")
+    connect(folder / "redis").close()
+    monkeypatch.setenv("CELERY_BROKER_URL", f"redis+socket://{folder}/redis")
+    unhook = "" if has_hook else "celery.signals.worker_process_shutdown.disconnect(celery_restores.close_gate)"
+    (folder / "tasks.py").write_text(f"{CALM}\nimport celery, celery_restores\napp = celery_restores.app\n{unhook}")
+    options = ["--pool=prefork", "--concurrency=2", "--without-mingle"]
+    worker = servers.python("-m", "celery", "--app=tasks", "worker", *options)
+    ffmpegs.let_finish()
+    assert servers.python("-c", "import celery_restores; celery_restores.convert.delay('a', 'b')").wait() == 0
+    eventually(ffmpegs.started, within=40)
+    worker.terminate()
+    assert worker.wait() == 0
+    assert_is_paused_with_the_cure(make_gate("ffmpeg", state_dir=folder / "state"), unless=has_hook)

@@ -86,3 +86,16 @@ def test_children_of_workers_that_timed_out_still_count(serve, clients, ffmpegs,
     assert ffmpegs.peak() == 3
     ffmpegs.let_finish()
     eventually(lambda: not slots(pool))
+
+
+@pytest.mark.root
+def test_workers_that_lose_the_count_with_their_privileges_say_so_with_no_logging_set_up(serve, folder, ffmpegs, capfd):
+    folder.chmod(0o777)
+    # The master makes the directory, as root. The worker's user may be unable to read this Python's library.
+    (folder / "main.py").write_text("import subprocess\nfrom web_app import app")
+    request = serve("main", "--user=61001", "--group=61001", "--workers=1", SPAWNGATE_DIR=f"{folder}/ledger")
+    ffmpegs.let_finish()
+    request()
+    said = capfd.readouterr().err
+    assert f"RuntimeWarning: spawngate: the ledger cannot be used: {folder}/ledger" in said
+    assert "only this gate's slots count" in said

@@ -10,30 +10,27 @@ import pytest
 from support.processes import has_ended
 from support.waiting import eventually
 
-from .rig import connect, orphans, slots
+from .rig import CALM, connect, orphans, slots
 
 pytestmark = pytest.mark.unix
 
-# The example, but out of reach of the pressure on the test machine.
-CALM = """
-import functools, runpy, spawngate
-spawngate.Gate = functools.partial(spawngate.Gate, pressure=None)
-runpy.run_module("terminal_daemon", run_name="__main__")
-"""
-CAP, WARM_UP = 12, 2
-LIVE_CAP, PAUSED = "terminal_spawn_deferred:live_cap", "terminal_spawn_deferred:paused"
+MAIN = f"{CALM}; import runpy; runpy.run_module('terminal_daemon', run_name='__main__')"
+CAP = 12
+LIVE_CAP = "terminal_spawn_deferred:live_cap"
 
 
 class Daemon:
-    def __init__(self, servers, folder, *, mode="enforce", saved=0):
+    def __init__(self, servers, folder, *, mode="enforce", saved=0, command=("sh",), users=None):
         self._servers, self._folder, self._mode = servers, folder, mode
         folder.mkdir()
-        (folder / "sessions.json").write_text(json.dumps({f"saved-{n}": ["sh"] for n in range(saved)}))
+        (folder / "sessions.json").write_text(
+            json.dumps({f"saved-{n}": [command, user] for n, user in enumerate(users or "a" * saved)})
+        )
         self.start()
 
     def start(self):
         settings = {"SPAWNGATE_MODE": self._mode, "SPAWNGATE_MAX_TERMINALS": str(CAP)}
-        self.process = self._servers.python("-c", CALM, self._folder, **settings)
+        self.process = self._servers.python("-c", MAIN, self._folder, **settings)
 
     def _send(self, **request):
         with connect(self._folder / "socket") as connection:
@@ -49,9 +46,9 @@ class Daemon:
     def create(self, name, command=("sh",), **more):
         return self.ask("create", name, command=command, **more)
 
-    def named(self, state):
-        """The sessions in that state, once none is waiting."""
-        eventually(lambda: "waiting" not in self.ask("list")["sessions"].values())
+    def named(self, state, count=None):
+        """The sessions in that state, once there are so many."""
+        eventually(lambda: count in (None, list(self.ask("list")["sessions"].values()).count(state)))
         return [name for name, its_state in self.ask("list")["sessions"].items() if its_state == state]
 
     def shell(self, name, command="{answer}"):
@@ -66,7 +63,14 @@ class Daemon:
                 assert output, screen
         return int(answer[1])
 
+    def type(self, name, keys):
+        stream, _ = self._send(do="attach", name=name)
+        with stream:
+            stream.write(keys)
+            assert stream.read(1)
+
     def shells(self):
+        self.named("starting", 0)
         return {name: self.shell(name) for name in self.named("running")}
 
     def children(self):
@@ -74,38 +78,39 @@ class Daemon:
 
 
 def assert_paced(starts):
-    """3 at a time, and after the first 3, 1 a second."""
+    """After the first 3, 1 a second."""
     for (first, earlier), (last, later) in itertools.combinations(enumerate(sorted(starts)), 2):
         if last - first >= 3:
-            assert later - earlier >= max(WARM_UP, last - first - 2) - 0.001
+            assert later - earlier >= last - first - 2 - 0.001
 
 
 @pytest.mark.timeout(120)
 def test_an_enforcing_and_an_observing_daemon_share_a_machine(servers, folder, make_gate, sleepers):
     pool = make_gate(limit=CAP)
 
-    # A storm of 14 restores is paced, and stops at 8. The others keep their handles.
+    # A storm of 14 restores is paced, and stops at 8. The others wait.
     enforcing = Daemon(servers, folder / "enforcing", saved=14)
-    deferred = enforcing.named(LIVE_CAP)
+    enforcing.named("running", 8)
+    deferred = enforcing.named("waiting")
     assert (len(enforcing.named("running")), len(deferred), len(enforcing.children())) == (8, 6, 8)
     assert_paced([-slot.age for slot in slots(pool)])
     # The kernel agrees. A fork may lag behind its grant, so it can only vouch for the time since the daemon began.
     began = psutil.Process(enforcing.process.pid).create_time()
     forks = sorted(child.create_time() - began for child in enforcing.children())
-    assert all(fork >= soonest for fork, soonest in zip(forks, [0, 0, 0, 2, 2, 3, 4, 5], strict=True))
+    assert all(fork >= soonest for fork, soonest in zip(forks, [0, 0, 0, 1, 2, 3, 4, 5], strict=True))
 
     # The observer restores although the budget is spent, and its sessions count.
     observing = Daemon(servers, folder / "observing", mode="observe", saved=2)
-    assert len(observing.named("running")) == 2
+    observing.named("running", 2)
     assert (pool.status().in_use, pool.status().budget.live_in_use) == (10, 10)
     assert enforcing.create("robot", intent="automation")["error"] == LIVE_CAP
 
-    # A deferred session starts when its user asks for it.
-    assert enforcing.ask("resume", deferred[0])["sessions"][deferred[0]] == "running"
+    # A waiting session starts when its user asks for it.
+    assert "error" not in enforcing.ask("resume", deferred[0])
 
     # A start that fails gives back the last slot.
     assert "No such file" in enforcing.create("broken", ["no-such-shell"])["message"]
-    assert observing.create("last")["sessions"]["last"] == "running"
+    assert "error" not in observing.create("last")
 
     # Both refuse at the cap, each client in its own language.
     in_french, in_japanese = enforcing.create("more", language="fr_CA.UTF-8"), observing.create("more", language="ja")
@@ -123,7 +128,7 @@ def test_an_enforcing_and_an_observing_daemon_share_a_machine(servers, folder, m
     # Closing a terminal in one daemon makes room in the other.
     observing.ask("close", "last")
     assert has_ended(observed.pop("last"))
-    assert enforcing.ask("resume", deferred[1])["sessions"][deferred[1]] == "running"
+    assert "error" not in enforcing.ask("resume", deferred[1])
 
     # Nothing so far has stopped a terminal, and neither does going over the cap.
     with pool.adopt(sleepers.start().pid) as extra:
@@ -139,13 +144,33 @@ def test_an_enforcing_and_an_observing_daemon_share_a_machine(servers, folder, m
 
     # It comes back paused, with every handle, and still serves its user.
     enforcing.start()
-    assert (len(enforcing.named(PAUSED)), enforcing.children()) == (14, [])
-    assert enforcing.ask("resume", "saved-0")["sessions"]["saved-0"] == "running"
+    eventually(lambda: [waiter.reason for owner in pool.status().owners for waiter in owner.waiters] == ["paused"] * 14)
+    assert enforcing.children() == []
+    assert "error" not in enforcing.ask("resume", "saved-0")
 
     # Told to go on, it restores what the observer has left of the budget.
     enforcing.ask("restore")
-    assert (len(enforcing.named("running")), len(enforcing.named(LIVE_CAP))) == (1 + 6, 7)
+    enforcing.named("running", 1 + 6)
+    waiting = enforcing.named("waiting", 7)
     assert observing.shells() == observed
+
+    # The rest come back by themselves, in order, as the budget has room.
+    observing.ask("close", "saved-0")
+    assert waiting[0] in enforcing.named("running", 8)
+
+
+def test_a_session_counts_from_its_fork_and_is_starting_until_it_shows_something(servers, folder, make_gate):
+    pool, daemon = make_gate(), Daemon(servers, folder / "daemon", command=["cat"], users="aaaaab")
+    eventually(lambda: [slot.starting for slot in slots(pool) if slot.pid] == [True] * 3)
+    assert {slot.pid for slot in slots(pool)} == {child.pid for child in daemon.children()}
+    eventually(
+        lambda: [waiter.reason for owner in pool.status().owners for waiter in owner.waiters] == ["starting"] * 3
+    )
+    # Each that is ready lets one more start, and the second user's does not wait for all of the first's.
+    for ready, started in (("saved-0", "saved-3"), ("saved-1", "saved-5")):
+        daemon.type(ready, b"\n")
+        eventually(lambda started=started: started in daemon.named("starting"))
+    assert (daemon.named("running"), daemon.named("waiting")) == (["saved-0", "saved-1"], ["saved-4"])
 
 
 def test_after_an_orderly_stop_it_restores_the_sessions_that_were_open(servers, folder, make_gate):
@@ -159,13 +184,14 @@ def test_after_an_orderly_stop_it_restores_the_sessions_that_were_open(servers, 
     assert daemon.process.wait() == 0
     eventually(lambda: pool.status().in_use == 0)
     daemon.start()
+    daemon.named("running", 2)
     assert list(daemon.shells()) == ["saved-0", "kept"]
 
 
 def test_a_bad_request_gets_an_answer_and_holds_nothing(servers, folder, make_gate):
     daemon = Daemon(servers, folder / "daemon")
     assert "intent" in daemon.create("a", intent="urgent")["message"]
-    assert "must name a program" in daemon.create("a", [])["message"]
+    assert "no such request" in daemon.create("a", [])["message"]
     assert daemon.create("a", [7])["error"] == daemon.ask("attach", "a")["error"] == "failed"
     assert (daemon.ask("list"), make_gate().status().in_use) == ({"sessions": {}}, 0)
 
@@ -175,7 +201,8 @@ def test_a_user_overtakes_the_restore_and_a_closed_session_never_starts(servers,
     with pool.acquire(restore=True), pool.acquire(restore=True), pool.acquire(restore=True):
         daemon = Daemon(servers, folder / "daemon", saved=2)
         eventually(lambda: pool.status().waiting == 2)
-        assert daemon.ask("resume", "saved-1")["sessions"] == {"saved-0": "waiting", "saved-1": "running"}
+        daemon.ask("resume", "saved-1")
+        assert (daemon.named("running", 1), daemon.named("waiting")) == (["saved-1"], ["saved-0"])
         daemon.ask("close", "saved-0")
         eventually(lambda: pool.status().waiting == 0)
     assert [child.pid for child in daemon.children()] == [slot.pid for slot in slots(pool)] == [daemon.shell("saved-1")]

@@ -1,0 +1,99 @@
+"""The log under more refusals than it could hold, from processes that are killed as they write."""
+
+import contextlib
+import random
+import re
+
+import pytest
+from support.waiting import eventually
+
+from .tools import log_folder, logged, spawngate
+
+BOUND = 2 << 20
+
+# Each gate writes when it closes, so that much is written. A name for each keeps the lines from being merged.
+STORM = """
+def storm(name, gates, each, label):
+    for number in range(gates):
+        with Gate(limit=1, name=name(number), pressure=None) as gate:
+            for _ in range(each):
+                try:
+                    gate.acquire(label=label())
+                except CapReached:
+                    pass
+"""
+
+
+def total():
+    return int(re.search(r'refusals_total.*"host_cap"} (\d+)', spawngate("status", "--prometheus").stdout)[1])
+
+
+def size_of(folder):
+    """Without drafts, which the next archive removes."""
+    while True:
+        with contextlib.suppress(FileNotFoundError):
+            return sum(path.stat().st_size for path in list(folder.glob("*.jsonl")))
+
+
+@pytest.fixture
+def make_stormer(make_gate, make_peer):
+    def make_stormer():
+        peer = make_peer(with_gate=False)
+        peer.run(STORM)
+        return peer
+
+    with make_gate(limit=1).acquire():
+        yield make_stormer
+
+
+@pytest.mark.timeout(120)
+def test_a_storm_of_like_refusals_from_eight_processes_is_one_line(make_stormer):
+    peers = [make_stormer() for _ in range(8)]
+    for peer in peers:
+        peer.start("storm(lambda _: 'worker', 100, 20, lambda: 'job')")
+    for peer in peers:
+        peer.result()
+    assert [line["count"] for line in logged()] == [16_000]
+
+
+@pytest.mark.timeout(180)
+def test_100_000_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_whole(make_stormer, tmp_path):
+    def begin(gates):
+        peer = make_stormer()
+        peer.start(f"storm(lambda n: f'{{os.getpid()}} {{n}}', {gates}, 50, lambda: os.urandom(40).hex())")
+        return peer
+
+    # Seven make 100,100 refusals between them, and the eighth is killed again and again, each time soon after a write.
+    steady, chance, totals = [begin(286) for _ in range(7)], random.Random(1), [0]
+    for _ in range(12):
+        victim = begin(286)
+        eventually(logged if totals == [0] else lambda: True)
+        totals.append(total())
+        for _ in range(chance.randrange(1, 200)):
+            assert size_of(log_folder(tmp_path)) <= BOUND + (1 << 20)
+        victim.kill()
+    for peer in steady:
+        peer.result()
+    # A kill may have left the last archive beside the new one.
+    make_stormer().run("storm(str, 60, 50, lambda: os.urandom(40).hex())")
+
+    shown = spawngate("log", "--json")
+    lines = logged()
+    assert [*totals, total()] == sorted([*totals, total()])
+    assert 100_100 + 3000 <= total() <= 100_100 + 3000 + 12 * 286 * 50
+    assert (1 << 20) * 0.9 < size_of(log_folder(tmp_path)) <= BOUND
+    assert len(lines) > 2000
+    assert all((line["event"], line["in_use"]) == ("refused", 1) for line in lines)
+    # A kill can cut only the line that is being written.
+    assert int((re.findall(r"leaving out (\d+)", shown.stderr) or [0])[0]) <= 12
+
+
+@pytest.mark.timeout(120)
+def test_without_kills_no_refusal_is_lost_or_doubled_as_the_log_turns_over(make_stormer, tmp_path):
+    peers = [make_stormer() for _ in range(8)]
+    for peer in peers:
+        peer.start("storm(lambda n: f'{os.getpid()} {n}', 40, 32, lambda: os.urandom(40).hex())")
+    for peer in peers:
+        peer.result()
+    assert (total(), spawngate("log").stderr) == (8 * 40 * 32, "")
+    assert sum(line["count"] for line in logged()) < total()

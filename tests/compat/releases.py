@@ -67,6 +67,9 @@ class Release(NamedTuple):
         }
         maturin = [Path(sys.executable).with_name("maturin"), "build", "--quiet", "--interpreter", sys.executable]
         command = [*maturin, "--profile", profile, "--out", out]
+        # Releases after 0.1 pack a native command.
+        if (backend := source / "backend/spawngate_backend.py").exists():
+            subprocess.run([sys.executable, backend], cwd=source, env={**os.environ, **variables}, check=True)
         subprocess.run(command, cwd=source, env={**os.environ, **variables}, check=True)
         [wheel] = out.glob("*.whl")
         return wheel

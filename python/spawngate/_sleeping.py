@@ -46,7 +46,7 @@ def sleep(request: Request, seconds: float) -> None:
 
 def trio_run() -> object:
     """None unless the caller is a task of trio's. An asyncio task may run inside one."""
-    if "trio" not in sys.modules:
+    if not sys.modules.get("trio"):
         return None
     from . import _trio
 

@@ -146,6 +146,10 @@ impl World {
         let mut in_line = self.waiters.waiting.iter().filter(|it| it.load.automatic == 0 || has_budget);
         // One that is stopped is passed only once it could go, and may gather its weight until then.
         let fits = |it: &Waiter| held.weight + it.load.weight <= terms.limit;
-        in_line.find(|it| !is_stopped(it.owner) || !fits(it)).copied().filter(fits)
+        let first = in_line.find(|it| !is_stopped(it.owner) || !fits(it)).copied().filter(fits)?;
+        // Of two that took their places during the same steps, either may be ahead.
+        let may_be_ahead =
+            |it: &Waiter| it.load.automatic == first.load.automatic && it.made.0 <= first.made.1;
+        in_line.all(|it| fits(it) || !may_be_ahead(it)).then_some(first)
     }
 }

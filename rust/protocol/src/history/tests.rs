@@ -106,6 +106,25 @@ fn a_full_archive_drops_what_ended_first_and_keeps_the_totals() {
 }
 
 #[test]
+fn the_totals_name_nobody_and_fit_in_an_archive_however_many_and_long_they_are() {
+    let (stored, _) = parsed(STORED.as_bytes());
+    let long = |n: i64| Record {
+        reason: Some(format!("{:\u{1}>32}", n % 64).into()),
+        detail: Some("x".repeat(8000).into()),
+        first_unix_ms: n * 100_000,
+        last_unix_ms: n * 100_000,
+        ..stored[3].clone()
+    };
+    let bytes = archive((0..300).map(long).collect());
+    let (lines, _) = parsed(&bytes);
+    assert_eq!(
+        (&*lines[0].name, &lines[0].holder, &lines[0].detail, lines[63].dropped),
+        ("", &None, &None, true)
+    );
+    assert!((MAX_ARCHIVE - 24 * 1024..=MAX_ARCHIVE).contains(&bytes.len()), "{}", bytes.len());
+}
+
+#[test]
 fn a_damaged_log_cannot_make_the_totals_grow_without_end() {
     let with = |reason: String| Record { reason: Some(reason.into()), ..Record::new(Event::Refused, 0) };
     assert_eq!(totals(&(0..100).map(|n| with(n.to_string())).collect::<Vec<_>>()).len(), 64);

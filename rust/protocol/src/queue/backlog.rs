@@ -10,7 +10,7 @@ use crate::request::{Request, Ticket};
 use crate::time::Instant;
 
 /// Places from here on are in a backlog. They come after every instant, and go round by round.
-pub const BACKLOG: Instant = Instant(1 << 63);
+const BACKLOG: Instant = Instant(1 << 63);
 const PLACES_IN_A_ROUND: u64 = 1 << 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -69,6 +69,10 @@ impl Backlogs {
         (lane.first, self.round) = (next, self.round.max(round_of(place)));
         Some(next)
     }
+}
+
+pub fn is_in_a_backlog(place: Instant) -> bool {
+    place >= BACKLOG
 }
 
 fn round_of(place: Instant) -> u64 {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::backlog::{BACKLOG, Backlogs, Order};
+use super::backlog::{Backlogs, Order, is_in_a_backlog};
 use super::fairness::TURN_TIMEOUT;
 use super::walk::{Rival, Walk};
 use crate::budget::Charge;
@@ -145,7 +145,8 @@ impl Queue {
 
     /// Those to publish. Any that could hold up another gate come before those that could not.
     pub fn front(&self) -> Vec<Waiter> {
-        let waiters = || self.waiting.values().map(|waiting| waiting.waiter).filter(|it| it.since < BACKLOG);
+        let waiters =
+            || self.waiting.values().map(|waiting| waiting.waiter).filter(|it| !is_in_a_backlog(it.since));
         let (free, blocked) =
             (waiters().filter(|it| !it.blocked_locally), waiters().filter(|it| it.blocked_locally));
         as_many_as_fit(free.chain(blocked))

@@ -131,6 +131,15 @@ mod tests {
     }
 
     #[test]
+    fn only_the_first_two_places_that_are_held_watch() {
+        let look = Duration::from_secs(1);
+        assert_eq!(
+            [1, 2, 3].map(|ahead| Post::of_held(ahead, look)),
+            [Post::Watch, Post::Poll(look), Post::Poll(look)]
+        );
+    }
+
+    #[test]
     fn whatever_could_let_a_later_waiter_go_first_makes_another_line() {
         let restore = waiter(1, Charge::Automatic);
         let (usual, budget) = (header(&[restore]), Budget::default());
@@ -139,6 +148,7 @@ mod tests {
             usual.clone(),
             header(&[Waiter { deferrable: false, ..restore }]),
             header(&[Waiter { stays: true, ..restore }]),
+            header(&[Waiter { stays: true, deferrable: false, ..restore }]),
             header(&[Waiter { memory: Some(Need { bytes: 1, domain: 0 }), ..restore }]),
             header(&[Waiter { memory: Some(Need { bytes: 1, domain: 7 }), ..restore }]),
             Header { limit: Some(5), ..usual.clone() },
@@ -151,5 +161,6 @@ mod tests {
         ];
         let lines: std::collections::BTreeSet<_> = headers.iter().map(|it| it.places()[0].line).collect();
         assert_eq!(lines.len(), headers.len());
+        assert_eq!(usual.places()[0].line, 0xfe71_6877_d2cb_5c92, "it is part of stored names");
     }
 }

@@ -350,3 +350,98 @@ fn a_request_learns_who_ahead_of_it_has_a_slot_and_needs_memory() {
     assert!(!take_turns(&mut queue(&[(1, PERSON)]), &mut others(&[]), idle(99), 40).is_kept_for_memory);
     assert_eq!((own.gathering().len(), own.front().len()), (32, 1 + 31));
 }
+
+fn of_client(since_ms: u64, client: i64) -> Request {
+    let plain = request(since_ms, PERSON);
+    Request { options: RequestOptions { client: Some(client), ..plain.options }, ..plain }
+}
+
+/// Its ticket is its `since_ms`.
+fn enqueue(own: &mut Queue, since_ms: u64, client: i64) {
+    let request = of_client(since_ms, client);
+    let attempt = Attempt { since: own.place_of(since_ms, &request), ..attempt(since_ms, PERSON) };
+    own.insert(Waiting::new(since_ms, request, &attempt, Awaiting::Cap, None, Waker::noop().clone()));
+}
+
+/// The answer is whether another got a place.
+fn leave(own: &mut Queue, ticket: Ticket, client: i64, served_ms: Option<u64>) -> bool {
+    let place = own.remove(ticket).expect("a waiter").place();
+    own.pass_turn(ticket, &of_client(ticket, client), place, served_ms.map(|ms| at_ms(ms).instant))
+}
+
+fn in_ms(waiters: impl IntoIterator<Item = Waiter>) -> Vec<u64> {
+    waiters.into_iter().map(|waiter| waiter.since.0 / 1_000_000).collect()
+}
+
+fn by_when_made(own: &Queue) -> Vec<u64> {
+    in_ms(own.described().into_iter().map(|it| it.waiter))
+}
+
+#[test]
+fn each_client_has_one_place_which_goes_to_the_end_when_it_is_served_and_not_when_it_gives_up() {
+    let mut own = Queue::new(Order::Turns);
+    [(1, 7), (2, 7), (3, 7), (4, 7), (5, 8), (1, 7), (3, 7)]
+        .into_iter()
+        .for_each(|(ms, it)| enqueue(&mut own, ms, it));
+    assert_eq!((in_ms(own.front()), own.len()), (vec![1, 5], 5));
+    assert!(!leave(&mut own, 2, 7, None));
+    assert!(leave(&mut own, 1, 7, Some(50)));
+    assert_eq!((in_ms(own.front()), by_when_made(&own)), (vec![5, 50], vec![5, 3, 4]));
+    assert!(leave(&mut own, 3, 7, None) && !leave(&mut own, 5, 8, Some(60)));
+    enqueue(&mut own, 70, 8);
+    assert_eq!((in_ms(own.front()), by_when_made(&own)), (vec![50, 70], vec![4, 70]));
+}
+
+#[test]
+fn backlogs_go_round_by_round_and_a_new_one_starts_at_the_present_round() {
+    let mut own = Queue::new(Order::Turns);
+    (1..=6).for_each(|ms| enqueue(&mut own, ms, 7));
+    (1..=3).for_each(|ms| assert!(leave(&mut own, ms, 7, Some(10))));
+    (11..=14).for_each(|ms| enqueue(&mut own, ms, 8));
+    assert_eq!(by_when_made(&own), [4, 11, 5, 12, 6, 13, 14]);
+    let place = |ticket| own.place_of(ticket, &of_client(20, 7)).0 - (1 << 63);
+    assert_eq!([place(20), place((1 << 24) + 21)], [(6 << 24) + 20, (6 << 24) + 21]);
+}
+
+#[test]
+fn waiters_are_described_only_where_the_header_does_not_say_it_all() {
+    let labelled = Waiting { label: Some("job".into()), ..waiting(1, PERSON, Awaiting::Cap) };
+    let said =
+        [waiting(1, PERSON, Awaiting::Cap), labelled, waiting(1, ROBOT, Awaiting::Pressure)].map(|waiting| {
+            let mut own = Queue::default();
+            own.insert(waiting);
+            own.described().pop().map(|it| (it.label, it.reason))
+        });
+    assert_eq!(said, [None, Some((Some("job".into()), None)), Some((None, Some("pressure".into())))]);
+}
+
+#[test]
+fn a_waiter_that_is_held_for_another_reason_is_news() {
+    let mut own = Queue::default();
+    let options = RequestOptions { defers: false, ..request(1, ROBOT).options };
+    own.insert(Waiting {
+        request: Request { options, ..request(1, ROBOT) },
+        ..waiting(1, ROBOT, Awaiting::Pressure)
+    });
+    let paused = Conditions { paused: Some(crate::Paused::Gate), ..using(0) };
+    assert_eq!(
+        [2, 3].map(|now_ms| take_turns(&mut own, &mut others(&[]), paused, now_ms).changed),
+        [true, false]
+    );
+    assert_eq!(own.described()[0].reason.as_deref(), Some("paused"));
+}
+
+#[test]
+fn a_waiter_is_asleep_until_something_wakes_it_and_a_rival_that_could_go_has_an_unused_turn() {
+    let (mut own, mut rivals) = (queue(&[(2, PERSON), (3, ROBOT), (4, ROBOT)]), others(&[&[(1, PERSON)]]));
+    assert_eq!(
+        ([2, 3, 9].map(|it| own.is_asleep(it)), rivals.peers[0].fairness.has_unused_turn()),
+        ([true, true, false], false)
+    );
+    take_turns(&mut own, &mut rivals, using(0), 5);
+    own.choose_pressure_reader();
+    assert_eq!(
+        ([2, 3, 4].map(|it| own.is_asleep(it)), rivals.peers[0].fairness.has_unused_turn()),
+        ([false, false, true], true)
+    );
+}

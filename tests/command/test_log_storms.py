@@ -9,7 +9,7 @@ from support.waiting import eventually
 
 from .tools import log_folder, logged, spawngate
 
-BOUND = 2 << 20
+BOUND, WHILE_DROPPING = 2 << 20, 1 << 20
 
 # Each gate writes when it closes, so that much is written. A name for each keeps the lines from being merged.
 STORM = """
@@ -25,14 +25,13 @@ def storm(name, gates, each, label):
 
 
 def total():
-    return int(re.search(r'refusals_total.*"host_cap"} (\d+)', spawngate("status", "--prometheus").stdout)[1])
+    return sum(map(int, re.findall(r'refusals_total.*"host_cap"} (\d+)', spawngate("status", "--prometheus").stdout)))
 
 
 def size_of(folder):
-    """Without drafts, which the next archive removes."""
     while True:
         with contextlib.suppress(FileNotFoundError):
-            return sum(path.stat().st_size for path in list(folder.glob("*.jsonl")))
+            return sum(path.stat().st_size for path in list(folder.iterdir()))
 
 
 @pytest.fixture
@@ -63,18 +62,18 @@ def test_100_000_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_w
         peer.start(f"storm(lambda n: f'{{os.getpid()}} {{n}}', {gates}, 50, lambda: os.urandom(40).hex())")
         return peer
 
-    # Seven make 100,100 refusals between them, and the eighth is killed again and again, each time soon after a write.
+    # Seven make 100,100 refusals between them, and the eighth is killed again and again.
     steady, chance, totals = [begin(286) for _ in range(7)], random.Random(1), [0]
     for _ in range(12):
         victim = begin(286)
-        eventually(logged if totals == [0] else lambda: True)
+        eventually(lambda: list(tmp_path.glob("saved/logs/*/*/*")))
         totals.append(total())
         for _ in range(chance.randrange(1, 200)):
-            assert size_of(log_folder(tmp_path)) <= BOUND + (1 << 20)
+            assert size_of(log_folder(tmp_path)) <= BOUND + 8 * WHILE_DROPPING
         victim.kill()
     for peer in steady:
         peer.result()
-    # A kill may have left the last archive beside the new one.
+    # The next to drop old lines removes what a kill has left.
     make_stormer().run("storm(str, 60, 50, lambda: os.urandom(40).hex())")
 
     shown = spawngate("log", "--json")

@@ -74,13 +74,13 @@ pub fn write(
     })
 }
 
-pub fn append(path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault> {
+pub fn append(path: &Path, bytes: &[u8], may_write: &dyn Fn(u64) -> bool) -> Result<Option<u64>, Fault> {
     family::create_own_folders(path.parent().unwrap_or(path))?;
     let append = || {
         let mut file = family::open_to_append(path)?;
         match file.metadata()? {
             found if !found.is_file() => Err(not_a_file()),
-            found if found.len() >= most => Ok(None),
+            found if !may_write(found.len()) => Ok(None),
             _ => file.write_all(bytes).and_then(|()| file.stream_position()).map(Some),
         }
     };

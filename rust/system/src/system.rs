@@ -270,8 +270,13 @@ impl Storage for System {
         family::keep_file(file).map_err(|error| Fault::io(&error, path))
     }
 
-    fn append_file(&self, path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault> {
-        files::append(path, bytes, most)
+    fn append_file(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        may_write: &dyn Fn(u64) -> bool,
+    ) -> Result<Option<u64>, Fault> {
+        files::append(path, bytes, may_write)
     }
 
     fn remove_folder(&self, path: &Path) -> io::Result<()> {

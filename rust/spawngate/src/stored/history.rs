@@ -1,10 +1,15 @@
 //! A pool's log, which any number of processes write with no lock.
 //!
-//! They append to the newest *segment*. The one whose lines fill it makes an *archive* of the last archive and the
-//! segments before this one, and then begins the next. An archive has the number of the last segment that it stands for,
-//! and appears in one step. So a kill at any instant, and two that do the same work, neither lose nor double a line.
+//! They append to the newest *segment*. Only the lines that begin within its first [`FULL`] bytes count, and a writer puts
+//! any others in the next segment. So what a full segment says never changes, however late a writer comes.
+//!
+//! Whoever fills one makes an *archive* of the last archive and the segments before that one. An archive has the number of
+//! the last segment that it stands for, and appears in one step. So a kill at any instant, a writer that stalls, and two
+//! that do the same work neither lose nor double a line.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -17,8 +22,8 @@ const LOGS: &str = "logs";
 const SEGMENT: &str = ".jsonl";
 const ARCHIVE: &str = ".archive.jsonl";
 const FULL: u64 = 128 * 1024;
-/// From here on the one who filled it is taken for dead, and whoever comes does its work.
-const OVERFULL: u64 = 2 * FULL;
+/// With more than this, those who filled them have failed to make an archive, and whoever comes does it first.
+const MOST_SEGMENTS: usize = 4;
 const ONE_WRITE: usize = 16 * 1024;
 /// Another process may replace the files between a listing and their use.
 const TRIES: u32 = 8;
@@ -58,16 +63,14 @@ impl<'a, H: Host> History<'a, H> {
 
     /// What has been written is taken out of `records`.
     pub fn append(&self, records: &mut Vec<Record>) -> Result<(), Fault> {
+        let mut idle_tries = 0;
         while !records.is_empty() {
-            // It ends any line that a kill has cut short.
-            let (mut bytes, mut taken) = (vec![b'\n'], 0);
-            while taken < records.len() && bytes.len() < ONE_WRITE {
-                bytes.append(&mut records[taken].line());
-                taken += 1;
+            let before = records.len();
+            self.append_some(records)?;
+            idle_tries = if records.len() < before { 0 } else { idle_tries + 1 };
+            if idle_tries == TRIES {
+                return Err(Fault::invalid("it fills faster than it can be written", &self.folder));
             }
-            let filled = self.write(&bytes)?;
-            records.drain(..taken);
-            filled.map_or(Ok(()), |segment| self.begin_after(segment))?;
         }
         Ok(())
     }
@@ -78,25 +81,42 @@ impl<'a, H: Host> History<'a, H> {
         tries.find(|read| !read.as_ref().is_err_and(Fault::is_not_found)).unwrap_or_else(try_reading)
     }
 
-    /// The answer is the segment, if this has filled it.
-    fn write(&self, bytes: &[u8]) -> Result<Option<u64>, Fault> {
-        for _ in 0..TRIES {
-            let listing = self.list()?;
-            if listing.archive == 0 && listing.segments.is_empty() {
-                self.remove_abandoned();
-            }
-            let newest = listing.segments.last().copied().unwrap_or(listing.archive + 1);
-            match self.host.append_file(&self.path(newest, SEGMENT), bytes, OVERFULL)? {
-                Some(end) => return Ok((FULL..FULL + bytes.len() as u64).contains(&end).then_some(newest)),
-                None => self.begin_after(newest)?,
-            }
+    fn append_some(&self, records: &mut Vec<Record>) -> Result<(), Fault> {
+        let listing = self.list()?;
+        if listing.archive == 0 && listing.segments.is_empty() {
+            self.remove_abandoned();
         }
-        Err(Fault::invalid("it fills faster than it can be written", &self.folder))
+        let newest = listing.segments.last().copied().unwrap_or(listing.archive + 1);
+        // It ends any line that a kill has cut short.
+        let (mut bytes, mut starts) = (vec![b'\n'], Vec::new());
+        while starts.len() < records.len() && bytes.len() < ONE_WRITE {
+            starts.push(bytes.len() as u64);
+            bytes.append(&mut records[starts.len() - 1].line());
+        }
+        // One that an archive stands for may have been removed, and then what was opened is only its name again.
+        let is_full = Cell::new(false);
+        let may_write = |size| {
+            is_full.set(size >= FULL);
+            size < FULL && self.list().is_ok_and(|now| now.archive < newest)
+        };
+        let Some(end) = self.host.append_file(&self.path(newest, SEGMENT), &bytes, &may_write)? else {
+            if is_full.get() && listing.segments.len() > MOST_SEGMENTS {
+                self.archive_before(newest)?;
+            }
+            return if is_full.get() { self.begin(newest + 1) } else { Ok(()) };
+        };
+        let start = end.saturating_sub(bytes.len() as u64);
+        records.drain(..starts.partition_point(|line| start + line < FULL));
+        if start < FULL && end >= FULL { self.archive_before(newest) } else { Ok(()) }
     }
 
-    /// `full` itself is left out of the archive, since others may be about to append to it.
-    fn begin_after(&self, full: u64) -> Result<(), Fault> {
-        let listing = self.list()?;
+    fn begin(&self, segment: u64) -> Result<(), Fault> {
+        self.host.append_file(&self.path(segment, SEGMENT), &[], &|_| false).map(drop)
+    }
+
+    /// `full` itself is left out, since its last line may not be all there yet.
+    fn archive_before(&self, full: u64) -> Result<(), Fault> {
+        let listing = self.tidy()?;
         if listing.segments.first().is_some_and(|first| *first < full) {
             match self.read_up_to(&listing, full - 1) {
                 Ok(lines) => {
@@ -107,8 +127,12 @@ impl<'a, H: Host> History<'a, H> {
                 Err(fault) => return Err(fault),
             }
         }
-        self.list()?.spent.iter().try_for_each(|path| files::remove(self.host, path))?;
-        self.host.append_file(&self.path(full + 1, SEGMENT), &[], OVERFULL).map(drop)
+        self.tidy().map(drop)
+    }
+
+    fn tidy(&self) -> Result<Listing, Fault> {
+        let listing = self.list()?;
+        listing.spent.iter().try_for_each(|path| files::remove(self.host, path)).map(|()| listing)
     }
 
     /// When a log begins, since each temporary ledger leaves one behind. It looks at a few, and what it fails to remove
@@ -138,12 +162,21 @@ impl<'a, H: Host> History<'a, H> {
     }
 
     fn read_up_to(&self, listing: &Listing, last: u64) -> Result<Lines, Fault> {
-        let archive = (listing.archive > 0).then(|| self.path(listing.archive, ARCHIVE));
-        let segments = listing.segments.iter().filter(|it| **it <= last).map(|it| self.path(*it, SEGMENT));
+        let read =
+            |path: PathBuf| self.host.read_file(&path, MAX_ARCHIVE).map_err(|error| Fault::io(&error, &path));
         let mut lines = Lines::default();
-        for path in archive.into_iter().chain(segments) {
-            let bytes = self.host.read_file(&path, MAX_ARCHIVE).map_err(|error| Fault::io(&error, &path))?;
-            lines.damaged += parse_records(&bytes, &mut lines.records);
+        if listing.archive > 0 {
+            lines.damaged += parse_records(&read(self.path(listing.archive, ARCHIVE))?, &mut lines.records);
+        }
+        for segment in listing.segments.iter().filter(|it| **it <= last) {
+            let bytes = read(self.path(*segment, SEGMENT))?;
+            let last_end = bytes.iter().skip(FULL as usize - 1).position(|byte| *byte == b'\n');
+            let counted = last_end.map_or(&bytes[..], |past| &bytes[..FULL as usize + past]);
+            lines.damaged += parse_records(counted, &mut lines.records);
+        }
+        // After a newer archive, a writer that was late may have made an empty file under a segment's name.
+        if self.list()?.archive != listing.archive {
+            return Err(Fault::io(&ErrorKind::NotFound.into(), &self.folder));
         }
         Ok(lines)
     }

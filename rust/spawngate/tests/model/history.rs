@@ -116,6 +116,35 @@ fn a_writer_may_stop_at_any_step_of_making_an_archive() {
 }
 
 #[test]
+fn a_writer_may_stall_at_any_step_while_others_turn_the_log_over() {
+    let burst = |pool: &Pool, gate: &Daemon, round: u32| {
+        (0..32).for_each(|n| be_refused(gate, format!("{round:0>200} {n}")));
+        pool.pass(SECOND);
+    };
+    let pool = Arc::new(Pool::new(1));
+    let (late, other, mut random) = (full(&pool), Arc::new(pool.join()), fastrand::Rng::with_seed(1));
+    let bursts = Arc::new(AtomicU32::new(0));
+    for _ in 0..120 {
+        burst(&pool, &late, bursts.fetch_add(1, SeqCst));
+        let (mut step, meanwhile) = (random.i32(1..12), random.u32(0..40));
+        let (inner, other, bursts) = (pool.clone(), other.clone(), bursts.clone());
+        pool.solo.intercept(move |_, what| {
+            step -= i32::from(matches!(what, Use::Call(Call::Storage)));
+            for _ in (0..meanwhile).filter(|_| step == 0 && matches!(what, Use::Call(Call::Storage))) {
+                burst(&inner, &other, bursts.fetch_add(1, SeqCst));
+                other.tend(Default::default());
+            }
+            None
+        });
+        late.tend(Default::default());
+        pool.solo.stop_intercepting();
+    }
+    [&late, &other].into_iter().for_each(|gate| gate.close());
+    assert!(bursts.load(SeqCst) > 300);
+    assert_eq!(log(&pool)["totals"][0]["count"], 32 * bursts.load(SeqCst));
+}
+
+#[test]
 fn a_holder_puts_back_its_files_within_two_seconds_and_says_so() {
     let pool = Pool::new(1);
     let holder = full(&pool);

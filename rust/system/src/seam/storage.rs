@@ -39,9 +39,14 @@ pub trait Storage {
     fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), Fault>;
     /// The same, and the file is locked from before it has its name.
     fn write_locked_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<Self::Locked, Fault>;
-    /// Adds to the end of a file in one write, making the file and its folder if need be, and flushes nothing. The answer
-    /// is where the bytes end, or `None` if the file already has `most` bytes and so was left alone.
-    fn append_file(&self, path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault>;
+    /// Adds to the end of a file in one write, making the file and its folder if need be, and flushes nothing. Once it
+    /// is open, `may_write` is given its size. The answer is where the bytes end, if they were written.
+    fn append_file(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        may_write: &dyn Fn(u64) -> bool,
+    ) -> Result<Option<u64>, Fault>;
     /// Only an empty one.
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
     /// It stays removed through a power cut.

@@ -340,11 +340,23 @@ impl Storage for Simulated {
             .map_err(|it| Fault::io(&it, path))
     }
 
-    fn append_file(&self, path: &Path, bytes: &[u8], most: u64) -> Result<Option<u64>, Fault> {
-        self.port.allow(Call::Storage).map_err(|it| Fault::io(&it, path))?;
-        let before = self.disk.read(path).unwrap_or_default();
-        let all = Some([&before, bytes].concat()).filter(|_| (before.len() as u64) < most);
-        Ok(all.inspect(|all| drop(self.disk.write(path, all))).map(|all| all.len() as u64))
+    fn append_file(
+        &self,
+        path: &Path,
+        bytes: &[u8],
+        may_write: &dyn Fn(u64) -> bool,
+    ) -> Result<Option<u64>, Fault> {
+        let allow = || self.port.allow(Call::Storage).map_err(|it| Fault::io(&it, path));
+        allow()?;
+        let opened = self.disk.open(path);
+        let size = lock(&opened).len() as u64;
+        if !may_write(size) {
+            return Ok(None);
+        }
+        allow()?;
+        let mut content = lock(&opened);
+        content.extend(bytes);
+        Ok(Some(content.len() as u64))
     }
 
     fn remove_folder(&self, _: &Path) -> io::Result<()> {

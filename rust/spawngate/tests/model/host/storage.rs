@@ -9,8 +9,10 @@ use std::sync::{Arc, Mutex, Weak};
 use spawngate_protocol::Lock;
 use spawngate_system::{FileKind, lock};
 
+#[derive(Default)]
 struct Stored {
-    bytes: Vec<u8>,
+    /// Whoever has the file open keeps them after its name is gone.
+    bytes: Arc<Mutex<Vec<u8>>>,
     lock: Weak<()>,
 }
 
@@ -26,7 +28,11 @@ impl Disk {
     }
 
     pub fn read(&self, path: &Path) -> io::Result<Vec<u8>> {
-        Ok(lock(&self.files).get(path).ok_or(ErrorKind::NotFound)?.bytes.clone())
+        Ok(lock(&lock(&self.files).get(path).ok_or(ErrorKind::NotFound)?.bytes).clone())
+    }
+
+    pub fn open(&self, path: &Path) -> Arc<Mutex<Vec<u8>>> {
+        lock(&self.files).entry(path.into()).or_default().bytes.clone()
     }
 
     pub fn list(&self, folder: &Path) -> Vec<(OsString, FileKind)> {
@@ -48,7 +54,10 @@ impl Disk {
     /// The file is locked for as long as the answer is kept.
     pub fn write(&self, path: &Path, bytes: &[u8]) -> Arc<()> {
         let locked = Arc::new(());
-        lock(&self.files).insert(path.into(), Stored { bytes: bytes.into(), lock: Arc::downgrade(&locked) });
+        lock(&self.files).insert(
+            path.into(),
+            Stored { bytes: Arc::new(bytes.to_vec().into()), lock: Arc::downgrade(&locked) },
+        );
         locked
     }
 

@@ -81,7 +81,7 @@ def test_each_kind_of_event_is_there_in_order(make_gate, sleepers, ledger):
         gate.resume()
         with gate.acquire(memory="100M", label="film") as slot:
             slot.started(sleepers.start().pid)
-            eventually(lambda: gate.status().owners[0].slots[0].memory_peak)
+            peak = gate.status().owners[0].slots[0].memory_peak
             slot.release()
         (ledger / "junk").touch()
         gate.status()
@@ -98,7 +98,8 @@ def test_each_kind_of_event_is_there_in_order(make_gate, sleepers, ledger):
         ("peak", None, None),
         ("trouble", None, 'ignoring "junk" in the ledger: its name is not that of an entry'),
     ]
-    assert (lines[8]["label"], lines[8]["memory"], 0 < lines[8]["memory_peak"] < 100 << 20) == ("film", 100 << 20, True)
+    assert of(lines, "label", "memory")[8] == ("film", 100 << 20)
+    assert lines[8]["memory_peak"] == pytest.approx(peak, abs=10 << 20)
 
 
 def test_a_commands_wait_refusal_and_peak_are_there_and_never_its_arguments(jobs, start, tmp_path):

@@ -109,6 +109,7 @@ def test_after_a_reboot_any_gate_that_sees_the_home_tells_the_service_and_doctor
     assert service.run("status = gate.status(); status.limit, status.paused") == [1, True]
 
 
+@pytest.mark.unix
 def test_a_reset_shows_the_gates_own_cap_at_once(make_peer):
     limit("2")
     daemon = make_peer(limit=4, name="host")

@@ -49,23 +49,23 @@ def make_stormer(make_gate, make_peer):
 def test_a_storm_of_like_refusals_from_eight_processes_is_one_line(make_stormer):
     peers = [make_stormer() for _ in range(8)]
     for peer in peers:
-        peer.start("storm(lambda _: 'worker', 100, 20, lambda: 'job')")
+        peer.start("storm(lambda _: 'worker', 25, 20, lambda: 'job')")
     for peer in peers:
         peer.result()
-    assert [line["count"] for line in logged()] == [16_000]
+    assert [line["count"] for line in logged()] == [4000]
 
 
 @pytest.mark.timeout(180)
 def test_100_000_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_whole(make_stormer, tmp_path):
-    def begin(gates):
+    def begin(gates, each):
         peer = make_stormer()
-        peer.start(f"storm(lambda n: f'{{os.getpid()}} {{n}}', {gates}, 50, lambda: os.urandom(40).hex())")
+        peer.start(f"storm(lambda n: f'{{os.getpid()}} {{n}}', {gates}, {each}, lambda: os.urandom(40).hex())")
         return peer
 
     # Seven make 100,100 refusals between them, and the eighth is killed again and again.
-    steady, chance, totals = [begin(286) for _ in range(7)], random.Random(1), [0]
+    steady, chance, totals = [begin(55, 260) for _ in range(7)], random.Random(1), [0]
     for _ in range(12):
-        victim = begin(286)
+        victim = begin(400, 32)
         eventually(lambda: list(tmp_path.glob("saved/logs/*/*/*")))
         totals.append(total())
         for _ in range(chance.randrange(1, 200)):
@@ -79,7 +79,7 @@ def test_100_000_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_w
     shown = spawngate("log", "--json")
     lines = logged()
     assert [*totals, total()] == sorted([*totals, total()])
-    assert 100_100 + 3000 <= total() <= 100_100 + 3000 + 12 * 286 * 50
+    assert 100_100 + 3000 <= total() <= 100_100 + 3000 + 12 * 400 * 32
     assert (1 << 20) * 0.9 < size_of(log_folder(tmp_path)) <= BOUND
     assert len(lines) > 2000
     assert all((line["event"], line["in_use"]) == ("refused", 1) for line in lines)

@@ -1,11 +1,9 @@
 """A cleaner or a person takes the directory away from under gates that hold slots."""
 
-import json
 import shutil
-import subprocess
-import sys
 
 import pytest
+from command.tools import logged
 from support.waiting import eventually
 
 from .checks import assert_is_well, files_in
@@ -66,10 +64,6 @@ def test_idle_gates_publish_again_in_one_place(make_gate, ledger, lose):
 
 @pytest.mark.parametrize("loss", ["deleted with its parent", "entries removed"])
 def test_a_holder_that_does_nothing_is_counted_again_long_before_its_refresh_and_it_is_logged(make_gate, base, loss):
-    def logged():
-        lines = subprocess.check_output([sys.executable, "-m", "spawngate", "log", "--json"]).splitlines()
-        return [json.loads(line) for line in lines]
-
     with make_gate(name="holder", refresh=3600, stale_after=None).acquire(memory="10M"):
         LOSSES[loss](base / "terminals")
         [line] = eventually(logged)

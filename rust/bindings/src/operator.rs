@@ -46,7 +46,7 @@ impl Pool {
     }
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        Ok(pythonize(py, &py.detach(|| self.operator().status()))?)
+        Ok(self.diagnosis(py, true)?.0)
     }
 
     /// The status, and the kind of each of its problems.

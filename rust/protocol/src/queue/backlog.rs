@@ -13,9 +13,8 @@ use crate::time::Instant;
 const BACKLOG: Instant = Instant(1 << 63);
 const PLACES_IN_A_ROUND: u64 = 1 << 24;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Order {
-    #[default]
     Oldest,
     Turns,
 }

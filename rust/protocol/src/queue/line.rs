@@ -30,7 +30,7 @@ pub enum Turn {
 
 pub struct Line {
     real: Conditions,
-    now: Instant,
+    pub now: Instant,
     set_aside: Usage,
     /// The weight in that which is for people who are starving.
     for_the_starving: u32,

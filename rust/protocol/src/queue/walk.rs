@@ -32,7 +32,6 @@ impl<'a> Rival<'a> {
 
 pub struct Walk<'a> {
     line: Line,
-    now: Instant,
     own_terms: Terms,
     rivals: Vec<Rival<'a>>,
     /// The rivals' waiters in their order, each with its rival's position.
@@ -49,7 +48,7 @@ impl<'a> Walk<'a> {
         theirs.sort_by_key(|(waiter, _)| waiter.rank());
         let budget = Some(real.budget).filter(|_| real.mode == Mode::Enforce);
         let own_terms = Terms { limit: real.limit, budget, owed: real.owed, is_own: true };
-        Self { line: Line::new(real, now), now, own_terms, rivals, theirs, passed: 0 }
+        Self { line: Line::new(real, now), own_terms, rivals, theirs, passed: 0 }
     }
 
     /// Goes past the rivals' waiters that stand before `rank`.
@@ -85,7 +84,7 @@ impl<'a> Walk<'a> {
     pub fn finish(self) -> Vec<Waiter> {
         for rival in self.rivals {
             if let Some(turn) = rival.best_turn {
-                rival.fairness.note_turn(turn, self.now);
+                rival.fairness.note_turn(turn, self.line.now);
             }
         }
         self.line.needing_memory

@@ -9,7 +9,7 @@ use spawngate_system::{Fault, Host};
 use super::pool::Operator;
 use crate::log::Notes;
 use crate::problem::Problem;
-use crate::stored::{self, BUDGET_FILE, History, LIMIT_FILE, saved_folder, write_copy};
+use crate::stored::{self, BUDGET_FILE, History, LIMIT_FILE, Saved, saved_folder, write_copy};
 
 impl<H: Host> Operator<'_, H> {
     pub fn overrides(&self) -> Overrides {
@@ -59,8 +59,8 @@ impl<H: Host> Operator<'_, H> {
             None => stored::remove(self.host, &path)?,
         }
         // The copy keeps what it has of a file that is damaged.
-        let after =
-            self.saved().starting_from(self.read_copy().unwrap_or_default()).reread(self.host).overrides;
+        let (folder, copy) = (saved_folder(self.host, self.settings), self.read_copy().unwrap_or_default());
+        let after = Saved::read_over(self.host, folder, copy).overrides;
         // A ledger that cannot be used is reported with the status.
         if self.host.open(&self.settings.location, after != Overrides::default()).is_ok()
             && let Err(fault) = write_copy(self.host, &self.settings.location.path(), after)
@@ -92,7 +92,9 @@ impl<H: Host> Operator<'_, H> {
     }
 
     fn read_copy(&self) -> Option<Overrides> {
-        self.read_ledger(false).ok()?.0.snapshot.saved_copy
+        // Opening it checks that it is private.
+        self.host.open(&self.settings.location, false).ok()?;
+        stored::read_copy(self.host, &self.settings.location.path())
     }
 
     fn saved_path(&self, name: &str) -> Result<PathBuf, Fault> {

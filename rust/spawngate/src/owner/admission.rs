@@ -216,7 +216,7 @@ impl<H: Host> Owner<H> {
             Decision::Wait(_) | Decision::Refuse(_) if self.settle_for_less(&mut pending.request) => {
                 Ok(Outcome::Retry(Duration::ZERO))
             }
-            _ if weight > limit && pending.awaits.is_none() => Err(Error::TooHeavy { weight, limit }),
+            _ if weight > limit && !pending.is_queued() => Err(Error::TooHeavy { weight, limit }),
             // The cap was lowered during this attempt.
             _ if weight > limit && !is_outgrown => Ok(Outcome::Retry(Duration::ZERO)),
             Decision::Retry(pause) => Ok(Outcome::Retry(pause)),
@@ -260,12 +260,12 @@ impl<H: Host> Owner<H> {
     /// A waiter that leaves its turn unused is passed after a second, and a command that does not queue would never
     /// see that second go by. So it looks on until the turn is taken, which is mostly at once.
     fn may_be_behind_the_hung(&self, attempt: &Attempt<'_>) -> bool {
-        let Conditions { usage, limit, .. } = self.conditions(Charge::Interactive, attempt.now);
+        let fits = |now: Conditions| now.usage.in_use.saturating_add(attempt.ask.weight) <= now.limit;
         self.settings.options.is_command
             && !attempt.ask.queues
             && attempt.ask.charge != Charge::Automatic
             && attempt.memory.is_none()
-            && usage.in_use.saturating_add(attempt.ask.weight) <= limit
+            && fits(self.conditions(Charge::Interactive, attempt.now))
             && attempt.now.instant.since(attempt.since) < attempt.ask.remaining.min(2 * TIME_TO_RETURN)
             && self.membership.reader.snapshot.peers.iter().any(|peer| peer.fairness.has_unused_turn())
     }

@@ -259,8 +259,6 @@ impl<H: Host> Owner<H> {
             self.schedule.poll_until = now + LINGER;
             due = due.min(now + POLL);
         }
-        if due < self.schedule.promised {
-            (self.schedule.promised, self.effects.wakes_keeper) = (due, true);
-        }
+        self.wake_keeper_by(due);
     }
 }

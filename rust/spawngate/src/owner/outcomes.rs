@@ -3,8 +3,7 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Attempt, Awaiting, Charge, Conditions, Entry, Event, Grant, Mode, Reason, Record, Refusal, Request,
-    Verdict, scope,
+    Attempt, Awaiting, Charge, Conditions, Event, Grant, Mode, Reason, Record, Refusal, Request, Verdict,
 };
 use spawngate_system::Host;
 
@@ -14,7 +13,6 @@ use super::state::Owner;
 use crate::error::Error;
 use crate::refusal::{RefusalKind, Refused};
 use crate::sizes::size;
-use crate::status::largest_holders;
 use crate::stored::StateChange;
 
 impl<H: Host> Owner<H> {
@@ -49,14 +47,13 @@ impl<H: Host> Owner<H> {
         let memory = Verdict::Refuse(refusal).lacks_memory().then(|| self.shortage(attempt)).flatten();
         self.reports.counters.enforced.count(Verdict::Refuse(refusal));
         let Conditions { usage, limit, .. } = self.conditions(attempt.ask.charge, attempt.now);
-        let own = Entry { header: self.own_header(), ..Entry::default() };
         let refused = Refused {
             reason: refusal.reason,
             at_cap: refusal.at_cap,
             retry_after: refusal.retry_after.map(|wait| wait.as_secs_f64()),
             in_use: usage.in_use,
             limit,
-            holders: largest_holders(self.members(&own), scope(self.host.identity()), attempt.now.instant),
+            holders: self.largest_holders(attempt.now.instant),
             label: attempt.label.map(Into::into),
             weight: attempt.ask.weight,
             memory_needed: memory.as_ref().and(attempt.memory),

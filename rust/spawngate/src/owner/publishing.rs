@@ -64,13 +64,14 @@ impl<H: Host> Owner<H> {
     pub(super) fn attach_and_publish(&mut self) -> bool {
         let (had_joined, is_new) =
             (self.membership.has_joined(), self.membership.attach(&self.host, &mut self.settings));
+        let has_moved = had_joined && is_new;
         if is_new {
             self.saved.may_need_copying = true;
             self.published.header.boot.clone_from(&self.host.identity().boot);
             self.schedule.stop_watching();
             self.schedule.bell = None;
         }
-        if had_joined && is_new {
+        if has_moved {
             // The ledger of memory has probably gone with it.
             self.check_promises();
         }
@@ -78,7 +79,7 @@ impl<H: Host> Owner<H> {
         if self.membership.trouble().is_none() {
             self.publish(None);
         }
-        had_joined && is_new
+        has_moved
     }
 
     pub(super) fn publish_new_terms(&mut self) {

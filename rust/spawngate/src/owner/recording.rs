@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use spawngate_protocol::{Charge, Entry, Event, Instant, Record, Tally, scope};
+use spawngate_protocol::{Charge, Conditions, Event, Instant, Record, Tally};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::effects::Errand;
 use super::state::Owner;
 use crate::problem::Problem;
-use crate::status::{Holder, largest_holders};
+use crate::status::Holder;
 
 /// So that a burst is one write.
 const GATHER_FOR: Duration = Duration::from_millis(10);
@@ -46,10 +46,9 @@ impl<H: Host> Owner<H> {
 
     /// Of this gate and its pool as they are now.
     pub(super) fn new_record(&self, event: Event) -> Record {
-        let (now, own) = (self.host.now(), Entry { header: self.own_header(), ..Entry::default() });
-        let holders = largest_holders(self.members(&own), scope(self.host.identity()), now.instant);
-        let conditions = self.conditions(Charge::Interactive, now);
-        self.record_among(event, conditions.usage.in_use, conditions.limit, &holders)
+        let now = self.host.now();
+        let Conditions { usage, limit, .. } = self.conditions(Charge::Interactive, now);
+        self.record_among(event, usage.in_use, limit, &self.largest_holders(now.instant))
     }
 
     pub(super) fn record_among(&self, event: Event, in_use: u32, limit: u32, holders: &[Holder]) -> Record {
@@ -106,8 +105,6 @@ impl<H: Host> Owner<H> {
 
     fn write_by(&mut self, due: Instant) {
         self.unwritten.due = Some(due);
-        if due < self.schedule.promised {
-            (self.schedule.promised, self.effects.wakes_keeper) = (due, true);
-        }
+        self.wake_keeper_by(due);
     }
 }

@@ -1,6 +1,6 @@
 //! What an owner says about its pool and its troubles, in a status and in the log.
 
-use spawngate_protocol::{Event, OnLedgerError, Remarks, scope};
+use spawngate_protocol::{Event, OnLedgerError, scope};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::state::{Owner, Reports};
@@ -41,7 +41,7 @@ impl<H: Host> Owner<H> {
 
     fn describe(&self, parked: &[ParkedOwner]) -> Status {
         let (mut own, now, options) = (self.own_entry(), self.host.now(), &self.settings.options);
-        let _ = Remarks { ignored: Vec::new(), ..self.remarks() }.write(&mut own.remarks);
+        let _ = self.remarks().write(&mut own.remarks);
         let source = StatusSource {
             pool: &options.pool,
             location: &self.settings.location,

@@ -15,7 +15,7 @@ use crate::ledger::{Membership, PromiseLedger};
 use crate::problem::Problem;
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
-use crate::status::Counters;
+use crate::status::{Counters, Holder, largest_holders};
 use crate::stored::{Saved, StateChange};
 use crate::survey::Survey;
 
@@ -332,6 +332,11 @@ impl<H: Host> Owner<H> {
         [self.as_member(entry)].into_iter().chain(self.membership.reader.snapshot.members()).collect()
     }
 
+    pub(super) fn largest_holders(&self, now: Instant) -> Vec<Holder> {
+        let own = Entry { header: self.own_header(), ..Entry::default() };
+        largest_holders(self.members(&own), scope(self.host.identity()), now)
+    }
+
     pub(super) fn as_member<'a>(&self, entry: &'a Entry) -> Member<'a> {
         let identity = self.host.identity();
         Member {
@@ -344,6 +349,12 @@ impl<H: Host> Owner<H> {
     /// Whatever may free a waiter calls this.
     pub(super) fn wake_keeper_for_waiters(&mut self) {
         self.effects.wakes_keeper |= !self.queue.is_empty();
+    }
+
+    pub(super) fn wake_keeper_by(&mut self, due: Instant) {
+        if due < self.schedule.promised {
+            (self.schedule.promised, self.effects.wakes_keeper) = (due, true);
+        }
     }
 
     /// Does nothing for a gate that has no `state_dir`.

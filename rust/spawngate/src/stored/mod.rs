@@ -9,5 +9,5 @@ mod state_dir;
 pub use self::files::{homeless, remove, write};
 pub use self::history::{History, Lines, logs_beside};
 pub use self::overrides::overrides_in;
-pub use self::saved::{BUDGET_FILE, LIMIT_FILE, Saved, copy_to_ledger, saved_folder, write_copy};
+pub use self::saved::{BUDGET_FILE, LIMIT_FILE, Saved, copy_to_ledger, read_copy, saved_folder, write_copy};
 pub use self::state_dir::{StateChange, StateDir};

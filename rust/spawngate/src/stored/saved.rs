@@ -44,13 +44,13 @@ pub struct Saved {
 }
 
 impl Saved {
-    /// What cannot be read has these values.
-    pub fn starting_from(self, overrides: Overrides) -> Self {
-        Self { overrides, ..self }
+    pub fn read(host: &impl Host, folder: Option<PathBuf>) -> Self {
+        Self::read_over(host, folder, Overrides::default())
     }
 
-    pub fn read(host: &impl Host, folder: Option<PathBuf>) -> Self {
-        Self { folder, ..Self::default() }.reread(host)
+    /// What cannot be read is taken from `overrides`.
+    pub fn read_over(host: &impl Host, folder: Option<PathBuf>, overrides: Overrides) -> Self {
+        Self { folder, overrides, ..Self::default() }.reread(host)
     }
 
     /// What cannot be read for the moment keeps its value, so that a hiccup lifts no cap.
@@ -101,9 +101,9 @@ impl Saved {
 /// Brings the copies in `ledger`, which must be private, up to date. An operator may save meanwhile, so it reads again
 /// after it has written.
 pub fn copy_to_ledger(host: &impl Host, folder: &Path, ledger: &Path) -> Result<(), Fault> {
-    let (of_overrides, of_pause) = (ledger.join(SAVED_COPY), ledger.join(POOL_PAUSE));
+    let of_pause = ledger.join(POOL_PAUSE);
     for _ in 0..3 {
-        let copy = read(host, &of_overrides, overrides_in).ok().flatten();
+        let copy = read_copy(host, ledger);
         let pause = files::read(host, &of_pause).ok().flatten().unwrap_or_default();
         let saved = Saved::read(host, Some(folder.into()));
         match saved.lags(copy, pause) {
@@ -113,6 +113,11 @@ pub fn copy_to_ledger(host: &impl Host, folder: &Path, ledger: &Path) -> Result<
         }
     }
     Ok(())
+}
+
+/// One that is damaged is as good as none. Those who list the ledger report it.
+pub fn read_copy(host: &impl Host, ledger: &Path) -> Option<Overrides> {
+    read(host, &ledger.join(SAVED_COPY), overrides_in).ok().flatten()
 }
 
 pub fn write_copy(host: &impl Host, ledger: &Path, overrides: Overrides) -> Result<(), Fault> {

@@ -1,11 +1,10 @@
-//! What macOS and Windows take from the standard library and from `sysinfo`, where Linux has code of its own.
+//! What macOS and Windows take from the standard library, where Linux has code of its own.
 
 use std::io;
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
 use spawngate_protocol::Child;
-use sysinfo::{Pid, ProcessRefreshKind, ProcessesToUpdate};
 
 use crate::mutex::lock;
 
@@ -34,12 +33,6 @@ impl Flag {
     fn set(&self, is_raised: bool) {
         *lock(&self.0) = is_raised;
     }
-}
-
-pub fn parent_of(pid: u32) -> Option<u32> {
-    let (mut system, pid) = (sysinfo::System::new(), Pid::from_u32(pid));
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[pid]), false, ProcessRefreshKind::nothing());
-    Some(system.process(pid)?.parent()?.as_u32())
 }
 
 /// There are no pid namespaces here, so nothing is known of one.

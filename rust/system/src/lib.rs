@@ -38,8 +38,8 @@ use self::linux as os;
 use self::macos as os;
 pub use self::mutex::lock;
 pub use self::seam::{
-    Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Processes,
-    Scrutiny, Sensors, Storage, Threads, Turn, Version, is_busy,
+    Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, KEPT_FOR, Ledgers, Location,
+    Processes, Scrutiny, Sensors, Storage, Threads, Turn, Version, is_busy,
 };
 pub use self::system::System;
 pub use self::threads::spawn_quietly;

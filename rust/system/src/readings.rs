@@ -6,15 +6,15 @@ use spawngate_protocol::Memory;
 /// Of `kern.memorystatus_vm_pressure_level`. Level 2, its warning, comes and goes on a healthy Mac.
 const CRITICAL: u32 = 4;
 
-/// `used` is application, wired and compressed memory. `level` is `kern.memorystatus_level`, the percentage that the
-/// kernel takes to be free. It is no measure by itself, since it stays high until the compressor fills.
-pub fn of_macos(total: u64, used: u64, level: Option<u32>, pressure: Option<u32>) -> Memory {
+/// `level` is `kern.memorystatus_level`, the percentage that the kernel takes to be free. It is no measure by itself,
+/// since it stays high until the compressor fills.
+pub fn of_macos(total: u64, available: u64, level: Option<u32>, pressure: Option<u32>) -> Memory {
     let by_kernel = match (pressure, level) {
         (Some(CRITICAL..), _) => 0,
         (_, Some(percent)) => total / 100 * u64::from(percent),
         (_, None) => total,
     };
-    Memory { available: total.saturating_sub(used).min(by_kernel), total }
+    Memory { available: available.min(by_kernel), total }
 }
 
 /// Windows promises no page that it could not store, so allocations fail at the commit limit though memory is free.
@@ -41,14 +41,14 @@ mod tests {
 
     #[test]
     fn a_mac_is_critical_when_its_kernel_says_so_and_not_at_its_warning() {
-        let at = |pressure| level(of_macos(16 * GIB, 12 * GIB, Some(30), Some(pressure)));
+        let at = |pressure| level(of_macos(16 * GIB, 4 * GIB, Some(30), Some(pressure)));
         assert_eq!([1, 2, 4].map(at), [Pressure::Ok, Pressure::Ok, Pressure::Critical]);
     }
 
     #[test]
     fn a_mac_has_the_lower_of_its_two_figures() {
-        let available = |used, level| of_macos(100 * GIB, used * GIB, level, None).available / GIB;
-        assert_eq!([available(70, Some(60)), available(70, Some(10)), available(70, None)], [30, 10, 30]);
+        let available = |level| of_macos(100 * GIB, 30 * GIB, level, None).available / GIB;
+        assert_eq!([Some(60), Some(10), None].map(available), [30, 10, 30]);
     }
 
     #[test]

@@ -240,6 +240,10 @@ impl Storage for System {
         os::machine_id()
     }
 
+    fn orca_machine_id(&self) -> Option<String> {
+        os::orca_machine_id()
+    }
+
     fn resolve(&self, path: &Path) -> PathBuf {
         files::resolve(path)
     }

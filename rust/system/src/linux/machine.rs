@@ -65,6 +65,7 @@ impl Machine {
         })
     }
 
+    /// This clock is the whole system's, never jumps, and leaves out sleep (clock_gettime(2), time_namespaces(7)).
     pub fn instant(&self) -> Instant {
         let now = clock_gettime(ClockId::CLOCK_MONOTONIC).map(Duration::from).unwrap_or_default();
         Instant((now.as_nanos() as u64).saturating_add_signed(-self.clock_offset))
@@ -150,4 +151,8 @@ pub fn machine_id() -> String {
     let files = ["/etc/machine-id", "/var/lib/dbus/machine-id", "/proc/sys/kernel/hostname"];
     let mut ids = files.iter().filter_map(|path| Some(fs::read_to_string(path).ok()?.trim().to_owned()));
     ids.find(|id| !id.is_empty() && id != "uninitialized").unwrap_or_default()
+}
+
+pub fn orca_machine_id() -> Option<String> {
+    Some(format!("linux:{}", fs::read_to_string("/etc/machine-id").ok()?.trim()))
 }

@@ -9,7 +9,7 @@ mod stat;
 mod watcher;
 
 pub use self::flag::Flag;
-pub use self::machine::{Machine, machine_id};
+pub use self::machine::{Machine, machine_id, orca_machine_id};
 pub use self::namespaces::search_foreign;
 pub use self::pid::{own_pid, remember_pid};
 pub use self::sensors::MachineSensors;

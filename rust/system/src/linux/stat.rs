@@ -22,6 +22,7 @@ pub struct Stat {
     /// 0 if it is led from outside the reader's pid namespace, or is being taken down.
     pub group: u32,
     pub is_fork: bool,
+    /// In clock ticks after the boot (proc(5)), so two holders of one pid within a tick look the same.
     pub start: u64,
 }
 

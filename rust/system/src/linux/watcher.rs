@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use nix::fcntl::{FcntlArg, fcntl};
-use nix::libc::FD_SETSIZE;
+use nix::libc::{FD_SETSIZE, rlim_t};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
 use nix::sys::eventfd::{EfdFlags, EventFd};
@@ -208,7 +208,7 @@ impl Watcher {
 fn one_of_many(pid: u32, watched: usize) -> Option<OwnedFd> {
     let (limit, _) = getrlimit(Resource::RLIMIT_NOFILE).ok()?;
     let pidfd = (watched < (limit / 4) as usize).then(|| open_pidfd(pid))??;
-    if limit < 2 * FD_SETSIZE as u64 {
+    if limit < 2 * FD_SETSIZE as rlim_t {
         return Some(pidfd);
     }
     let moved = fcntl(&pidfd, FcntlArg::F_DUPFD_CLOEXEC(FD_SETSIZE as _)).ok()?;

@@ -38,7 +38,7 @@ impl Machine {
     }
 
     pub fn parent_of(&self, pid: u32) -> Option<u32> {
-        crate::elsewhere::parent_of(pid)
+        Some(Record::of(pid)?.parent)
     }
 
     pub fn start_now(&self) -> Option<u64> {
@@ -50,7 +50,7 @@ impl Machine {
     }
 
     pub fn instant(&self) -> Instant {
-        // CLOCK_MONOTONIC goes on during sleep here.
+        // CLOCK_MONOTONIC goes on during sleep here. No page says that all processes share this one's origin.
         let awake = clock_gettime(ClockId::from_raw(libc::CLOCK_UPTIME_RAW));
         Instant(0) + awake.map(Duration::from).unwrap_or_default()
     }
@@ -62,9 +62,8 @@ impl ProcessTable for Machine {
             // A sandbox may hide a process.
             return (!unix::was_reaped(pid)).then_some(Sighting { start: 0, stopped: false });
         };
-        // A watch fires while the process is still exiting, before it is a zombie.
-        let runs = u32::from(record.state) != libc::SZOMB && record.flags & EXITING == 0;
-        runs.then(|| Sighting { start: record.start(), stopped: u32::from(record.state) == libc::SSTOP })
+        let stopped = u32::from(record.state) == libc::SSTOP;
+        record.runs().then(|| Sighting { start: record.start(), stopped })
     }
 
     fn candidates(&self, group: u32) -> Option<impl Iterator<Item = u32>> {
@@ -79,7 +78,7 @@ pub fn rows() -> Option<Vec<Row>> {
         group: it.group,
         is_fork: false,
     };
-    Some(records(libc::KERN_PROC_ALL, 0)?.map(row).collect())
+    Some(records(libc::KERN_PROC_ALL, 0)?.filter(Record::runs).map(row).collect())
 }
 
 fn records(by: c_int, number: u32) -> Option<impl Iterator<Item = Record>> {
@@ -119,7 +118,13 @@ impl Record {
         (count == 1 && pid != 0 && found[0].pid == pid).then_some(found[0])
     }
 
-    /// In microseconds.
+    /// A watch fires while the process is still exiting, before it is a zombie. One that leads a terminal's session
+    /// stays so until its output has been read.
+    fn runs(&self) -> bool {
+        u32::from(self.state) != libc::SZOMB && self.flags & EXITING == 0
+    }
+
+    /// In microseconds of the wall clock at the fork. An `exec` keeps it. No page says that setting the clock does.
     fn start(&self) -> u64 {
         self.started.tv_sec as u64 * 1_000_000 + self.started.tv_usec as u64
     }
@@ -134,10 +139,18 @@ fn query(by: c_int, number: u32, into: Option<&mut [Record]>) -> Option<usize> {
     Errno::result(done).ok().map(|_| size / size_of::<Record>())
 }
 
-/// Not `kern.boottime`, which moves with the wall clock.
+/// It is not documented, but `kern.boottime` moves with the wall clock.
 fn boot_id() -> Option<String> {
-    let text = read_setting::<64>(c"kern.bootsessionuuid")?;
-    Some(CStr::from_bytes_until_nul(&text).ok()?.to_str().ok()?.into())
+    read_text(c"kern.bootsessionuuid")
+}
+
+/// Orca asks for this setting, and saves no limit on a system that lacks it.
+pub fn orca_machine_id() -> Option<String> {
+    read_text(c"kern.hostuuid").map(|id| format!("darwin:{id}"))
+}
+
+fn read_text(name: &CStr) -> Option<String> {
+    Some(CStr::from_bytes_until_nul(&read_setting::<64>(name)?).ok()?.to_str().ok()?.into())
 }
 
 pub fn read_setting<const SIZE: usize>(name: &CStr) -> Option<[u8; SIZE]> {

@@ -1,10 +1,13 @@
-//! macOS: sysctl and kqueue.
+//! macOS: sysctl and kqueue. What is said of the kernel here is from Apple's xnu sources and manual pages.
+//!
+//! It links no framework, since the helper of a command forks without an `exec`, which frameworks do not allow.
 
+mod kqueue;
 mod machine;
 mod sensors;
 mod watcher;
 
-pub use self::machine::{Machine, machine_id};
+pub use self::machine::{Machine, machine_id, orca_machine_id};
 pub use self::sensors::{memory, own_memory, process_table};
 pub use self::watcher::{Watch, Watcher};
 pub use crate::elsewhere::{Flag, search_foreign};

@@ -6,21 +6,27 @@ use std::mem::MaybeUninit;
 
 use nix::libc;
 use spawngate_protocol::{Memory, Row};
-use sysinfo::MemoryRefreshKind;
 
 use super::machine::{read_setting, rows};
 use crate::elsewhere::no_answer;
 use crate::readings::of_macos;
 
-/// `sysinfo` reports no errors. It leaves empty what it could not read.
+/// All that is not application, wired or compressed memory.
+const AVAILABLE_PAGES: [&CStr; 3] =
+    [c"vm.page_free_count", c"vm.page_pageable_external_count", c"vm.page_purgeable_count"];
+
+/// Not by `host_statistics64`: after a few calls in a second it gives any program but Apple's an old copy, in which a
+/// job's growth would be missing.
 pub fn memory() -> io::Result<Memory> {
-    let mut system = sysinfo::System::new();
-    system.refresh_memory_specifics(MemoryRefreshKind::nothing().with_ram());
-    let (level, pressure) =
-        (number(c"kern.memorystatus_level"), number(c"kern.memorystatus_vm_pressure_level"));
-    Some(of_macos(system.total_memory(), system.used_memory(), level, pressure))
-        .filter(|memory| memory.total > 0)
-        .ok_or_else(no_answer)
+    let read = || {
+        let pages: Option<u64> = AVAILABLE_PAGES.into_iter().map(|name| number(name).map(u64::from)).sum();
+        // The kernel's own size of a page, which under Rosetta is not this process's.
+        let available = pages? * u64::from(number(c"vm.pagesize")?);
+        let total = u64::from_ne_bytes(read_setting(c"hw.memsize")?);
+        let level = number(c"kern.memorystatus_level");
+        Some(of_macos(total, available, level, number(c"kern.memorystatus_vm_pressure_level")))
+    };
+    read().ok_or_else(no_answer)
 }
 
 pub fn process_table() -> io::Result<Vec<Row>> {

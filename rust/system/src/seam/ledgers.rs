@@ -2,10 +2,13 @@
 
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use spawngate_protocol::Lock;
 
 use super::fault::Fault;
+
+pub const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
 /// Where a pool's ledger is: `<base>/<folder>/`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,6 +72,11 @@ pub trait Directory: Send {
     fn create_folder(&self, name: &str) -> io::Result<()>;
     fn remove_folder(&self, name: &str) -> io::Result<()>;
 
+    /// Dates a file's last use [`KEPT_FOR`] ahead, if it can. macOS deletes what has been idle in /tmp for three days,
+    /// locked or not, and a laptop can sleep for longer than that.
+    fn keep_from_cleaners(&self, name: &str);
+
+    fn allows_bells(&self) -> bool;
     /// Wakes whoever listens to a bell, if anyone does.
     fn ring(&self, name: &str);
     /// True only on proof that nobody listens to it.

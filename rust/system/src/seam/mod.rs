@@ -10,7 +10,7 @@ mod threads;
 
 pub(crate) use self::fault::not_a_file;
 pub use self::fault::{Fault, is_busy};
-pub use self::ledgers::{Directory, Ledgers, Location, Version};
+pub use self::ledgers::{Directory, KEPT_FOR, Ledgers, Location, Version};
 pub use self::machine::{Clock, Environment, Processes, Scrutiny, Sensors};
 pub use self::storage::{FileKind, Storage};
 pub use self::threads::{Events, Job, Threads, Turn};

@@ -24,6 +24,8 @@ pub trait Storage {
     fn saved_root(&self) -> Option<PathBuf>;
     /// The same after a reboot, and different on each machine that shares a home folder.
     fn machine_id(&self) -> String;
+    /// The text by whose hash Orca keeps this machine's settings apart.
+    fn orca_machine_id(&self) -> Option<String>;
     /// Without symlinks, and the same before and after the path has been made.
     fn resolve(&self, path: &Path) -> PathBuf;
 

@@ -3,6 +3,8 @@
 mod directory;
 mod doorbells;
 mod helper;
+#[cfg(target_os = "linux")]
+mod lost_kqueue;
 mod privacy;
 mod processes;
 mod sensors;

@@ -4,10 +4,11 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
 
 use nix::libc;
-use nix::sys::stat::{Mode, fstat};
+use nix::sys::stat::Mode;
 use nix::unistd::{mkfifo, read, write};
 
 use super::descriptor::Descriptor;
+use super::stat::fstat;
 
 /// Open for both reading and writing, so that it never reads as closed, and a write never raises SIGPIPE.
 pub struct Bell(Descriptor);

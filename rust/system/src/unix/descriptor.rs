@@ -9,8 +9,9 @@ use std::ops::Deref;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use nix::libc::{dev_t, ino_t};
-use nix::sys::stat::{FileStat, fstat};
+use nix::libc::dev_t;
+
+use super::stat::{FileStat, fstat};
 
 /// How often we have kept each number. The file that took a number may be ours again, and look just like the first.
 static TIMES_KEPT: [AtomicU32; 65_536] = [const { AtomicU32::new(0) }; _];
@@ -23,7 +24,7 @@ pub struct Descriptor<Fd: AsFd = OwnedFd> {
 
 #[derive(PartialEq)]
 enum KnownBy {
-    Inode(dev_t, ino_t),
+    Inode(dev_t, u64),
     #[cfg(target_os = "linux")]
     Tag,
 }

@@ -6,17 +6,21 @@ use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use nix::errno::Errno;
-use nix::fcntl::renameat;
+use nix::fcntl::{OFlag, renameat};
 use nix::sys::statfs::{self, FsType, fstatfs};
 use nix::unistd::{Whence, lseek};
 use nix::{NixPath, libc};
 
 use super::pin::Pinning;
 
+/// On a 32-bit machine a file of 2 GiB would not open without it.
+pub const ANY_SIZE: OFlag = OFlag::O_LARGEFILE;
 /// Where a `linux_dirent64` keeps its length and its name; its inode number comes first.
 const LENGTH_AT: usize = 16;
 const NAME_AT: usize = 19;
 
+/// A mapping outlives its descriptor and a file its name (mmap(2), unlink(2)). That the file's number is then not reused
+/// is not documented, so it is relied on only for file systems that the tests run on.
 pub fn pinning(directory: BorrowedFd<'_>) -> Pinning {
     /// nix names it for glibc only.
     const XFS: FsType = FsType(0x5846_5342);
@@ -30,6 +34,7 @@ pub fn pinning(directory: BorrowedFd<'_>) -> Pinning {
     }
 }
 
+/// POSIX leaves it open whether a name that is added or removed meanwhile is listed, and implies that all others are.
 pub fn list(directory: BorrowedFd<'_>, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
     let mut buffer = MaybeUninit::<[u64; 2048]>::uninit();
     lseek(directory, 0, Whence::SeekSet)?;
@@ -58,7 +63,8 @@ pub fn list(directory: BorrowedFd<'_>, mut visit: impl FnMut(&[u8], u64) -> bool
     }
 }
 
-/// An exchange where there is one: ext4 flushes a file that is renamed over another, at fifty times the cost.
+/// Both kinds of rename are atomic (rename(2)). An exchange where there is one: ext4 flushes a file that is renamed
+/// over another, at fifty times the cost.
 pub fn replace(directory: BorrowedFd<'_>, from: &str, to: &str) -> io::Result<()> {
     let fd = directory.as_raw_fd();
     let exchange = |from: &CStr, to: &CStr| {

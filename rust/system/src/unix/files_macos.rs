@@ -11,6 +11,8 @@ use nix::{NixPath, libc};
 
 use super::pin::Pinning;
 
+pub const ANY_SIZE: OFlag = OFlag::empty();
+
 /// Nothing says that a mapping keeps an inode's number from being reused here.
 pub fn pinning(_directory: BorrowedFd<'_>) -> Pinning {
     Pinning::Unknown

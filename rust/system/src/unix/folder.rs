@@ -4,23 +4,28 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use nix::errno::Errno;
-use nix::fcntl::{AtFlags, FcntlArg, OFlag, fcntl, openat};
+use nix::fcntl::{AT_FDCWD, FcntlArg, OFlag, fcntl, openat};
 use nix::libc;
-use nix::sys::stat::{Mode, fchmod, fstat, fstatat, lstat};
+use nix::sys::stat::{Mode, UtimensatFlags, fchmod, utimensat};
+use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, ftruncate, unlinkat};
 use spawngate_protocol::Lock;
 
 use super::bell::Bell;
 use super::descriptor::Descriptor;
 use super::pin::{Pin, Pinning};
+use super::stat::{fstat, stat_at};
 use super::{files, private};
-use crate::seam::{Directory, Fault, Location, Version, not_a_file};
+use crate::seam::{Directory, Fault, KEPT_FOR, Location, Version, not_a_file};
 
-const CAREFULLY: OFlag =
-    OFlag::O_NOFOLLOW.union(OFlag::O_NONBLOCK).union(OFlag::O_NOCTTY).union(OFlag::O_CLOEXEC);
+const CAREFULLY: OFlag = OFlag::O_NOFOLLOW
+    .union(OFlag::O_NONBLOCK)
+    .union(OFlag::O_NOCTTY)
+    .union(OFlag::O_CLOEXEC)
+    .union(files::ANY_SIZE);
 const OWNER_ONLY: Mode = Mode::S_IRUSR.union(Mode::S_IWUSR);
 /// A marker that has gone unlocked for this long since it was made was left by an owner that died in between.
 const LOCKED_WITHIN: Duration = Duration::from_secs(3600);
@@ -34,7 +39,7 @@ pub struct Folder {
 impl Folder {
     pub fn open(location: &Location, create: bool) -> Result<Self, Fault> {
         let (fd, path) = (private::open_pool(location, create)?, location.path());
-        // systemd-tmpfiles leaves alone a directory that is locked. Nothing else depends on this.
+        // systemd-tmpfiles leaves alone a directory that is locked (tmpfiles.d(5)). Nothing else depends on this.
         // SAFETY: `flock` takes no pointers, and `fd` is open.
         unsafe { libc::flock(fd.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) };
         let pinning = files::pinning(fd.as_fd());
@@ -75,7 +80,7 @@ impl Directory for Folder {
     type Marker = Descriptor;
 
     fn is_current(&self) -> bool {
-        lstat(&self.path).is_ok_and(|stat| self.fd.is(&stat) && private::is_private(&stat))
+        stat_at(AT_FDCWD, &self.path).is_ok_and(|stat| self.fd.is(&stat) && private::is_private(&stat))
             && self.fd.is_intact()
     }
 
@@ -129,6 +134,16 @@ impl Directory for Folder {
         Ok(unlinkat(&self.fd, name, UnlinkatFlags::RemoveDir)?)
     }
 
+    /// By its name, since closing any descriptor of our own marker would let go of its lock.
+    fn keep_from_cleaners(&self, name: &str) {
+        let until = TimeSpec::from(UNIX_EPOCH.elapsed().unwrap_or_default() + KEPT_FOR);
+        let _ = utimensat(&self.fd, name, &until, &TimeSpec::UTIME_OMIT, UtimensatFlags::NoFollowSymlink);
+    }
+
+    fn allows_bells(&self) -> bool {
+        true
+    }
+
     fn ring(&self, name: &str) {
         self.open_file(name, OFlag::O_RDWR).ok().and_then(Bell::of).inspect(Bell::ring);
     }
@@ -140,8 +155,10 @@ impl Directory for Folder {
         )
     }
 
+    /// A record lock ends with its process and is not passed to a fork (fcntl(2)). It also ends when the process closes
+    /// any descriptor of the file, which is why a process never asks about its own.
     fn hold_marker(&self, name: &str, held: &mut Option<Descriptor>) -> io::Result<()> {
-        let found = fstatat(&self.fd, name, AtFlags::AT_SYMLINK_NOFOLLOW).ok();
+        let found = stat_at(&self.fd, name).ok();
         held.take_if(|marker| !(found.is_some_and(|stat| marker.is(&stat)) && marker.is_intact()));
         let marker = match held {
             Some(marker) => marker,

@@ -14,13 +14,13 @@ mod places;
 mod private;
 mod process;
 mod program;
+mod stat;
 mod terminal;
 mod user;
 
 pub use std::fs::{remove_file, rename};
 
 pub use self::bell::Bell;
-#[cfg(target_os = "linux")]
 pub use self::descriptor::Descriptor;
 pub use self::folder::Folder;
 pub use self::groups::{ProcessTable, has_vanished, is_member, search_group};

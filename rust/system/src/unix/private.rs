@@ -8,9 +8,10 @@ use std::path::Path;
 
 use nix::errno::Errno;
 use nix::fcntl::{AT_FDCWD, OFlag, openat};
-use nix::sys::stat::{FchmodatFlags, FileStat, Mode, fchmodat, fstat, mkdirat};
+use nix::sys::stat::{FchmodatFlags, Mode, fchmodat, mkdirat};
 use nix::unistd::geteuid;
 
+use super::stat::{FileStat, fstat};
 use super::user::is_outsider;
 use crate::seam::{Fault, Location};
 

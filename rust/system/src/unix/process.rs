@@ -47,6 +47,7 @@ pub fn is_running_child(pid: u32) -> bool {
     if cfg!(target_os = "macos") {
         return false;
     }
+    // `WNOWAIT` leaves the child for the program to reap.
     let mut info = MaybeUninit::<libc::siginfo_t>::zeroed();
     let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
     // SAFETY: `info` is zeroed, which is a valid value, and `waitid` leaves it so while the child runs.

@@ -1,10 +1,11 @@
 //! An open ledger, reached by its path: a handle would keep a deleted directory's name from being used again.
 
-use std::fs::{self, File, OpenOptions};
+use std::fs::{self, File, FileTimes, OpenOptions};
 use std::io::{self, Read, Write};
 use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 use spawngate_protocol::Lock;
 use windows_sys::Win32::Foundation::{
@@ -13,7 +14,7 @@ use windows_sys::Win32::Foundation::{
 };
 use windows_sys::Win32::Storage::FileSystem::{
     BY_HANDLE_FILE_INFORMATION, FILE_FLAG_BACKUP_SEMANTICS, FILE_FLAG_OPEN_REPARSE_POINT, FILE_SHARE_DELETE,
-    FILE_SHARE_READ, FILE_STANDARD_INFO, FileStandardInfo, GetFileInformationByHandle,
+    FILE_SHARE_READ, FILE_STANDARD_INFO, FILE_WRITE_ATTRIBUTES, FileStandardInfo, GetFileInformationByHandle,
     GetFileInformationByHandleEx,
 };
 
@@ -21,7 +22,7 @@ use super::absent::Bell;
 use super::calls::{check, is_among};
 use super::retries::{Act, Retries};
 use super::{access, private};
-use crate::seam::{Directory, Fault, Location, Version, not_a_file};
+use crate::seam::{Directory, Fault, KEPT_FOR, Location, Version, not_a_file};
 
 const SHORTAGES: [u32; 6] = [
     ERROR_TOO_MANY_OPEN_FILES,
@@ -32,7 +33,8 @@ const SHORTAGES: [u32; 6] = [
     ERROR_NOT_ENOUGH_QUOTA,
 ];
 
-/// A volume, and a file's number on it.
+/// A volume, and a file's number on it. A number may be reused, and on ReFS may not be unique, but a gate also notices
+/// that its own files are missing.
 type FileId = [u32; 3];
 
 pub struct Folder {
@@ -72,7 +74,8 @@ impl Directory for Folder {
     type Spare = File;
     /// A listing gives no file numbers, so every entry is read at every scan.
     type Pin = ();
-    /// Having it open for writing is the lock.
+    /// Having it open for writing is the lock: an open that does not share writing fails meanwhile. A handle closes
+    /// when its process ends, and is inherited only if that is asked for.
     type Marker = File;
 
     fn is_current(&self) -> bool {
@@ -80,6 +83,8 @@ impl Directory for Folder {
             .is_ok_and(|found| id_of(&found).is_ok_and(|id| id == self.id))
     }
 
+    /// Changes that are made meanwhile may or may not be seen. That every other name is seen is not documented, and the
+    /// cap depends on it.
     fn list(&mut self, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
         for found in fs::read_dir(&self.path)? {
             if !visit(found?.file_name().as_encoded_bytes(), 0) {
@@ -114,6 +119,8 @@ impl Directory for Folder {
         self.retrying(Act::Write, name, |path| File::create_new(path))
     }
 
+    /// std asks for POSIX semantics, by which an open file can be replaced and later opens find the new one. That no
+    /// open fails in between is not documented, so readers try again.
     fn publish(&self, mut spare: File, bytes: &[u8], from: &str, to: &str) -> io::Result<()> {
         spare.write_all(bytes)?;
         // A draft that a cleaner has deleted keeps its name while it is open, so it is closed first. But a scanner
@@ -132,6 +139,16 @@ impl Directory for Folder {
 
     fn remove_folder(&self, name: &str) -> io::Result<()> {
         fs::remove_dir(self.path.join(name))
+    }
+
+    /// A handle for attributes alone is in nobody's way.
+    fn keep_from_cleaners(&self, name: &str) {
+        let file = open_file(&self.path.join(name), File::options().access_mode(FILE_WRITE_ATTRIBUTES));
+        let _ = file.and_then(|it| it.set_times(FileTimes::new().set_accessed(SystemTime::now() + KEPT_FOR)));
+    }
+
+    fn allows_bells(&self) -> bool {
+        false
     }
 
     fn ring(&self, _: &str) {}

@@ -16,7 +16,7 @@ use windows_sys::Win32::System::WindowsProgramming::QueryUnbiasedInterruptTime;
 use windows_sys::core::{s, w};
 
 use super::calls::before_nul;
-use super::process::start_of;
+use super::process::{start_of, table};
 
 const NANOSECONDS_IN_A_UNIT: u64 = 100;
 
@@ -53,7 +53,7 @@ impl Machine {
     }
 
     pub fn parent_of(&self, pid: u32) -> Option<u32> {
-        crate::elsewhere::parent_of(pid)
+        table()?.iter().find(|row| row.process.pid == pid).map(|row| row.parent)
     }
 
     /// In the units of a `FILETIME`. Windows stamps a process by a clock that moves every 16 ms.
@@ -68,6 +68,7 @@ impl Machine {
         None
     }
 
+    /// The unbiased interrupt time counts from the system's start, is never adjusted, and leaves out sleep.
     pub fn instant(&self) -> Instant {
         let mut awake = 0;
         match self.precise_clock {
@@ -95,7 +96,8 @@ fn precise_clock() -> Option<Clock> {
     }
 }
 
-/// The time of the boot as the clock then gave it. Setting the clock moves the boot time and its bias alike.
+/// The time of the boot as the clock then gave it. Setting the clock moves the boot time and its bias alike. Microsoft
+/// calls the structure opaque. If the id did change within a boot, live owners would still count, by their markers.
 fn boot_id() -> Option<String> {
     let mut fields = [0u64; 6];
     let (start, size) = (fields.as_mut_ptr().cast(), size_of_val(&fields) as u32);
@@ -106,6 +108,12 @@ fn boot_id() -> Option<String> {
     (status >= 0).then(|| format!("{:x}", boot_time.wrapping_sub(boot_time_bias)))
 }
 
+pub fn orca_machine_id() -> Option<String> {
+    let id = machine_id().to_lowercase();
+    (!id.is_empty()).then(|| format!("win32:win32-machine-guid:{id}"))
+}
+
+/// The registry's `MachineGuid`, which is not documented.
 pub fn machine_id() -> String {
     let (key, value) = (w!(r"SOFTWARE\Microsoft\Cryptography"), w!("MachineGuid"));
     let (mut text, flags) = ([0u16; 64], RRF_RT_REG_SZ | RRF_SUBKEY_WOW6464KEY);

@@ -19,7 +19,7 @@ pub use self::absent::{Pipe, count_forks, forks, with_signals_blocked};
 pub use self::access::allow_everyone;
 pub use self::folder::Folder;
 pub use self::lineage::{group_of, has_vanished, is_member, search_group};
-pub use self::machine::{Machine, machine_id};
+pub use self::machine::{Machine, machine_id, orca_machine_id};
 pub use self::places::{
     KeptFile, create_private_file, default_base, keep_file, open_to_append, open_to_read, orca_location,
     remove_file, rename, saved_root, sync_folder,

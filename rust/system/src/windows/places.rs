@@ -25,7 +25,7 @@ pub fn default_base() -> PathBuf {
     user_temp().join("spawngate")
 }
 
-/// Orca asks Node for the temp folder, and Node reads these variables.
+/// Orca asks Node for the temp folder, and Node reads these variables in this order.
 pub fn orca_location() -> Location {
     let named = ["TEMP", "TMP"].into_iter().filter_map(env::var_os).find(|path| !path.is_empty());
     let base = named.map_or_else(user_temp, PathBuf::from);

@@ -29,7 +29,8 @@ pub struct Row {
     pub private: u64,
 }
 
-/// `None` on proof that no such process runs.
+/// `None` on proof that no such process runs. A protected process is denied, and an absent one is an invalid parameter,
+/// which Microsoft documents only for pid 0.
 pub fn open_running(pid: u32) -> io::Result<Option<OwnedHandle>> {
     // SAFETY: `OpenProcess` takes no pointers, and gives a new handle or null.
     match unsafe { own(OpenProcess(PROCESS_QUERY_LIMITED_INFORMATION | PROCESS_SYNCHRONIZE, 0, pid)) } {
@@ -50,7 +51,8 @@ pub fn is_signalled(handle: HANDLE) -> bool {
     unsafe { WaitForSingleObject(handle, 0) == WAIT_OBJECT_0 }
 }
 
-/// `None` only on proof that no such process runs; 0 if its start cannot be read.
+/// `None` only on proof that no such process runs; 0 if its start cannot be read. No page says that setting the clock leaves
+/// a creation time alone.
 pub fn start_of(pid: u32) -> Option<u64> {
     let Ok(opened) = open_running(pid) else {
         // Pids are soon reused, also by services that we may not open.
@@ -72,6 +74,7 @@ pub fn is_running_child(_pid: u32) -> bool {
     false
 }
 
+/// Microsoft says that this call may change. A parent's pid stays in it after the parent's end, and may be reused.
 pub fn table() -> Option<Vec<Row>> {
     let mut size = FIRST_TABLE_SIZE;
     while size <= LAST_TABLE_SIZE {
@@ -98,7 +101,9 @@ unsafe fn rows(buffer: &[u64]) -> Vec<Row> {
         // The headers call the private working set, the creation time and the parent reserved.
         let reserved =
             |at: usize| record.Reserved1[at..].first_chunk().map_or(0, |it| u64::from_le_bytes(*it));
-        let (private, start) = (reserved(0), reserved(24));
+        // Where the first is not filled, as under Wine, two documented figures bound it.
+        let bound = record.WorkingSetSize.min(record.PagefileUsage) as u64;
+        let (private, start) = (Some(reserved(0)).filter(|it| *it > 0).unwrap_or(bound), reserved(24));
         let process = Process { pid: record.UniqueProcessId.addr() as u32, start };
         if record.NumberOfThreads > 0 && process.pid != 0 {
             rows.push(Row { process, parent: record.Reserved2.addr() as u32, private });

@@ -308,3 +308,15 @@ def test_a_default_directory_that_others_can_read_is_refused(sandbox, make_peer)
     shared, [problem] = peer.run("status = Gate.orca().status(); status.shared, status.problems")
     assert not shared
     assert "open to others" in problem
+
+
+def test_what_the_manual_says_to_relay_passes_orcas_parsers(gate):
+    def relayed(refusal):
+        return str(refusal) if isinstance(refusal, CapReached) else refusal.code
+
+    with gate.acquire(weight=CAP), pytest.raises(CapReached) as full:
+        gate.acquire()
+    gate.pause()
+    with pytest.raises(Deferred) as deferral:
+        gate.acquire(intent="automation")
+    assert [relayed(it.value) for it in (full, deferral)] == [ORCAS_TEXT, "terminal_spawn_deferred:paused"]

@@ -50,3 +50,15 @@ def test_doctor_reads_orcas_variable(orca):
     spawngate("doctor", *orca)
     found = spawngate("doctor", *orca, env={"ORCA_DAEMON_MAX_HOST_TERMINALS": "0"}, code=1).stdout
     assert 'ignoring ORCA_DAEMON_MAX_HOST_TERMINALS="0"' in found
+
+
+def test_commands_in_a_row_keep_to_the_rate(tmp_path):
+    orca = ["--orca", "--directory", tmp_path / "orca"]
+    began = time.monotonic()
+    for _ in range(4):
+        spawngate("run", *orca, "--intent", "automation", "--no-defer", *NOTHING)
+    # The burst is 3, and then a token takes a second.
+    assert time.monotonic() - began >= 1
+    [pool] = pools(*orca)
+    assert (pool["in_use"], pool["owners"]) == (0, [])
+    assert len(list((tmp_path / "orca/terminals").glob("*.json"))) >= 1

@@ -16,7 +16,7 @@ def main(options: Namespace) -> int:
     if options.reset and options.cap is not None:
         raise ValueError("give a cap or --reset, not both")
     if is_changing and options.orca:
-        raise ValueError(f"Orca's daemons do not read a cap saved here; set {variable} where they start")
+        raise ValueError(f"Orca's daemons do not read a cap saved here; set {variable}, or use Orca's settings")
     if not is_changing and (options.pool.isdigit() or options.pool == "cpus") and options.pool not in pool.neighbours():
         raise ValueError(f"name the pool before the cap, as in: spawngate limit terminals {options.pool}")
     if is_changing:
@@ -44,7 +44,7 @@ def _source(pool: Pool, saved: int | None, status: dict[str, Any]) -> str:
     if forced is not None:
         return f"from {variable}"
     if saved is not None:
-        return "saved for this machine"
+        return "saved in Orca's settings" if pool.is_orcas else "saved for this machine"
     for owner in status["owners"]:
         if owner["limit"] == status["limit"] and owner["state"] != "gone":
             return f"the lowest of its running gates: {owner['name']}, pid {owner['pid']}"

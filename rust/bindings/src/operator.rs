@@ -58,6 +58,12 @@ impl Pool {
         Ok((pythonize(py, &status)?, status.problems.iter().map(Problem::kind).collect()))
     }
 
+    /// Whether it is the pool in which Orca's own daemons are.
+    #[getter]
+    fn is_orcas(&self) -> bool {
+        self.0.orca_settings.is_some()
+    }
+
     #[getter(name)]
     fn pool(&self) -> &str {
         &self.0.options.pool

@@ -21,7 +21,7 @@ use std::time::Duration;
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use crate::budget::Bucket;
+use crate::budget::{Bucket, is_recent};
 use crate::format::{Child, Entry, OwnerId, Slot, scope};
 use crate::process::{Group, Identity, Lock, Process, Sighting};
 use crate::time::{Instant, Now};
@@ -157,7 +157,8 @@ impl<'a> Examiner<'a> {
         let is_owed = header.bucket.is_some_and(|checkpoint| {
             buckets.iter().flatten().any(|bucket| !bucket.is_repaid(checkpoint, self.now.instant))
         });
-        !header.usage.is_nothing() || (is_owed && !self.is_from_another_boot(entry))
+        let has_recent_admit = entry.admits.iter().any(|admit| is_recent(*admit, self.now.unix_ms));
+        !header.usage.is_nothing() || has_recent_admit || (is_owed && !self.is_from_another_boot(entry))
     }
 
     fn may_be_unwatched(&self, slot: &Slot) -> bool {

@@ -36,7 +36,7 @@ pub use self::format::{
     MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Need, Overrides, OwnerId, PARKED, POOL_PAUSE, Parked,
     Pass, Pause, PoolPause, Promise, Remarks, RunMarker, SAVED_COPY, SavedBudget, Slot, SlotName, Unclean,
     Unsaved, VERSION, Waiter, bell_of, decode_stored, encode_plain, encode_stored, fingerprint, new_stem,
-    parse_plain, scope,
+    parse_orca_limit, parse_plain, scope,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{

@@ -17,6 +17,8 @@ pub enum Problem {
     MoreIgnoredFiles(usize),
     #[error("cannot read the saved cap: {0}")]
     SavedCap(Fault),
+    #[error("cannot read the limit that is saved in Orca's settings: {0}")]
+    OrcaCap(Fault),
     #[error("cannot read the saved budget: {0}")]
     SavedBudget(Fault),
     #[error("cannot copy what is saved to the ledger, for gates that do not see the home folder: {0}")]
@@ -54,6 +56,7 @@ impl Problem {
             Self::PromisesUnusable(_) => "memory ledger",
             Self::IgnoredFile { .. } | Self::MoreIgnoredFiles(_) => "ignored file",
             Self::SavedCap(_) => "saved cap",
+            Self::OrcaCap(_) => "orca's cap",
             Self::SavedBudget(_) => "saved budget",
             Self::SavedCopy(_) => "saved copy",
             Self::Log(_) => "log",

@@ -84,6 +84,8 @@ pub struct Settings {
     pub forced_limit: Option<u32>,
     /// Where the environment says that an operator's caps and pauses are saved.
     pub saved_root: Option<PathBuf>,
+    /// Where Orca saves its own limit, if this is its real pool.
+    pub orca_settings: Option<PathBuf>,
     pub memory_floor: Option<u64>,
     /// The directory whose pools share their promises with this one, if it is not the default.
     pub memory_base: Option<PathBuf>,
@@ -118,13 +120,25 @@ impl Settings {
             if options.orca { options.directory.clone() } else { memory_base.clone() },
         );
         let saved_root = variables.path("SPAWNGATE_SAVED_DIR");
+        let is_orcas = options.orca && location.path() == host.orca_location().path();
+        let orca_settings =
+            is_orcas.then(|| host.absolute(Path::new("~/.orca/host-settings")).ok()).flatten();
         let memory_floor =
             variables.read("SPAWNGATE_MEMORY_FLOOR", "a size with a unit, such as 500M or 2G", |it| {
                 typed_size_or_zero(it).ok()
             });
         let ignored = variables.ignored;
         ignored.iter().for_each(|variable| notes.warn(format!("ignoring {variable}")));
-        Ok(Self { options, location, forced_limit, saved_root, memory_floor, memory_base, ignored })
+        Ok(Self {
+            options,
+            location,
+            forced_limit,
+            saved_root,
+            orca_settings,
+            memory_floor,
+            memory_base,
+            ignored,
+        })
     }
 
     /// The cap that was set, in the environment, by an operator or by the program, if any was.

@@ -253,6 +253,15 @@ fn an_entry_stays_while_it_holds_or_owes_by_its_own_rate_or_the_readers() {
 }
 
 #[test]
+fn a_dead_writers_plain_entry_stays_while_an_admit_counts() {
+    let matters = |ago| {
+        let entry = Entry { admits: vec![at_ms(NOW_MS).unix_ms - ago], ..entry(0, vec![]) };
+        examine(|it| it.still_matters(&entry, Bucket::of(&Budget::default())))
+    };
+    assert_eq!([10_000, 10_001].map(matters), [true, false]);
+}
+
+#[test]
 fn a_process_counts_once_by_a_running_owners_slot_and_never_by_a_lighter_one() {
     let tied = |weight, adopted| {
         entry(0, vec![slot(9, None), Slot { adopted, ..slot(weight, Some((RUNNING, None))) }])

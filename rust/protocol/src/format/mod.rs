@@ -22,7 +22,7 @@ pub use self::name::{
     fingerprint, new_stem, scope,
 };
 pub use self::overrides::{Overrides, SavedBudget, Unsaved};
-pub use self::plain::{encode_plain, parse_plain};
+pub use self::plain::{encode_plain, parse_orca_limit, parse_plain};
 pub use self::remarks::{Described, Remarks};
 pub(crate) use self::slot::is_default;
 pub use self::slot::{Child, Loan, Promise, Slot, SlotName};

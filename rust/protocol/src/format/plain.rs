@@ -19,8 +19,7 @@ const RUN: &str = "spawngateRun";
 
 /// People write these with `printf`, so the error names the field and what it accepts.
 pub fn parse_plain(bytes: &[u8], pid: u32) -> Result<Entry, FormatError> {
-    let fields = Fields(serde_json::from_slice(bytes).map_err(FormatError::NotAnObject)?);
-    fields.required("schemaVersion", "1", |value| count(value).filter(|version| *version == 1))?;
+    let fields = Fields::of(bytes)?;
     fields.required("pid", "the pid in its name", |value| count(value).filter(|found| *found == pid))?;
     let updated = fields.required("updatedAt", "a time in Unix milliseconds", time)?;
     let in_use = fields.required("terminals", COUNT, count)?;
@@ -44,6 +43,13 @@ pub fn parse_plain(bytes: &[u8], pid: u32) -> Result<Entry, FormatError> {
         admits,
         ..Entry::default()
     })
+}
+
+/// Of Orca's own settings.
+pub fn parse_orca_limit(bytes: &[u8]) -> Result<u32, FormatError> {
+    let fields = Fields::of(bytes)?;
+    let limit = |value: &Value| count(value).filter(|limit| (1..=4096).contains(limit));
+    fields.required("maxTerminals", "a whole number from 1 to 4096", limit)
 }
 
 pub fn encode_plain(
@@ -74,6 +80,12 @@ pub fn encode_plain(
 struct Fields(Map<String, Value>);
 
 impl Fields {
+    fn of(bytes: &[u8]) -> Result<Self, FormatError> {
+        let fields = Self(serde_json::from_slice(bytes).map_err(FormatError::NotAnObject)?);
+        fields.required("schemaVersion", "1", |value| count(value).filter(|version| *version == 1))?;
+        Ok(fields)
+    }
+
     fn required<T>(
         &self,
         name: &'static str,

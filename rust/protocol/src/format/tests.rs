@@ -158,6 +158,16 @@ fn a_plain_entry_is_read_as_people_write_it_and_a_mistake_is_named() {
 }
 
 #[test]
+fn orcas_limit_is_read_as_orca_reads_it() {
+    let read = |version, most: Value| {
+        parse_orca_limit(json!({"schemaVersion": version, "maxTerminals": most}).to_string().as_bytes()).ok()
+    };
+    assert_eq!([json!(1), json!(4.0), json!(4096)].map(|it| read(1, it)), [1, 4, 4096].map(Some));
+    assert_eq!([json!(0), json!(4097), json!(1.5), json!("4")].map(|it| read(1, it)), [None; 4]);
+    assert_eq!(read(2, json!(4)), None);
+}
+
+#[test]
 fn a_plain_entry_carries_the_slot_of_a_run_if_that_is_all_that_it_counts() {
     let slot = fixtures::program(7, 2, &[1]);
     for (in_use, slots) in [(2, vec![slot.clone()]), (3, vec![])] {

@@ -205,6 +205,10 @@ impl<H: Host> Membership<H> {
         }
     }
 
+    pub fn keep_from_cleaners(&mut self) {
+        self.with_own_files(|own_files, directory| own_files.keep_from_cleaners(directory));
+    }
+
     /// From now on the marker stays locked for as long as this process, or one that it forks, keeps it open.
     pub fn share_marker(&mut self) {
         if let Some(joined) = &self.joined {

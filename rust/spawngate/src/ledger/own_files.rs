@@ -38,6 +38,12 @@ impl<D: Directory> OwnFiles<D> {
         }
     }
 
+    /// For those that a refresh does not write.
+    pub fn keep_from_cleaners(&self, directory: &D) {
+        let idle = self.parked.as_ref().map(Parked::path).or_else(|| self.names.marker.clone());
+        idle.inspect(|name| directory.keep_from_cleaners(name));
+    }
+
     pub fn share_marker(&self, directory: &D) {
         self.marker.as_ref().inspect(|marker| directory.share_marker(marker));
     }
@@ -71,6 +77,9 @@ impl<D: Directory> OwnFiles<D> {
 
     /// `listen` is given the bell's name.
     pub fn hang_bell<T>(&mut self, directory: &D, listen: impl Fn(&str) -> Option<T>) -> Option<T> {
+        if !directory.allows_bells() {
+            return None;
+        }
         let name = bell_of(&self.names.stem);
         // Others make the folder too, and remove it whenever it is empty.
         let in_new_folder = |_| {

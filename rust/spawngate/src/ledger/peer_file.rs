@@ -2,7 +2,7 @@
 
 use std::io::{self, ErrorKind};
 
-use spawngate_protocol::{Entry, FormatError, MAX_HEADER, Names, OwnerId, Peer, parse_plain};
+use spawngate_protocol::{Entry, FormatError, Instant, MAX_HEADER, Names, OwnerId, Peer, parse_plain};
 use spawngate_system::{Clock, Directory, Version};
 
 use super::removal::may_pass;
@@ -39,6 +39,8 @@ pub struct PeerFile<Pin> {
     pub(super) pinned: Option<(u64, Pin)>,
     pub(super) listed: Listed,
     pub(super) has_marker: bool,
+    /// When this reader next keeps its files from cleaners, if their owner does not.
+    pub(super) keep_at: Instant,
     /// Its slots could not be read. Its header alone may be sound, and must not make it count again at the next scan.
     has_bad_slots: bool,
 }
@@ -58,6 +60,7 @@ pub fn new_peer<Pin>(names: Names) -> Peer<PeerFile<Pin>> {
         pinned: None,
         listed,
         has_marker: false,
+        keep_at: Instant(0),
         has_bad_slots: false,
     };
     Peer::new(id, file)

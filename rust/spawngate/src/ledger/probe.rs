@@ -4,7 +4,7 @@ use std::io;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Bucket, Budget, Child, Evidence, Examiner, Group, Lock, MAX_HEADER, Names, Sighting, State,
+    Bucket, Budget, Child, Evidence, Examiner, Group, Instant, Lock, MAX_HEADER, Names, Sighting, State,
 };
 use spawngate_system::{Directory, Host};
 
@@ -13,6 +13,8 @@ use super::reader::Reader;
 use super::removal::remove_files;
 use crate::searches::{Search, Searches};
 use crate::settings::Options;
+
+const KEEP_EVERY: Duration = Duration::from_secs(3600);
 
 /// The reader's own settings, for what an entry does not say.
 #[derive(Clone, Copy)]
@@ -37,7 +39,8 @@ impl<D: Directory> Reader<D> {
         rules: Rules,
         wanted: impl Fn(&PeerOf<D>) -> bool,
     ) -> io::Result<()> {
-        let examiner = Examiner::new(host.identity(), host.now(), rules.stale_after);
+        let now = host.now();
+        let examiner = Examiner::new(host.identity(), now, rules.stale_after);
         let (mut machine, mut examined) = (Machine { host, directory, searches }, Ok(()));
         for position in (0..self.snapshot.peers.len()).rev() {
             let peer = &mut self.snapshot.peers[position];
@@ -48,6 +51,7 @@ impl<D: Directory> Reader<D> {
             if examined.is_err() {
                 break;
             }
+            keep_if_idle(peer, directory, now.instant);
             // A file that cannot be read as a plain entry may be something else, which is not ours to remove.
             let is_foreign = peer.id.is_plain() && peer.file.trouble.is_some();
             let is_spent = peer.state == State::Gone
@@ -62,6 +66,16 @@ impl<D: Directory> Reader<D> {
         self.buffer.clear();
         self.buffer.shrink_to(MAX_HEADER);
         examined
+    }
+}
+
+/// Nobody writes the files of an owner that is gone or stopped, and its children may run for weeks.
+fn keep_if_idle<D: Directory>(peer: &mut PeerOf<D>, directory: &D, now: Instant) {
+    let is_idle = peer.state != State::Running && !peer.entry.header.usage.is_nothing();
+    if let Some(marker) = peer.file.names.marker.as_ref().filter(|_| is_idle && now >= peer.file.keep_at) {
+        directory.keep_from_cleaners(&peer.file.names.entry);
+        directory.keep_from_cleaners(marker);
+        peer.file.keep_at = now + KEEP_EVERY;
     }
 }
 

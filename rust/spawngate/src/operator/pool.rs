@@ -106,7 +106,7 @@ impl<H: Host> Operator<'_, H> {
     }
 
     pub(super) fn saved(&self) -> Saved {
-        Saved::read(self.host, saved_folder(self.host, self.settings))
+        Saved::default().locate(self.host, self.settings).reread(self.host)
     }
 
     pub(super) fn read_ledger(

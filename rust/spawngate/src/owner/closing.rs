@@ -102,7 +102,7 @@ impl<H: Host> Owner<H> {
         let has_left_promises = self.leave_promises();
         // Whoever started a command may remove its directory as soon as the program has ended.
         let has_place = self.membership.check_attached() || !self.nesting.is_program;
-        let outlasts = has_place && !self.settings.options.orca && (self.owes() || !self.slots.is_empty());
+        let outlasts = has_place && self.leaves_something();
         self.published.header.closed = true;
         let earlier = self.membership.begin_joining();
         if outlasts {
@@ -120,6 +120,14 @@ impl<H: Host> Owner<H> {
     fn readers(&mut self) -> impl Iterator<Item = &mut Reader<H::Directory>> {
         let of_promises = self.memory.ledger.iter_mut().map(|ledger| &mut ledger.membership.reader);
         of_promises.chain([&mut self.membership.reader])
+    }
+
+    /// A plain entry cannot say that it is closed, so it may stay only where its pid is about to end.
+    fn leaves_something(&self) -> bool {
+        match &self.settings.options {
+            options if options.orca => options.is_command && self.owes() && self.slots.is_empty(),
+            _ => self.owes() || !self.slots.is_empty(),
+        }
     }
 
     fn owes(&self) -> bool {

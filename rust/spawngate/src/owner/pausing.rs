@@ -60,7 +60,8 @@ impl<H: Host> Owner<H> {
         if read_at < saved.read_at {
             return;
         }
-        let has_changed = (saved.values.overrides, saved.values.pause) != (values.overrides, values.pause);
+        let terms = |it: &Saved| (it.overrides, it.pause, it.orca_limit);
+        let has_changed = terms(&saved.values) != terms(&values);
         saved.may_need_copying |= has_changed;
         self.reports.has_news |= saved.values.problems != values.problems;
         let is_first = saved.key.replace(key).is_none();

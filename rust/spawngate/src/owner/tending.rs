@@ -89,6 +89,8 @@ impl<H: Host> Owner<H> {
             return false;
         }
         self.schedule.refresh = now + self.settings.options.refresh;
+        self.membership.keep_from_cleaners();
+        self.memory.ledger.iter_mut().for_each(|ledger| ledger.membership.keep_from_cleaners());
         if self.membership.parked().is_some() {
             return false;
         }

@@ -16,7 +16,7 @@ use super::caller::Caller;
 use crate::log::{Courier, Notes, Outbox};
 use crate::owner::{Errand, Owner, Signals};
 use crate::settings::Settings;
-use crate::stored::{History, StateChange, StateDir, copy_to_ledger, saved_folder};
+use crate::stored::{History, StateChange, StateDir, copy_to_ledger};
 use crate::survey::{Survey, read_limits, read_uses};
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
@@ -193,7 +193,7 @@ impl<H: Host> SharedOwner<H> {
         let (key, mut saved, moved) = lock(&self.owner).last_saved();
         let began = self.host.instant();
         if let Some(settings) = moved {
-            saved.folder = saved_folder(&self.host, &settings);
+            saved = saved.locate(&self.host, &settings);
         }
         let saved = saved.reread(&self.host);
         self.locked(|owner| owner.note_saved(key, saved, began))

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use spawngate_protocol::{MAX_STORED, OwnerId, decode_stored, encode_stored, new_stem, scope};
+use spawngate_protocol::{FormatError, MAX_STORED, OwnerId, decode_stored, encode_stored, new_stem, scope};
 use spawngate_system::{Fault, FileKind, Host};
 
 /// The ending of a file that is still being written. The rest of its name is its writer's.
@@ -17,8 +17,16 @@ const DRAFTED_WITHIN: Duration = Duration::from_secs(60);
 
 /// `None` if there is no such file.
 pub fn read<T: DeserializeOwned>(host: &impl Host, path: &Path) -> Result<Option<T>, Fault> {
+    read_with(host, path, decode_stored)
+}
+
+pub fn read_with<T>(
+    host: &impl Host,
+    path: &Path,
+    decode: fn(&[u8]) -> Result<T, FormatError>,
+) -> Result<Option<T>, Fault> {
     match host.read_file(path, MAX_STORED) {
-        Ok(bytes) => decode_stored(&bytes).map(Some).map_err(|error| Fault::invalid(error, path)),
+        Ok(bytes) => decode(&bytes).map(Some).map_err(|error| Fault::invalid(error, path)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
         Err(error) => Err(Fault::io(&error, path)),
     }

@@ -2,6 +2,7 @@
 
 mod files;
 mod history;
+mod orca;
 mod overrides;
 mod saved;
 mod state_dir;

@@ -8,6 +8,7 @@ use spawngate_protocol::{FormatError, Overrides, POOL_PAUSE, PoolPause, SAVED_CO
 use spawngate_system::{Directory, Fault, Host};
 
 use super::files;
+use super::orca::{orca_limit_file, read_orca_limit};
 use super::overrides::{Fields, budget_in, limit_in, overrides_in};
 use crate::problem::Problem;
 use crate::settings::Settings;
@@ -40,10 +41,17 @@ pub struct Saved {
     sight: Sight,
     pub overrides: Overrides,
     pub pause: PoolPause,
+    orca_file: Option<PathBuf>,
+    pub orca_limit: Option<u32>,
     pub problems: Vec<Problem>,
 }
 
 impl Saved {
+    /// Finds the files, and reads none of them.
+    pub fn locate(self, host: &impl Host, settings: &Settings) -> Self {
+        Self { folder: saved_folder(host, settings), orca_file: orca_limit_file(host, settings), ..self }
+    }
+
     pub fn read(host: &impl Host, folder: Option<PathBuf>) -> Self {
         Self::read_over(host, folder, Overrides::default())
     }
@@ -54,7 +62,16 @@ impl Saved {
     }
 
     /// What cannot be read for the moment keeps its value, so that a hiccup lifts no cap.
-    pub fn reread<H: Host>(mut self, host: &H) -> Self {
+    pub fn reread<H: Host>(self, host: &H) -> Self {
+        let (orca_file, mut orca_limit) = (self.orca_file.clone(), self.orca_limit);
+        let read = orca_file.as_ref().map_or(Ok(None), |file| read_orca_limit(host, file));
+        let fault = own_fault::<H>(read.map(|limit| orca_limit = limit));
+        let mut saved = Self { orca_file, orca_limit, ..self.reread_folder(host) };
+        saved.problems.extend(fault.map(Problem::OrcaCap));
+        saved
+    }
+
+    fn reread_folder<H: Host>(mut self, host: &H) -> Self {
         let Some(folder) = self.folder.clone() else { return Self::default() };
         let limit = read(host, &folder.join(LIMIT_FILE), limit_in).map(|it| self.overrides.limit = it);
         let pause = files::read(host, &folder.join(POOL_PAUSE)).map(|it| self.pause = it.unwrap_or_default());
@@ -63,20 +80,18 @@ impl Saved {
             .map(|it| self.overrides.budget = it.unwrap_or_default());
         // A folder that cannot be read need not be reported a third time.
         let budget = if limit.is_err() && pause.is_err() { Ok(()) } else { budget };
-        // A want of descriptors says nothing about these files, and the ledger reports it.
-        let own = |read: Result<(), Fault>| read.err().filter(|it| !H::Directory::is_shortage(it.os_error));
         let problems = [
-            own(limit).map(Problem::SavedCap),
-            own(budget).map(Problem::SavedBudget),
-            own(pause).map(Problem::SavedPause),
+            own_fault::<H>(limit).map(Problem::SavedCap),
+            own_fault::<H>(budget).map(Problem::SavedBudget),
+            own_fault::<H>(pause).map(Problem::SavedPause),
         ];
         Self { problems: problems.into_iter().flatten().collect(), ..self }
     }
 
-    /// `copy` is the ledger's. Orca's daemons would not keep to anything that was saved for their pool.
+    /// `copy` is the ledger's. Orca's daemons would not keep to anything that we saved for their pool.
     pub fn in_force(&self, copy: Option<Overrides>, settings: &Settings) -> Overrides {
         if settings.options.orca {
-            Overrides::default()
+            Overrides { limit: self.orca_limit, ..Overrides::default() }
         } else {
             copy.filter(|_| self.sight == Sight::Nothing).unwrap_or(self.overrides)
         }
@@ -127,6 +142,11 @@ pub fn write_copy(host: &impl Host, ledger: &Path, overrides: Overrides) -> Resu
     } else {
         files::write(host, &path, &overrides)
     }
+}
+
+/// A want of descriptors says nothing about a file, and the ledger reports it.
+fn own_fault<H: Host>(read: Result<(), Fault>) -> Option<Fault> {
+    read.err().filter(|fault| !H::Directory::is_shortage(fault.os_error))
 }
 
 fn sight_of(host: &impl Host, folder: &Path) -> Sight {

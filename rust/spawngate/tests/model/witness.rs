@@ -7,7 +7,7 @@ use spawngate::{Options, PressureSource};
 use spawngate_protocol::Budget;
 use spawngate_protocol::Instant;
 
-use crate::machine::{Processes, Text, Who};
+use crate::machine::{Platform, Processes, Text, Who};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -40,13 +40,23 @@ pub struct Terms {
     pub budget: Budget,
     /// The machine's, in a test that has any. It is below 10 bytes, so there is no floor.
     pub memory: Option<u64>,
+    pub platform: Platform,
+    /// How many opens in a row can meet a rename. A gate believes the third.
+    pub flickers: u8,
     /// A test that breaks the protocol on purpose names the one rule that should notice.
     pub only: Option<Rule>,
 }
 
 impl Terms {
     pub fn cap(limit: u32) -> Self {
-        Self { limit, budget: Budget::default(), memory: None, only: None }
+        Self {
+            limit,
+            budget: Budget::default(),
+            memory: None,
+            platform: Platform::Linux,
+            flickers: 2,
+            only: None,
+        }
     }
 
     pub fn options(&self) -> Options {

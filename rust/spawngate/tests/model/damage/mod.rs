@@ -24,6 +24,8 @@ const TERMS: Terms = Terms {
     limit: 8,
     budget: Budget { live: 8, starting: 3, rate: 1.0, burst: 3 },
     memory: None,
+    platform: crate::machine::Platform::Linux,
+    flickers: 0,
     only: None,
 };
 /// For a loop that never asks the host anything. One case takes about a millisecond.

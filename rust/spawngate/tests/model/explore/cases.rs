@@ -6,6 +6,7 @@ use super::script::Act::{self, *};
 use super::script::{Case, UNBOUNDED};
 use super::{Explored, explore};
 use crate::host::Flaw;
+use crate::machine::Platform::{self, MacOs, Windows};
 use crate::witness::{Rule, Terms, Violation};
 
 type Script = &'static [Act];
@@ -223,6 +224,35 @@ fn dying_lender_of_bytes() -> Case {
     rationed("a promise ends beside a borrower and a stranger", 4, 3, &[stranger, lender, borrower])
 }
 
+fn on(platform: Platform, case: Case) -> Case {
+    Case { terms: Terms { platform, ..case.terms }, ..case }
+}
+
+/// It sees the orphan once, as a command would.
+const PASSES_BY: Script = &[Join, Close, Race];
+
+fn cleaning(reader: Script) -> Case {
+    let scripts: [Script; 3] = [&[Join, Ask(1), Tie, Die, Race], reader, &[Race, Clean, Join, Ask(1)]];
+    on(MacOs, Case { exits: 1, ..bounded(0, 0, case("an orphan outlasts the cleaner", 1, 1, &scripts)) })
+}
+
+fn on_both(cases: impl IntoIterator<Item = Case>) -> impl Iterator<Item = Case> {
+    cases.into_iter().flat_map(|case| [MacOs, Windows].map(|platform| on(platform, case.clone())))
+}
+
+/// Flickers are bounded with the torn listings, since a gate tries a busy file again for as long as it is busy.
+fn quick_elsewhere() -> impl Iterator<Item = Case> {
+    on_both([bounded(1, 2, last_slot(2)), bounded(0, 2, newcomer()), bounded(0, 1, tying())])
+        .chain([cleaning(PASSES_BY)])
+}
+
+fn deep_elsewhere() -> impl Iterator<Item = Case> {
+    let cases = quick().into_iter().filter(|case| !case.apart && !case.plain);
+    let with_two =
+        |case: Case| Case { torn: if case.scripts.len() == 2 { case.torn.min(2) } else { 0 }, ..case };
+    on_both(cases.map(with_two).chain([bounded(0, 2, last_slot(3))])).chain([cleaning(&[Join, Race, Close])])
+}
+
 fn quick() -> Vec<Case> {
     vec![
         Case { attempts: 2, ..last_slot(2) },
@@ -324,6 +354,17 @@ fn every_schedule_of_more_owners_keeps_every_rule() {
 }
 
 #[test]
+fn every_schedule_on_macos_and_windows_keeps_every_rule() {
+    keeps_every_rule(quick_elsewhere());
+}
+
+#[test]
+#[ignore = "make proof"]
+fn proof_on_macos_and_windows() {
+    keeps_every_rule(quick_elsewhere().chain(deep_elsewhere()));
+}
+
+#[test]
 #[ignore = "make proof"]
 fn proof() {
     keeps_every_rule(quick().into_iter().chain(deep()));
@@ -375,6 +416,17 @@ fn without_markers_a_torn_listing_breaks_the_cap() {
 #[test]
 fn without_pins_a_reused_inode_breaks_the_cap() {
     breaks(Rule::Cap, Some(Flaw::NoPin), last_slot(2));
+}
+
+#[test]
+fn three_opens_in_a_row_that_meet_a_rename_break_the_cap() {
+    let case = on(MacOs, bounded(0, 3, newcomer()));
+    breaks(Rule::Cap, None, Case { terms: Terms { flickers: 3, ..case.terms }, ..case });
+}
+
+#[test]
+fn unless_readers_keep_it_the_cleaner_takes_an_orphans_entry() {
+    breaks(Rule::Cap, Some(Flaw::NoKeeping), cleaning(PASSES_BY));
 }
 
 #[test]

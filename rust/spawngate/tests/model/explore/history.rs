@@ -83,8 +83,7 @@ impl Tree {
             (history, answer) = (node.parent, &self.replies.0[node.reply as usize]);
         }
         let run = Run { past, future: Vec::new(), machine: machine.clone() };
-        let port =
-            Arc::new(Replay { who: self.who, is_timeless: case.ticks.is_empty(), run: Mutex::new(run) });
+        let port = Arc::new(Replay { who: self.who, is_timeless: case.is_timeless(), run: Mutex::new(run) });
         let pids: Vec<_> = machine.processes.iter().map(|process| process.pid).collect();
         let host = Simulated::new(port.clone(), machine, self.who, case.flaw);
         case.perform(&host, &pids, |cue| _ = port.take(Step::Cue(cue)));

@@ -36,7 +36,7 @@ struct State {
 
 #[derive(Clone, Copy, Debug)]
 enum Move {
-    /// With the way in which a listing comes out.
+    /// With the way in which a listing or an open comes out.
     Step(Who, u64),
     Crash(Who),
     Exit(Who),
@@ -120,7 +120,7 @@ impl Explorer<'_> {
         for who in owners.clone() {
             let ways = match self.next_step(state, who) {
                 None | Some(Step::Cue(Cue::Alone)) => 0,
-                Some(Step::Op(Op::EndListing(_))) => state.machine.files.ways(processes[who].reader),
+                Some(Step::Op(op)) if state.torn > 0 => state.machine.ways(who, op),
                 Some(_) => 1,
             };
             moves.extend((0..ways).map(|way| Move::Step(who, way)));
@@ -173,13 +173,17 @@ impl Explorer<'_> {
         let (tree, machine) = (&mut self.trees[who], &mut state.machine);
         let reply = match tree.step(history) {
             Step::Op(op) => Some(machine.apply(who, op, way)),
-            Step::Cue(Cue::Race | Cue::Alone) => Some(Reply::Done),
+            Step::Cue(Cue::Race | Cue::Alone) => {
+                machine.come_back(who);
+                Some(Reply::Done)
+            }
             Step::Cue(Cue::Die) => {
                 machine.end(who, Life::Zombie);
                 None
             }
             Step::Cue(Cue::End) => {
                 machine.files.forget(machine.processes[who].reader);
+                machine.come_back(who);
                 None
             }
         };
@@ -192,7 +196,7 @@ impl Explorer<'_> {
             // The longer a listing or a hold lasts, the more can go wrong.
             Step::Op(Op::BeginListing(_) | Op::Tell(Event::Granted { .. } | Event::Tied { .. })) => true,
             Step::Cue(Cue::End) => true,
-            Step::Op(Op::Clock) => state.ticks.is_empty(),
+            Step::Op(Op::Clock) => state.ticks.is_empty() && !self.case.has_cleaner(),
             Step::Op(Op::Inspect(pid)) => {
                 let processes = &state.machine.processes;
                 processes.find(processes[who].namespace, *pid).is_none_or(|asked| {

@@ -9,7 +9,7 @@ use spawngate_system::Clock;
 
 use crate::daemon::Daemon;
 use crate::host::{Flaw, Simulated};
-use crate::machine::Who;
+use crate::machine::{Platform, Who};
 use crate::witness::{Event, Load, Terms};
 
 pub const UNBOUNDED: u8 = u8::MAX;
@@ -43,6 +43,8 @@ pub enum Act {
     Status,
     /// A cleaner removes the gate's marker.
     LoseMarker,
+    /// The machine sleeps for days, and then its cleaner runs.
+    Clean,
     Close,
     /// The process is killed here in every schedule.
     Die,
@@ -75,7 +77,7 @@ pub struct Case {
     pub grants: u32,
     /// How many owners may be killed, each before any step or after its last.
     pub crashes: u8,
-    /// How many listings may differ from the directory as it is at their end.
+    /// How many listings may differ from the directory as it is at their end, or opens meet a rename.
     pub torn: u8,
     /// How many children may end, each at any step.
     pub exits: u8,
@@ -96,6 +98,14 @@ pub enum Cue {
 }
 
 impl Case {
+    pub fn is_timeless(&self) -> bool {
+        self.ticks.is_empty() && !self.has_cleaner()
+    }
+
+    pub fn has_cleaner(&self) -> bool {
+        self.scripts.iter().any(|script| script.contains(&Act::Clean))
+    }
+
     pub fn child_of(&self, owner: Who) -> Who {
         self.scripts.len() + owner
     }
@@ -111,6 +121,7 @@ impl Case {
             match (*act, &gate, held) {
                 (Act::Race, ..) => cue(Cue::Race),
                 (Act::Die, ..) => cue(Cue::Die),
+                (Act::Clean, ..) => host.sleep_for_days(),
                 (Act::Join | Act::JoinOther | Act::Run(_), ..) => {
                     let options = Options {
                         pool: if *act == Act::JoinOther { "other" } else { "pool" }.into(),
@@ -193,13 +204,14 @@ impl fmt::Display for Case {
         let torn = if *torn == UNBOUNDED { "any".into() } else { torn.to_string() };
         write!(
             out,
-            "{name} (owners {}, crashes {crashes}, torn listings {torn}, attempts {attempts}",
+            "{name} (owners {}, crashes {crashes}, torn reads {torn}, attempts {attempts}",
             scripts.len()
         )?;
         let extras = [
             (*exits > 0, format!("exits {exits}")),
             (!ticks.is_empty(), format!("clock jumps {}", ticks.len())),
             (self.apart, "a namespace each".into()),
+            (self.terms.platform != Platform::Linux, format!("{:?}", self.terms.platform)),
             (self.plain, "plain entries".into()),
         ];
         extras.iter().filter(|(applies, _)| *applies).try_for_each(|(_, extra)| write!(out, ", {extra}"))?;

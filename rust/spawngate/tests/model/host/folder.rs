@@ -9,7 +9,7 @@ use spawngate_protocol::{BELLS, Lock};
 use spawngate_system::{Directory, Version, lock};
 
 use super::port::{Flaw, Port, SHORTAGE, error_of};
-use crate::machine::{Ledger, Listed, Op, Reply, Text};
+use crate::machine::{Ledger, Listed, Op, Platform, Reply, Text};
 
 const MARKER: &str = ".mark";
 
@@ -18,6 +18,7 @@ type Pin = Arc<()>;
 pub struct Folder {
     port: Arc<dyn Port>,
     ledger: Ledger,
+    platform: Platform,
     flaw: Option<Flaw>,
     /// The inode number last read under each name, and its pin. Every later file under that name has the same
     /// number unless the pin is still held, which is the worst that a file system could do.
@@ -37,8 +38,14 @@ impl Drop for Marker {
 }
 
 impl Folder {
-    pub fn new(port: Arc<dyn Port>, ledger: Ledger, flaw: Option<Flaw>, marker: Arc<Mutex<String>>) -> Self {
-        Self { port, ledger, flaw, numbers: RefCell::default(), early: Cell::default(), marker }
+    pub fn new(
+        port: Arc<dyn Port>,
+        ledger: Ledger,
+        platform: Platform,
+        flaw: Option<Flaw>,
+        marker: Arc<Mutex<String>>,
+    ) -> Self {
+        Self { port, ledger, platform, flaw, numbers: RefCell::default(), early: Cell::default(), marker }
     }
 
     fn name(&self, name: &str) -> Text {
@@ -100,6 +107,17 @@ impl Directory for Folder {
         Ok(())
     }
 
+    /// Linux's cleaner skips a directory that is locked, so there it would only be one more step to explore.
+    fn keep_from_cleaners(&self, name: &str) {
+        if self.platform != Platform::Linux && self.flaw != Some(Flaw::NoKeeping) {
+            self.port.call(Op::KeepFromCleaners(self.name(name)));
+        }
+    }
+
+    fn allows_bells(&self) -> bool {
+        self.platform != Platform::Windows
+    }
+
     fn ring(&self, name: &str) {
         self.port.ring(name);
     }
@@ -115,6 +133,9 @@ impl Directory for Folder {
         }
         into.clear();
         into.extend(content.bytes().iter().take(most));
+        if self.platform != Platform::Linux {
+            return Ok(Version { size: content.bytes().len() as u64, pinned: None });
+        }
         let mut numbers = self.numbers.borrow_mut();
         let (number, pin) = numbers.entry(name.into()).or_default();
         (*number, *pin) = (*number + u64::from(Arc::strong_count(pin) > 1), Arc::default());

@@ -25,6 +25,8 @@ pub enum Flaw {
     AvailableFirst,
     /// It is read only after them.
     AvailableLast,
+    /// No file is kept from the cleaner.
+    NoKeeping,
     /// Markers are never removed.
     NoRemoval,
 }

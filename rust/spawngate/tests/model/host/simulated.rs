@@ -18,7 +18,7 @@ use spawngate_system::{
 use super::folder::Folder;
 use super::port::{Call, Flaw, Port};
 use super::storage::Disk;
-use crate::machine::{Ledger, Life, Machine, Op, Process, Reply, Text, Who};
+use crate::machine::{Ledger, Life, Machine, Op, Platform, Process, Reply, Text, Who};
 use crate::witness::Event;
 
 #[derive(Clone)]
@@ -29,6 +29,7 @@ pub struct Simulated {
     identity: Arc<Identity>,
     flaw: Option<Flaw>,
     memory: Option<u64>,
+    platform: Platform,
     own: Arc<Own>,
 }
 
@@ -49,7 +50,7 @@ impl Simulated {
         let identity = Identity { process, boot: format!("boot-{}", machine.boot), namespace }.into();
         let memory = machine.witness.terms.memory;
         let own = Own { nonce: Mutex::new(who as u32), ..Own::default() }.into();
-        Self { who, disk: Arc::default(), port, identity, flaw, memory, own }
+        Self { who, disk: Arc::default(), port, identity, flaw, memory, platform: machine.platform(), own }
     }
 
     pub fn tell(&self, event: Event) {
@@ -63,6 +64,10 @@ impl Simulated {
     fn bytes(&self, op: Op) -> u64 {
         let Reply::Bytes(bytes) = self.port.call(op) else { unreachable!() };
         bytes
+    }
+
+    pub fn sleep_for_days(&self) {
+        self.port.call(Op::Clean);
     }
 
     /// As a cleaner would.
@@ -132,15 +137,19 @@ impl Processes for Simulated {
     fn inspect(&self, pid: u32) -> Option<Sighting> {
         let found =
             self.process(Op::Inspect(pid)).filter(|it| it.is_alive() || self.flaw == Some(Flaw::NoDeaths))?;
-        Some(Sighting { start: start_of(found.who), stopped: found.life == Life::Stopped })
+        let stopped = found.life == Life::Stopped && self.platform != Platform::Windows;
+        Some(Sighting { start: start_of(found.who), stopped })
     }
 
     fn was_reaped(&self, pid: u32) -> bool {
-        self.process(Op::Inspect(pid)).is_none()
+        self.process(Op::Inspect(pid)).is_none_or(|it| self.platform == Platform::Windows && !it.is_alive())
     }
 
     fn is_running_child(&self, pid: u32) -> bool {
-        self.process(Op::Inspect(pid)).is_some_and(|found| found.is_alive() && found.parent == Some(self.who))
+        self.platform == Platform::Linux
+            && self
+                .process(Op::Inspect(pid))
+                .is_some_and(|found| found.is_alive() && found.parent == Some(self.who))
     }
 
     fn parent_of(&self, pid: u32) -> Option<u32> {
@@ -264,7 +273,7 @@ impl Ledgers for Simulated {
             "other" => Ledger::OtherPool,
             _ => Ledger::Pool,
         };
-        Ok(Folder::new(self.port.clone(), ledger, self.flaw, self.own.marker.clone()))
+        Ok(Folder::new(self.port.clone(), ledger, self.platform, self.flaw, self.own.marker.clone()))
     }
 }
 
@@ -307,6 +316,10 @@ impl Storage for Simulated {
 
     fn machine_id(&self) -> String {
         "machine".into()
+    }
+
+    fn orca_machine_id(&self) -> Option<String> {
+        None
     }
 
     fn resolve(&self, path: &Path) -> PathBuf {

@@ -49,11 +49,15 @@ pub struct File {
     pub content: Option<Text>,
     pub author: Option<Who>,
     read_by: Reader,
+    /// Its author has not yet come back from the rename that replaced an older version.
+    pub is_arriving: bool,
+    /// Its last use, as a cleaner sees it. Only a machine that has one keeps this.
+    pub used: Instant,
 }
 
 impl File {
     pub fn new(name: Text, kind: Kind, content: Option<Text>, author: Option<Who>) -> Self {
-        Self { name, kind, content, author, read_by: 0 }
+        Self { name, kind, content, author, read_by: 0, is_arriving: false, used: Instant(0) }
     }
 
     fn is_listed(&self) -> bool {
@@ -82,6 +86,10 @@ pub struct Files {
 impl Files {
     pub fn iter(&self) -> impl Iterator<Item = &File> {
         self.files.iter()
+    }
+
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut File> {
+        self.files.iter_mut()
     }
 
     pub fn get(&mut self, name: &Text) -> Result<&mut File, ErrorKind> {

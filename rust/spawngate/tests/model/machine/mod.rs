@@ -1,6 +1,7 @@
 //! A machine as a value: it can be copied and hashed, and changes by one atomic step at a time.
 
 mod files;
+mod platform;
 mod processes;
 mod text;
 
@@ -9,8 +10,10 @@ use std::time::Duration;
 
 use spawngate_protocol::Instant;
 use spawngate_protocol::Lock;
+use spawngate_system::KEPT_FOR;
 
 pub use self::files::{File, Files, Kind, Ledger, Listed, folder_of};
+pub use self::platform::{Platform, THREE_DAYS};
 pub use self::processes::{Life, Process, Processes, Who};
 pub use self::text::{Text, digest};
 use crate::witness::{Event, Terms, Witness};
@@ -43,6 +46,9 @@ pub enum Op {
         content: Text,
     },
     Remove(Text),
+    KeepFromCleaners(Text),
+    /// The machine sleeps for four days, and its cleaner runs as it wakes.
+    Clean,
     CreateMarker(Text),
     LockMarker(Text),
     UnlockMarker(Text),
@@ -83,6 +89,8 @@ pub struct Machine {
     pub files: Files,
     pub processes: Processes,
     pub witness: Witness,
+    /// For each process, how many of its last steps were opens that met a rename.
+    flickered: Vec<(Who, u8)>,
 }
 
 impl Machine {
@@ -94,6 +102,7 @@ impl Machine {
             files: Files::default(),
             processes: Processes::default(),
             witness: Witness::new(terms),
+            flickered: Vec::new(),
         }
     }
 
@@ -108,6 +117,7 @@ impl Machine {
             self.files.forget(process.reader);
         }
         process.life = life;
+        self.come_back(who);
     }
 
     pub fn end_all(&mut self) {
@@ -118,16 +128,77 @@ impl Machine {
 
     /// A file that some other program wrote.
     pub fn plant(&mut self, name: impl AsRef<[u8]>, kind: Kind, content: impl AsRef<[u8]>) {
-        self.files.put(File::new(Text::of(name), kind, Some(Text::of(content)), None));
+        let mut file = File::new(Text::of(name), kind, Some(Text::of(content)), None);
+        file.used = self.now;
+        self.files.put(file);
     }
 
     pub fn names(&self) -> Vec<Text> {
         self.files.iter().map(|file| file.name.clone()).collect()
     }
 
-    /// `way` picks one of the outcomes of a listing.
+    pub fn platform(&self) -> Platform {
+        self.witness.terms.platform
+    }
+
+    /// Removes each file that has been idle for so long. The answer is how many.
+    pub fn clean(&mut self, idle: Duration) -> usize {
+        let is_idle = |file: &&File| file.kind != Kind::Folder && self.now.since(file.used) > idle;
+        let names: Vec<_> = self.files.iter().filter(is_idle).map(|file| file.name.clone()).collect();
+        names.iter().filter(|name| self.files.remove(name).is_ok()).count()
+    }
+
+    /// In how many ways a step could come out.
+    pub fn ways(&self, who: Who, op: &Op) -> u64 {
+        match op {
+            Op::EndListing(_) => self.files.ways(self.processes[who].reader),
+            Op::Read(name) if self.may_flicker(who, name) => 1 + self.platform().flickers().len() as u64,
+            _ => 1,
+        }
+    }
+
+    /// `way` picks one of those. Way 0 is the files as they are now, and any number names a way.
     pub fn apply(&mut self, who: Who, op: &Op, way: u64) -> Reply {
-        self.try_apply(who, op, way).unwrap_or_else(Reply::Failed)
+        if self.platform() == Platform::Linux || matches!(op, Op::Clock) {
+            return self.try_apply(who, op, way).unwrap_or_else(Reply::Failed);
+        }
+        let (flicker, in_a_row) = (way % self.ways(who, op), self.flickers_of(who));
+        self.come_back(who);
+        if let (Op::Read(_), 1..) = (op, flicker) {
+            self.flickered.push((who, in_a_row + 1));
+            self.flickered.sort_unstable();
+            let error = self.platform().flickers()[flicker as usize - 1];
+            return error.map_or_else(|| Reply::Content(Text::of("")), Reply::Failed);
+        }
+        let replaces = matches!(op, Op::Publish { to, .. } if self.files.get(to).is_ok());
+        let reply = self.try_apply(who, op, way).unwrap_or_else(Reply::Failed);
+        if let Op::Create(name) | Op::CreateMarker(name) | Op::Publish { to: name, .. } = op
+            && let (Reply::Done, Ok(file)) = (&reply, self.files.get(name))
+        {
+            (file.used, file.is_arriving) = (self.now, replaces);
+        }
+        reply
+    }
+
+    fn may_flicker(&self, who: Who, name: &Text) -> bool {
+        self.flickers_of(who) < self.witness.terms.flickers
+            && self
+                .files
+                .iter()
+                .any(|file| file.name == *name && file.is_arriving && file.author != Some(who))
+    }
+
+    fn flickers_of(&self, who: Who) -> u8 {
+        self.flickered.iter().find(|(of, _)| *of == who).map_or(0, |(_, count)| *count)
+    }
+
+    /// From its last step.
+    pub fn come_back(&mut self, who: Who) {
+        self.flickered.retain(|(of, _)| *of != who);
+        self.files
+            .iter_mut()
+            .filter(|file| file.author == Some(who))
+            .for_each(|file| file.is_arriving = false);
     }
 
     fn try_apply(&mut self, who: Who, op: &Op, way: u64) -> Result<Reply, ErrorKind> {
@@ -163,7 +234,7 @@ impl Machine {
             Op::Publish { from, to, content } => {
                 self.files.get(from)?;
                 // An exchange leaves the old version under the draft's name.
-                if self.files.get(to).is_err() {
+                if self.files.get(to).is_err() || self.platform() == Platform::Windows {
                     self.files.remove(from)?;
                 }
                 self.files.put(File::new(to.clone(), Kind::Regular, Some(content.clone()), Some(who)));
@@ -173,6 +244,11 @@ impl Machine {
                     self.witness.see_removal(who, author, name, &self.processes);
                 }
                 self.files.remove(name)?;
+            }
+            Op::KeepFromCleaners(name) => self.files.get(name)?.used = self.now + KEPT_FOR,
+            Op::Clean => {
+                self.now = self.now + THREE_DAYS + 24 * HOUR;
+                self.clean(THREE_DAYS);
             }
             Op::CreateMarker(name) => self.files.create(empty(name, Kind::NewMarker(self.now)))?,
             Op::LockMarker(name) => self.files.get(name)?.kind = Kind::LockedMarker,

@@ -6,8 +6,10 @@ use spawngate_protocol::Instant;
 
 use super::LASTS;
 use super::world::World;
-use crate::machine::{HOUR, Kind, Life, Who};
+use crate::machine::{HOUR, Kind, Life, Platform, Who};
 use crate::witness::{Hold, Load};
+
+const HALF_A_SECOND: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy)]
 pub enum Fate {
@@ -17,6 +19,7 @@ pub enum Fate {
     Stop(usize),
     Continue(Who),
     StepWallClock,
+    Clean,
     /// A program without a gate writes a plain entry, and runs for a while.
     PlainProgram,
 }
@@ -28,6 +31,9 @@ impl World {
 
     pub fn plan_fates(&mut self) {
         let plan = self.plan;
+        if plan.terms.platform != Platform::Linux {
+            (1..8).for_each(|halves| self.schedule(self.idle() + halves * HALF_A_SECOND, Fate::Clean));
+        }
         for _ in 0..3 {
             let mut seat = || self.random.usize(..plan.owners);
             let fates = [
@@ -41,6 +47,11 @@ impl World {
                 self.schedule(after, fate);
             }
         }
+    }
+
+    /// What stands for the cleaner's three days: a little more than a period of refresh, and a stop if there are any.
+    fn idle(&self) -> Duration {
+        Duration::from_millis(if self.plan.stops { 7500 } else { 3500 })
     }
 
     /// In the middle of a call.
@@ -88,6 +99,7 @@ impl World {
                 self.waiters.last_token = if self.plan.plain { now } else { self.waiters.last_token };
                 self.machine.witness.holds.iter_mut().for_each(|hold| hold.is_aged |= hold.is_plain);
             }
+            Fate::Clean => self.cleaned += self.machine.clean(self.idle()),
             Fate::PlainProgram => self.run_plain_program(now),
         }
     }

@@ -19,7 +19,7 @@ use self::fate::Fate;
 use self::program::Program;
 use self::world::{Actor, Killed, Stage, World};
 use crate::host::Flaw;
-use crate::machine::BOOTED_FOR;
+use crate::machine::{BOOTED_FOR, Platform};
 use crate::solo::audit;
 use crate::witness::{Rule, Terms, Violation};
 
@@ -43,6 +43,8 @@ pub struct Plan {
     plain: bool,
     /// Whether some gates have `order="turns"`, and clients with backlogs.
     turns: bool,
+    /// Whether no process can be watched.
+    polls: bool,
     flaw: Option<Flaw>,
     /// A flaw too: no watch ever rings.
     is_deaf: bool,
@@ -66,11 +68,17 @@ impl Plan {
             stops: random.u8(..3) == 0,
             plain: namespaces == 1 && random.u8(..3) == 0,
             turns: random.u8(..3) == 0,
+            polls: false,
             flaw: None,
             is_deaf: false,
             has_mute_bells: false,
             ignores_order: false,
         }
+    }
+
+    fn elsewhere(seed: u64) -> Self {
+        let (plan, platform) = (Self::of(seed), [Platform::MacOs, Platform::Windows][seed as usize % 2]);
+        Self { terms: Terms { platform, ..plan.terms }, namespaces: 1, polls: seed % 4 < 2, ..plan }
     }
 }
 
@@ -81,6 +89,9 @@ struct Totals {
     grants: u32,
     grants_after_waiting: u64,
     turns_passed: u64,
+    /// Opens that met a rename, and files that a cleaner took.
+    flickers: u64,
+    cleaned: usize,
 }
 
 fn simulate(plan: Plan, totals: &mut Totals) -> Result<(), Violation> {
@@ -93,6 +104,8 @@ fn simulate(plan: Plan, totals: &mut Totals) -> Result<(), Violation> {
     });
     let mut world = stage.world();
     totals.steps += world.steps;
+    totals.flickers += world.flickers;
+    totals.cleaned += world.cleaned;
     totals.processes += world.machine.processes.iter().count();
     totals.grants += world.machine.witness.grants;
     totals.grants_after_waiting += world.waiters.served;
@@ -126,9 +139,9 @@ fn fill_seat(stage: &Arc<Stage>, seat: usize) {
     stage.give_way(seat, Instant::NEVER);
 }
 
-fn keeps_every_rule(seeds: Range<u64>) {
+fn keeps_every_rule(seeds: Range<u64>, plan_of: fn(u64) -> Plan) -> Totals {
     let mut totals = Totals::default();
-    for plan in seeds.clone().map(Plan::of) {
+    for plan in seeds.clone().map(plan_of) {
         if let Err(Violation { rule, story }) = simulate(plan, &mut totals) {
             panic!("{rule:?} is broken: {story}\n{plan:?}");
         }
@@ -138,6 +151,7 @@ fn keeps_every_rule(seeds: Range<u64>) {
         totals.grants_after_waiting.min(totals.turns_passed) > seeds.end - seeds.start,
         "too few waited to say anything"
     );
+    totals
 }
 
 /// Each rule must be seen to fail within the seeds of the quick run.
@@ -150,13 +164,32 @@ fn breaks(rule: Rule, spoil: impl Fn(Plan) -> Plan) {
 
 #[test]
 fn many_owners_keep_every_rule() {
-    keeps_every_rule(0..QUICK);
+    keeps_every_rule(0..QUICK, Plan::of);
+}
+
+#[test]
+fn many_owners_on_macos_and_windows_keep_every_rule() {
+    let totals = keeps_every_rule(0..QUICK / 4, Plan::elsewhere);
+    assert!(totals.flickers > 0 && totals.cleaned == 0, "{totals:?}");
+}
+
+#[test]
+fn the_cleaner_takes_the_files_that_nobody_keeps() {
+    let mut totals = Totals::default();
+    let plans = (0..QUICK).map(|seed| Plan { flaw: Some(Flaw::NoKeeping), ..Plan::elsewhere(seed) });
+    assert!(plans.map(|plan| (simulate(plan, &mut totals), totals.cleaned)).any(|(_, cleaned)| cleaned > 0));
+}
+
+#[test]
+#[ignore = "make proof"]
+fn proof_on_macos_and_windows() {
+    keeps_every_rule(QUICK / 4..1000, Plan::elsewhere);
 }
 
 #[test]
 #[ignore = "make proof"]
 fn proof() {
-    keeps_every_rule(QUICK..2000);
+    keeps_every_rule(QUICK..2000, Plan::of);
 }
 
 #[test]

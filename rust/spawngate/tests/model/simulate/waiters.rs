@@ -95,10 +95,10 @@ impl World {
         let since = self.waiters.ready.filter(|(last, _)| *last == head).map_or(now, |(_, since)| since);
         self.waiters.ready = Some((head, since));
         let token_in = Duration::from_secs_f64(f64::from(head.load.automatic) / plan.terms.budget.rate);
-        let within = match (plan.stops, plan.namespaces) {
+        let within = match (plan.stops, plan.namespaces > 1 || plan.polls) {
             (true, _) => PASSED_WITHIN,
-            (false, 2..) => LOOKED_WITHIN,
-            (false, _) => WOKEN_WITHIN,
+            (false, true) => LOOKED_WITHIN,
+            (false, false) => WOKEN_WITHIN,
         };
         let due = since.max(self.waiters.last_token + token_in) + within;
         let is_prompt = until <= due.max(self.waiters.last_death + LOOKED_WITHIN);

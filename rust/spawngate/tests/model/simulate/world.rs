@@ -14,7 +14,7 @@ use super::Plan;
 use super::fate::Fate;
 use super::waiters::Waiters;
 use crate::host::Port;
-use crate::machine::{Machine, Op, Reply, Who, folder_of};
+use crate::machine::{Machine, Op, Platform, Reply, Who, folder_of};
 use crate::witness::Rule;
 
 const MOST_STEPS: u64 = 20_000_000;
@@ -44,6 +44,8 @@ pub struct World {
     pub seats: Vec<Seat>,
     pub fates: BTreeMap<(Instant, u64), Fate>,
     pub steps: u64,
+    pub flickers: u64,
+    pub cleaned: usize,
     running: usize,
 }
 
@@ -52,7 +54,18 @@ impl World {
         let (machine, random) = (Machine::new(plan.terms), Rng::with_seed(plan.seed));
         let seats = (0..plan.owners).map(|_| Seat { due: machine.now, ..Seat::default() }).collect();
         let (waiters, fates) = (Waiters::default(), BTreeMap::new());
-        let mut world = Self { plan, machine, waiters, random, seats, fates, steps: 0, running: 0 };
+        let mut world = Self {
+            plan,
+            machine,
+            waiters,
+            random,
+            seats,
+            fates,
+            steps: 0,
+            flickers: 0,
+            cleaned: 0,
+            running: 0,
+        };
         world.plan_fates();
         world
     }
@@ -144,6 +157,7 @@ impl Actor {
     /// As the keeper does: until `due`, or until something happens.
     pub fn sleep(&self, due: Instant) -> Events {
         let mut world = self.stage.world();
+        world.machine.come_back(self.who);
         let soon = world.machine.now + world.micros(20);
         let seat = &mut world.seats[self.seat];
         let due = if seat.events.change || seat.events.exit { soon } else { due.max(soon) };
@@ -179,6 +193,8 @@ impl Port for Actor {
             world = self.stage.world();
         }
         let way = world.random.u64(..);
+        let ways = if matches!(op, Op::Read(_)) { world.machine.ways(self.who, &op) } else { 1 };
+        world.flickers += u64::from(!way.is_multiple_of(ways));
         let mut reply = world.machine.apply(self.who, &op, way);
         match (&op, &mut reply) {
             (_, Reply::Listing(listed)) => world.random.shuffle(listed),
@@ -197,6 +213,11 @@ impl Port for Actor {
             Some(pid) => Some(processes.find(processes[self.who].namespace, pid)?),
             None => None,
         };
+        if watched.is_some_and(|it| {
+            world.plan.polls || (world.plan.terms.platform != Platform::Linux && !it.is_alive())
+        }) {
+            return None;
+        }
         let watch = Arc::new(());
         seat.events.exit |= watched.is_some_and(|process| !process.is_alive());
         seat.watches.push((watched.map(|process| process.who), Arc::downgrade(&watch)));

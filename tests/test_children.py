@@ -10,7 +10,7 @@ import psutil
 import pytest
 from spawngate import Budget, CapReached, Deferred, Gate, GateClosed
 from support.entries import read_entry
-from support.processes import SLEEP, PeerError, has_ended, open_descriptors
+from support.processes import SLEEP, PeerError, has_ended, open_descriptors, read_to_the_end
 from support.waiting import eventually
 from support.witness import Witness
 
@@ -110,6 +110,7 @@ def test_spawn_pty_gives_the_process_a_controlling_terminal(make_gate, request, 
         assert terminal.read(5) == b"ready"
         assert gate.status().in_use == 1
         terminal.write(b"\x03")
+        read_to_the_end(master)
         assert process.wait() == -2
     assert gate.status().in_use == 0
 

@@ -127,3 +127,18 @@ def test_closing_the_master_hangs_the_program_up(make_gate):
     process, master = make_gate().spawn_pty(SLEEP)
     os.close(master)
     assert process.wait() == -signal.SIGHUP
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_a_program_that_is_given_up_is_hung_up_before_it_is_waited_for(make_gate, monkeypatch, is_async):
+    """On macOS the wait would never end. Here a killed process does not show that, so the order is watched."""
+    from spawngate import _launcher, _pty
+
+    gate, order = make_gate(), []
+    let_go, hang_up, kill = _launcher.Launcher.let_go, _pty.Pty.hang_up, os.kill
+    monkeypatch.setattr(_launcher.Launcher, "let_go", lambda it: let_go(it) or 1 / 0)
+    monkeypatch.setattr(_pty.Pty, "hang_up", lambda it: order.append("hung up") or hang_up(it))
+    monkeypatch.setattr(os, "kill", lambda *words: order.append("killed") or kill(*words))
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(gate.spawn_pty_async(SLEEP)) if is_async else gate.spawn_pty(SLEEP)
+    assert (order[0], gate.status().in_use) == ("hung up", 0)

@@ -33,7 +33,13 @@ class Pty:
     def __exit__(self, failure: object, *_: object) -> None:
         os.close(self._terminal)
         if failure:
-            os.close(self.master)
+            self.hang_up()
+
+    def hang_up(self) -> None:
+        """Comes before any wait for a process that is given up: on macOS it cannot exit while its output is unread."""
+        master, self.master = self.master, -1
+        if master >= 0:
+            os.close(master)
 
     def launcher(self, words: Sequence[Any]) -> _launcher.Launcher:
         if self._prepare:

@@ -108,6 +108,7 @@ class Spawn:
             try:
                 launcher.let_go()
             except BaseException:
+                terminal.hang_up()
                 self._abandon(slot, process)
                 raise
             return process, terminal.master
@@ -127,6 +128,7 @@ class Spawn:
             try:
                 launcher.let_go()
             except BaseException:
+                terminal.hang_up()
                 await abandon(tie, slot, process)
                 raise
             return process, terminal.master

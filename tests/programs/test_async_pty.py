@@ -4,7 +4,7 @@ import os
 import psutil
 import pytest
 from spawngate import CapReached
-from support.processes import SLEEP
+from support.processes import SLEEP, read_to_the_end
 
 pytestmark = pytest.mark.unix
 
@@ -28,6 +28,7 @@ def test_it_waits_its_turn_beside_other_tasks_and_gets_a_controlling_terminal(ma
         process, master = await spawn
         assert [slot.pid for slot in gate.status().owners[0].slots] == [process.pid]
         os.write(master, b"7\n")
+        await asyncio.to_thread(read_to_the_end, master)
         assert await process.wait() == 7
         os.close(master)
 

@@ -137,3 +137,10 @@ def open_descriptors(pid, kind):
         with contextlib.suppress(FileNotFoundError):
             links.append(os.readlink(descriptor))
     return sum(kind in link for link in links if not link.startswith("/"))
+
+
+def read_to_the_end(master):
+    """On macOS a terminal's program cannot exit while its output, or the echo of its input, is unread."""
+    with contextlib.suppress(OSError):
+        while os.read(master, 4096):
+            pass

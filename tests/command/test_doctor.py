@@ -151,3 +151,15 @@ def test_it_knows_when_its_own_tmp_is_the_private_one(machine):
     assert code == 1
     assert "this process has a private /tmp" in found
     assert "PrivateTmp=no" in found
+
+
+@pytest.mark.unix
+def test_the_descriptors_of_a_mac_run_out_before_the_cap():
+    def limited(most):
+        return ["sh", "-c", f'ulimit -S -n {most} && exec "$@"', "sh"]
+
+    found = findings(prefix=limited(256))
+    assert "EMFILE at about 208 terminals, below the cap of 256" in found
+    assert "ulimit -n 608" in found
+    spawngate("doctor", prefix=limited(608))
+    spawngate("doctor", "jobs", prefix=limited(256))

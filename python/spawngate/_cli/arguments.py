@@ -63,7 +63,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         ("pause", "pause", "defer a pool's automatic work; nothing is stopped", _add_pool),
         ("resume", "pause", "lift a pool's pause, and those of its gates", _add_pool),
         ("wait", "wait", "return when nothing is held and nobody waits", _add_wait),
-        ("doctor", "doctor", "find what would split or break the count", _add_pool_filter),
+        ("doctor", "doctor", "find what would split or break the count", _add_doctor),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         command.set_defaults(module=module)
@@ -110,6 +110,12 @@ def _add_status(command: _Parser) -> None:
     add_form("--json", action="store_true", help="print everything as one line of JSON")
     add_form("--prometheus", action="store_true", help="print metrics in Prometheus's text format")
     command.add_argument("--watch", action="store_true", help="again every second, until Ctrl-C")
+
+
+def _add_doctor(command: _Parser) -> None:
+    _add_pool_filter(command)
+    meaning = "instead, try the promises on this machine in a temporary ledger"
+    command.add_argument("--self-test", action="store_true", help=meaning)
 
 
 def _add_limit(command: _Parser) -> None:

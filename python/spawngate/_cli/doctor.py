@@ -7,6 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
+from .._native import Pool
 from .._status import Status, frozen
 from . import columns, machine, output, pools, splits, variables
 from .arguments import ORCA_POOL
@@ -16,9 +17,18 @@ Finding = tuple[str, str]
 
 FOUND_SOMETHING = 1
 _OWNERS_NAMED = 8
+# What a daemon needs besides the masters of its terminals: its streams, a gate's files and watches, and one spawn.
+_OTHER_DESCRIPTORS = 48
+_DEFAULT_CAP, _HIGHEST_CAP = 256, 4096
 
 
 def main(options: Namespace) -> int:
+    if options.self_test:
+        if options.pool is not None:
+            raise ValueError("--self-test uses pools of its own, so it takes no pool and no --orca")
+        from . import self_test
+
+        return self_test.main(options.directory)
     ignored = output.keep_warnings()
     findings = [] if options.orca else list(variables.check())
     # A machine on which nothing has run yet can be checked too.
@@ -34,10 +44,13 @@ def main(options: Namespace) -> int:
         findings += _check_problems(status, kinds, options)
         findings += _check_caps(status, kinds, options)
         findings += _check_ptys(status, options)
+        findings += _check_descriptors(status)
     lines, room = [], columns.room()
     for trouble, remedy in dict.fromkeys(findings):
         lines += columns.wrapped(trouble, "problem: ", " " * 9, room)
         lines += [*columns.wrapped(remedy, "    fix: ", " " * 9, room), ""]
+    for note in _explain_orcas_default(chosen[0]):
+        lines += [*columns.wrapped(note, "   note: ", " " * 9, room), ""]
     verdict = "Checked" if findings else "Nothing is wrong with"
     lines += columns.wrapped(f"{verdict} {', '.join(status.pool for status in statuses)} in {base}", "", "  ", room)
     output.write("\n".join(lines) + "\n")
@@ -69,6 +82,7 @@ def _check_problems(status: Status, kinds: list[str], options: Namespace) -> Ite
         "one for every program. Until then each gate counts only its own slots",
         "memory ledger": "make it a real directory of this user with mode 700, which every program can write in",
         "saved cap": f"save it again, or remove it with: {limit} --reset",
+        "orca's cap": "save the limit again in Orca's settings, or remove that file",
         "saved budget": f"save it again, or remove it with: {budget} --reset",
         "variable": "correct it or unset it where that program starts, and restart the program",
         "saved pause": f"replace it with: {resume}",
@@ -91,7 +105,7 @@ def _check_caps(status: Status, kinds: list[str], options: Namespace) -> Iterato
         # One that is idle may not have read the saved cap yet.
         gates = [owner for owner in gates if owner.limit != saved and (owner.in_use or owner.waiting)]
         disagree, remedy = bool(gates), f"unset {variable} for them; a cap that was just saved takes 3 s to spread"
-        if not os.path.exists(os.path.join(pool.ledger, ".saved")):
+        if not os.path.exists(os.path.join(pool.ledger, ".saved")) and not options.orca:
             limit = pools.command_line(options, "limit", status.pool, str(saved))
             remedy = (
                 f"the ledger has no copy of the cap for gates that cannot see this user's home; make one with: {limit}"
@@ -116,4 +130,28 @@ def _check_ptys(status: Status, options: Namespace) -> Iterator[Finding]:
             f"terminals: the cap of {highest} is above the {most} ptys that the system allows, so they run out first, "
             "for ssh and every other program too",
             f"raise {setting}, or lower the cap, as in: {lower}",
+        )
+
+
+def _check_descriptors(status: Status) -> Iterator[Finding]:
+    most, needed = machine.most_descriptors(), status.limit + _OTHER_DESCRIPTORS
+    if status.pool == "terminals" and most is not None and most < needed:
+        yield (
+            f"terminals: a process started here may open {most} descriptors, so a daemon fails with EMFILE at about "
+            f"{max(most - _OTHER_DESCRIPTORS, 0)} terminals, below the cap of {status.limit}",
+            f"before the daemon starts, run: ulimit -n {2 * needed}. For a service, set "
+            "NumberOfFiles under launchd's SoftResourceLimits, or systemd's LimitNOFILE",
+        )
+
+
+def _explain_orcas_default(pool: Pool) -> Iterator[str]:
+    """It is no finding, since nothing tells which version of Orca runs."""
+    variable, forced = pool.forced_limit()
+    if pool.is_orcas and forced is None and "limit" not in pool.saved() and (ptys := machine.ptys()):
+        if (orcas := min(-(-ptys[0] // 2), _HIGHEST_CAP)) == _DEFAULT_CAP:
+            return
+        yield (
+            f"no cap is set for Orca's pool, so there are two defaults. Newer versions of Orca allow {orcas}, by half "
+            f"of the system's {ptys[0]} ptys. Older ones allow {_DEFAULT_CAP}, and so do spawngate's gates without a "
+            f"limit=. For one cap, save a terminal limit in Orca's settings, or set {variable} for every program"
         )

@@ -16,12 +16,16 @@ _NETWORK_KINDS = {
 }
 
 
+def file_system(path: str) -> str:
+    return _mount(os.path.realpath(path))[0]
+
+
 def network_file_system(path: str) -> str | None:
     """Its kind, if `path` is on one, or would be once it is made."""
     real = os.path.realpath(path)
     if real.startswith("\\\\"):
         return "a Windows share"
-    kind = _mount(real)[0]
+    kind = file_system(real)
     return kind if kind.removeprefix("fuse.") in _NETWORK_KINDS else None
 
 
@@ -64,6 +68,16 @@ def ptys() -> tuple[int, str] | None:
     except (OSError, ValueError):
         pass
     return min(limits, default=None)
+
+
+def most_descriptors() -> int | None:
+    """For this process, and so for the daemons that its shell starts."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    most, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    return None if most == resource.RLIM_INFINITY else most
 
 
 def _nearest(path: str) -> Path:

@@ -1,4 +1,4 @@
-# Windows and macOS from Linux: `make cross CROSS=DIR`. docs/platforms.md says what DIR must hold.
+# Windows and macOS from Linux: `make cross CROSS=DIR`. CONTRIBUTING.md says what DIR must hold.
 WINDOWS := x86_64-pc-windows-msvc
 CROSS_OUT := $(CURDIR)/target/cross
 CROSS_SITE := $(CROSS_OUT)/site-packages
@@ -9,14 +9,10 @@ CROSS_ENV = . $(or $(CROSS),$(error name a toolchain: make cross CROSS=DIR))/env
 PIPED := </dev/null 2>&1 | cat
 # The package is not installed under Wine, so it has no script. Wine 8 lacks what shutil.copytree()
 # calls, and never shows a process as suspended. Its one server for all file operations cannot saturate a rate.
-# It gives every process a private working set of 0.
 NOT_UNDER_WINE := tests/command/test_arguments.py::test_the_script_is_installed \
 	tests/guards/test_crash_pause.py::test_what_version_one_stored_always_opens \
 	tests/guards/test_crash_pause.py::test_workers_share_a_state_dir \
-	tests/test_budget.py::test_a_saturated_stream_gets_nine_tenths_of_the_allowed_starts \
-	tests/memory/test_use.py::test_each_page_counts_once \
-	tests/memory/test_use.py::test_the_peak_is_found_with_nobody_looking_and_logged_at_the_end \
-	tests/command/test_run_memory.py::test_status_shows_each_slots_use_and_peak_in_every_format
+	tests/test_budget.py::test_a_saturated_stream_gets_nine_tenths_of_the_allowed_starts
 
 .PHONY: cross cross-lint cross-rust cross-python
 cross-rust cross-python: SHELL := bash

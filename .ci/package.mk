@@ -1,5 +1,5 @@
 # What users install, checked outside the checkout. The checks are in tests/packaging/, apart from the suite.
-.PHONY: wheel wheel-check package workflow-check
+.PHONY: wheel wheels wheel-check package workflow-check
 
 CHECK_PACKAGE := $(BIN)/pytest -q $(call test_timeout,1800)
 
@@ -7,6 +7,12 @@ wheel: $(BIN)/.installed
 	rm -f dist/*.whl
 	$(BUILD_COMMAND)
 	$(BIN)/maturin build --release --quiet --interpreter $(CURDIR)/$(BIN)/python --out dist
+
+# For other systems, into build/foreign/wheels. TARGETS names some of them.
+TARGETS ?= aarch64-apple-darwin x86_64-apple-darwin x86_64-unknown-linux-musl aarch64-unknown-linux-gnu i686-unknown-linux-gnu
+wheels: $(BIN)/.installed
+	set -e; for target in $(TARGETS); do .ci/wheels $$target; done
+	rm -f $(BIN)/.built*
 
 wheel-check: build wheel
 	$(CHECK_PACKAGE) tests/packaging/check_wheel.py

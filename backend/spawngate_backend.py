@@ -24,10 +24,12 @@ PACKAGE = ROOT / "python/spawngate"
 def build_command(maturin_arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
     parser.add_argument("--target")
-    target = parser.parse_known_args(maturin_arguments)[0].target
+    parser.add_argument("--zig", action="store_true")
+    options = parser.parse_known_args(maturin_arguments)[0]
     # With the whole workspace's features, maturin finds the shared crates already compiled.
-    command = ["cargo", "build", "--release", "--locked", "--quiet", "--workspace", "--bin", "spawngate"]
-    command += ["--message-format=json-render-diagnostics", *(["--target", target] if target else [])]
+    command = ["cargo", "zigbuild" if options.zig else "build", "--release", "--locked", "--quiet"]
+    command += ["--workspace", "--bin", "spawngate", "--message-format=json-render-diagnostics"]
+    command += ["--target", options.target] if options.target else []
     messages = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
     [built] = (Path(path) for line in messages.splitlines() if (path := json.loads(line).get("executable")))
     for folder, stem in ((SCRIPTS, "spawngate"), (PACKAGE, "_spawngate")):

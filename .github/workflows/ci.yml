@@ -34,6 +34,18 @@ jobs:
           python-version: "3.14"
       - run: .ci/run
 
+  rust:
+    name: Rust tests on ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04-arm, macos-latest, macos-15-intel, windows-latest]
+    steps:
+      - uses: actions/checkout@v5
+      - run: cargo test --locked --no-fail-fast --workspace --exclude spawngate-bindings --exclude spawngate-command
+
   benchmarks:
     runs-on: ubuntu-latest
     timeout-minutes: 30
@@ -57,7 +69,7 @@ jobs:
         with:
           python-version: "3.14"
       - run: make package
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: sdist
           path: dist/*.tar.gz
@@ -87,13 +99,46 @@ jobs:
           # On Linux it builds in a container, whose interpreters go by their versions.
           args: --release --out dist --interpreter ${{ runner.os == 'Linux' && format('python{0}', matrix.python) || 'python' }}
           manylinux: "2_28"
-      - name: Test the wheel
+      - name: Self-test
         run: |
           python -m pip install 'pip>=25.1'
           python -m pip install --group test dist/*.whl
+          spawngate doctor --self-test
+      - name: Test the wheel
+        if: ${{ !cancelled() }}
+        run: |
+          # macOS allows 256 descriptors unless more are asked for.
+          [ "$RUNNER_OS" != macOS ] || ulimit -n 4096
           python -m pytest -q -n 4
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         with:
           name: wheel-${{ matrix.os }}-${{ matrix.python }}
+          path: dist/*.whl
+          if-no-files-found: error
+
+  musl:
+    name: Wheel for musl on ${{ matrix.os }}
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 30
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-latest, ubuntu-24.04-arm]
+    steps:
+      - uses: actions/checkout@v5
+      - name: Build and self-test
+        run: |
+          docker run --rm --init --volume "$PWD:/source" --workdir /source rust:alpine sh -ec '
+            apk add build-base linux-headers patchelf python3-dev
+            python3 -m venv /venv
+            . /venv/bin/activate
+            pip install maturin
+            python backend/spawngate_backend.py
+            maturin build --release --compatibility musllinux_1_2 --out dist
+            pip install dist/*.whl
+            spawngate doctor --self-test'
+      - uses: actions/upload-artifact@v6
+        with:
+          name: wheel-musl-${{ matrix.os }}
           path: dist/*.whl
           if-no-files-found: error

@@ -17,7 +17,7 @@ FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml
 test_timeout = --timeout $1 -o faulthandler_timeout=$(shell expr $1 - 10)
 BENCH := $(BIN)/pytest -q benches $(call test_timeout,600) --benchmark-quiet
 
-.PHONY: build demo compile-rust-tests test test-rust test-python bench bench-short lint format
+.PHONY: build demo compile-rust-tests test test-rust test-python bench picture bench-short lint format
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -52,6 +52,9 @@ bench: build
 	$(BENCH) --figures build/figures.json
 	$(BIN)/python -m pip install --quiet --group chart
 	$(BIN)/python benches/chart.py build/figures.json docs/performance.svg
+
+picture: build
+	PATH="$(CURDIR)/$(BIN):$$PATH" python benches/picture.py docs/status.svg
 
 bench-short: build
 	$(BENCH) --short

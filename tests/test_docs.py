@@ -1,4 +1,4 @@
-"""Every code block in README.md and docs/ is true. The rule for a block depends on its fence:
+"""Every link and code block of the manual is true. The rule for a block depends on its fence:
 
 python  It runs. The python blocks of a page share one process and one namespace, which starts empty.
 sh      It runs in a shell of its own, and every command in it must succeed. Two commands cannot run inside the suite:
@@ -35,7 +35,7 @@ from support.processes import Peer, PeerError
 
 pytestmark = pytest.mark.unix
 
-PAGES = [README, *sorted((ROOT / "docs").rglob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
 DRY_MAKE = f'make() {{ command make --dry-run --directory {shlex.quote(str(ROOT))} "$@"; }}; '
 USES_ORCAS_OWN_POOL = re.compile(r"^(?!.*directory).*(\.orca\(|--orca\b)", re.M)
 
@@ -110,6 +110,19 @@ def check_install(block):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_every_block_is_true(page):
     check_page(page)
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(encoding="utf-8"), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_every_link_leads_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors_of(target)
 
 
 @pytest.mark.parametrize(

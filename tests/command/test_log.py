@@ -17,7 +17,7 @@ from support.waiting import eventually
 from .tools import COMMAND, HOSTILE, NOTHING, files_in, is_inert, log_folder, logged, spawngate, unwrapped
 
 STORED = Path(__file__).parents[1] / "stored/log-1.jsonl"
-MANUAL = (Path(__file__).parents[2] / "docs/command.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/status.md").read_text(encoding="utf-8")
 
 
 def be_refused(gate, times=1, **request):

@@ -12,7 +12,7 @@ from support.waiting import eventually
 
 from .tools import HOSTILE, is_inert, pools, spawngate
 
-MANUAL = (Path(__file__).parents[2] / "docs/command.md").read_text(encoding="utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/status.md").read_text(encoding="utf-8")
 
 
 def metrics(**options):

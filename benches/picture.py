@@ -52,7 +52,7 @@ def draw(text):
         words = html.escape(re.sub(r"\x1b\[[\d;]*m", "", line)).replace(" ", "\u00a0")
         rows.append(f'<text x="16" y="{8 + 19 * number}" fill="{colour}">{words}</text>')
     size = f'width="710" height="{24 + 19 * len(lines)}"'
-    frame = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="Menlo, Consolas, monospace" font-size="14">'
+    frame = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="monospace" font-size="14">'
     return "\n".join([frame, f'<rect {size} rx="8" fill="#0d1117"/>', *rows, "</svg>\n"])
 
 

@@ -50,5 +50,5 @@ cross-python: $(CROSS_SITE)/.installed $(CROSS_LIBS)/floats.lib
 	cp $(CROSS_OUT)/$(WINDOWS)/debug/_native.dll python/spawngate/_native.pyd
 	@# Wine's file operations take milliseconds.
 	$(CROSS_ENV) PYTHONPATH='Z:$(CURDIR)/python;Z:$(CROSS_SITE)' \
-		wine $(CROSS)/python/python.exe -m pytest -q -p no:cacheprovider $(call test_timeout,400) \
+		wine $(CROSS)/python/python.exe -m pytest -q -p no:cacheprovider $(call test_timeout,900) \
 		$(addprefix --deselect ,$(NOT_UNDER_WINE)) $(CROSS_PYTEST) $(PIPED)

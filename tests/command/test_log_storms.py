@@ -1,6 +1,7 @@
 """The log under more refusals than it could hold, from processes that are killed as they write."""
 
 import contextlib
+import os
 import random
 import re
 
@@ -55,7 +56,8 @@ def test_a_storm_of_like_refusals_from_eight_processes_is_one_line(make_stormer)
     assert [line["count"] for line in logged()] == [4000]
 
 
-@pytest.mark.timeout(180)
+# Under Wine a refusal takes milliseconds.
+@pytest.mark.timeout(180 if os.name == "posix" else 900)
 def test_100_000_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_whole(make_stormer, tmp_path):
     def begin(gates, each):
         peer = make_stormer()

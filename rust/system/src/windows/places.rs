@@ -3,10 +3,12 @@
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::os::windows::ffi::OsStringExt;
+use std::os::windows::fs::OpenOptionsExt;
 use std::os::windows::io::AsRawHandle;
 use std::path::{Path, PathBuf};
 use std::{env, io};
 
+use windows_sys::Win32::Storage::FileSystem::{FILE_SHARE_DELETE, FILE_SHARE_READ};
 use windows_sys::Win32::UI::Shell::GetUserProfileDirectoryW;
 
 use super::access;
@@ -64,8 +66,11 @@ pub fn open_to_read(path: &Path) -> io::Result<File> {
     File::open(path)
 }
 
+/// One writer at a time. No page says that two appends cannot land in the same place, and under Wine they do.
 pub fn open_to_append(path: &Path) -> io::Result<File> {
-    File::options().read(true).append(true).create(true).open(path)
+    let mut options = File::options();
+    options.read(true).append(true).create(true).share_mode(FILE_SHARE_READ | FILE_SHARE_DELETE);
+    waiting(Act::Write, path, |path| options.open(path))
 }
 
 pub fn rename(from: &Path, to: &Path) -> io::Result<()> {

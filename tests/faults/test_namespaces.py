@@ -179,3 +179,11 @@ def test_a_group_counts_while_hidepid_hides_its_last_member(sandbox, make_daemon
     assert asker.run("free()") == 3
     sleepers.end(member)
     eventually(lambda: asker.run("free()") == 4)
+
+
+def test_an_owner_whose_emulator_makes_up_its_own_start_time_is_counted(make_gate, make_peer, tmp_path):
+    """As qemu-user does, and so Docker for an image of another architecture."""
+    (tmp_path / "stat").write_text("1 (made up) 0 1" + " 0" * 17 + " 7" + " 0" * 30)
+    script = f'mount --bind {tmp_path}/stat /proc/$$/stat && exec "$@"'
+    make_peer(prefix=[*unshare("--mount"), "sh", "-c", script, "sh"]).hold(1)
+    assert make_gate().status().in_use == 1

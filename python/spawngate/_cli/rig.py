@@ -85,4 +85,7 @@ class Rig(ExitStack):
             process = Process(command, 0, stdin=pipe, stdout=pipe, stderr=errors, cwd=self.scratch)
         self.enter_context(process)
         self.callback(process.kill)
+        # First, since on Windows a pipe cannot be closed while a thread still waits to read it.
+        assert process.stdin
+        self.callback(process.stdin.close)
         return process

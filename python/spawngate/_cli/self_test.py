@@ -59,8 +59,8 @@ def _passes(name: str, trial: Callable[[Rig], str], folder: str) -> bool:
         thread.start()
         thread.join(_LONGEST_SECONDS)
         verdict, words = results[-1]
-    first, *rest = words.splitlines() + (rig.complaints() if verdict == "FAILED" else [])
-    output.say(f"{verdict:8}{name:10}{first}")
-    for line in rest:
-        output.say(" " * 18 + line)
+        first, *rest = words.splitlines() + (rig.complaints() if verdict == "FAILED" else [])
+        output.say(f"{verdict:8}{name:10}{first}")
+        for line in rest:
+            output.say(" " * 18 + line)
     return verdict != "FAILED"

@@ -42,12 +42,14 @@ impl Machine {
 
     /// Fails only for want of descriptors or memory. What this machine does not say stays unknown.
     pub fn learn() -> io::Result<Self> {
-        let read = |path| match fs::read(path) {
+        let read = |path: &str| match fs::read(path) {
             Err(error) if Folder::is_shortage(error.raw_os_error()) => Err(error),
             other => Ok(String::from_utf8_lossy(&other.unwrap_or_default()).into_owned()),
         };
         let pid = std::process::id();
-        let start = Stat::parse(read("/proc/self/stat")?.as_bytes()).map_or(0, |stat| stat.start);
+        let shown_as = fs::read_link("/proc/self").ok().and_then(|link| link.to_str()?.parse().ok());
+        let own_line = shown_as.map(|it| read(&own_stat_path(it))).transpose()?.unwrap_or_default();
+        let start = Stat::parse(own_line.as_bytes()).map_or(0, |stat| stat.start);
         let offsets = read("/proc/self/timens_offsets")?;
         // Without /proc, nothing says whose pids are ours. A namespace of its own has every owner judged by its lock.
         let inode = fs::metadata("/proc/self/ns/pid").ok().map(|found| found.ino());
@@ -61,7 +63,7 @@ impl Machine {
             identity: Identity { process: Process { pid, start }, boot, namespace },
             clock_offset: offset_of("monotonic", &offsets),
             is_on_top: inode == Some(TOP_NAMESPACE) && offset_of("boottime", &offsets) == 0,
-            proc_is_ours: fs::read_link("/proc/self").is_ok_and(|link| link.as_os_str() == &*pid.to_string()),
+            proc_is_ours: shown_as == Some(pid),
         })
     }
 
@@ -97,7 +99,9 @@ impl Machine {
     fn stat(&self, pid: u32) -> Option<Stat> {
         let shown_as = if self.proc_is_ours { pid } else { number_in_proc(pid)? };
         let mut buffer = [0; 1024];
-        let length = File::open(format!("/proc/{shown_as}/stat")).ok()?.read(&mut buffer).ok()?;
+        let is_own = pid == self.identity.process.pid;
+        let path = if is_own { own_stat_path(shown_as) } else { format!("/proc/{shown_as}/stat") };
+        let length = File::open(path).ok()?.read(&mut buffer).ok()?;
         Stat::parse(&buffer[..length])
     }
 }
@@ -118,6 +122,12 @@ impl ProcessTable for Machine {
         let listed = listing.filter_map(|found| found.ok()?.file_name().to_str()?.parse().ok());
         Some(listed.chain(iter::once(group).filter(|_| hides_processes()).flat_map(possible_members)))
     }
+}
+
+/// By its first thread. qemu-user makes up a process's own /proc/PID/stat, with a start time that can differ from the
+/// one that others read, and they would then take it for dead.
+fn own_stat_path(shown_as: u32) -> String {
+    format!("/proc/{shown_as}/task/{shown_as}/stat")
 }
 
 /// With `hidepid`, /proc leaves out even the user's own processes once they are not dumpable, as ssh-agent is not.

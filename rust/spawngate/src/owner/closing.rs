@@ -86,6 +86,10 @@ impl<H: Host> Owner<H> {
 
     /// After a file was busy.
     pub fn rejoin(&mut self) {
+        // If it was one that we read, our own entry there is up to date, and nothing else would join that ledger again.
+        if self.promises_trouble() == Some(Trouble::Busy) {
+            self.expire_promises();
+        }
         if self.is_closed() { self.leave() } else { self.announce() }
     }
 

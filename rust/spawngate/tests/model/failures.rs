@@ -24,7 +24,9 @@ fn options(pool: &Pool) -> Options {
 
 /// It uses every part of the seam. Another gate holds one of the three slots. `check` is given what is held.
 fn live(pool: &Pool, gate: &Daemon, check: impl Fn(usize)) {
-    let requests = [declared(Intent::Automation), RequestOptions::default(), RequestOptions::default()];
+    let memory = pool.solo.machine().witness.terms.memory.map(|_| 1);
+    let sized = RequestOptions { memory, ..RequestOptions::default() };
+    let requests = [declared(Intent::Automation), sized, RequestOptions::default()];
     let held: Vec<_> = requests.into_iter().filter_map(|options| take(gate, options)).collect();
     check(held.len());
     let mut waiter = gate.request(queued(), None);
@@ -63,10 +65,12 @@ fn failure(what: Use<'_>, kind: ErrorKind) -> Option<ErrorKind> {
 }
 
 /// The answer is whether anything failed, and whether the gate warned.
-fn fail_from(first: u32, count: u32, kind: ErrorKind) -> (bool, bool) {
+fn fail_from(first: u32, count: u32, kind: ErrorKind, memory: Option<u64>) -> (bool, bool) {
     let pool = Pool::new(3);
+    pool.solo.machine().witness.terms.memory = memory;
     let (other, host, uses) = (pool.join(), pool.solo.process(0, None), Arc::new(AtomicU32::new(0)));
-    take(&other, RequestOptions::default()).expect("an empty pool");
+    let sized = RequestOptions { memory: memory.map(|_| 1), ..RequestOptions::default() };
+    take(&other, sized).expect("an empty pool");
     let (who, seen) = (host.who, uses.clone());
     pool.solo.intercept(move |by, what| {
         failure(what, kind)
@@ -103,8 +107,10 @@ fn whatever_fails_the_cap_holds_and_the_gate_recovers() {
     for (kind, count) in
         [ErrorKind::OutOfMemory, ErrorKind::StorageFull].into_iter().flat_map(|it| [(it, 1), (it, 30)])
     {
-        let runs: Vec<_> =
-            (0..).map(|first| fail_from(first, count, kind)).take_while(|(failed, _)| *failed).collect();
+        let runs: Vec<_> = (0..)
+            .map(|first| fail_from(first, count, kind, None))
+            .take_while(|(failed, _)| *failed)
+            .collect();
         let warned = runs.iter().filter(|(_, warned)| *warned).count();
         assert!(
             runs.len() > 30 && warned > runs.len() / 4,
@@ -116,9 +122,9 @@ fn whatever_fails_the_cap_holds_and_the_gate_recovers() {
 
 #[test]
 fn a_busy_file_is_waited_for_and_is_no_trouble() {
-    for count in [1, 30] {
+    for (count, memory) in [(1, None), (30, None), (1, Some(9)), (30, Some(9))] {
         let runs = (0..)
-            .map(|first| fail_from(first, count, ErrorKind::WouldBlock))
+            .map(|first| fail_from(first, count, ErrorKind::WouldBlock, memory))
             .take_while(|(failed, _)| *failed);
         assert!(runs.inspect(|(_, warned)| assert!(!warned)).count() > 30);
     }

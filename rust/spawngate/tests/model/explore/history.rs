@@ -20,6 +20,7 @@ pub enum Step {
 /// A node of the tree.
 pub type History = u32;
 const NONE: u32 = u32::MAX;
+const MOST_STEPS: usize = 100_000;
 
 struct Node {
     /// The last reply, and the step that the owner takes next.
@@ -133,6 +134,7 @@ impl Replay {
             Step::Op(op) => run.machine.apply(self.who, op, 0),
             Step::Cue(_) => Reply::Done,
         };
+        assert!(run.future.len() < MOST_STEPS, "the gate hangs, at {step:?}");
         run.future.push((step, reply.clone()));
         reply
     }

@@ -157,7 +157,9 @@ impl<'a> Examiner<'a> {
         let is_owed = header.bucket.is_some_and(|checkpoint| {
             buckets.iter().flatten().any(|bucket| !bucket.is_repaid(checkpoint, self.now.instant))
         });
-        let has_recent_admit = entry.admits.iter().any(|admit| is_recent(*admit, self.now.unix_ms));
+        // Commands end at once, and each would find a full bucket.
+        let has_recent_admit =
+            entry.is_of_run && entry.admits.iter().any(|admit| is_recent(*admit, self.now.unix_ms));
         !header.usage.is_nothing() || has_recent_admit || (is_owed && !self.is_from_another_boot(entry))
     }
 

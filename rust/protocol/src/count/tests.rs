@@ -253,12 +253,12 @@ fn an_entry_stays_while_it_holds_or_owes_by_its_own_rate_or_the_readers() {
 }
 
 #[test]
-fn a_dead_writers_plain_entry_stays_while_an_admit_counts() {
-    let matters = |ago| {
-        let entry = Entry { admits: vec![at_ms(NOW_MS).unix_ms - ago], ..entry(0, vec![]) };
+fn an_ended_commands_plain_entry_stays_while_an_admit_counts() {
+    let matters = |(is_of_run, ago)| {
+        let entry = Entry { is_of_run, admits: vec![at_ms(NOW_MS).unix_ms - ago], ..entry(0, vec![]) };
         examine(|it| it.still_matters(&entry, Bucket::of(&Budget::default())))
     };
-    assert_eq!([10_000, 10_001].map(matters), [true, false]);
+    assert_eq!([(true, 10_000), (true, 10_001), (false, 0)].map(matters), [true, false, false]);
 }
 
 #[test]

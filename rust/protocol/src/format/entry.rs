@@ -191,6 +191,8 @@ pub struct Entry {
     /// Of a plain entry: its `updatedAt` and its admits, in Unix milliseconds.
     pub updated_unix_ms: Option<i64>,
     pub admits: Vec<i64>,
+    /// Of a plain entry: that a `spawngate run` wrote it.
+    pub is_of_run: bool,
 }
 
 impl Entry {

@@ -14,7 +14,7 @@ use crate::usage::Usage;
 /// What `date +%s` gives. Read as milliseconds, it would make the entry stale without a word.
 const UNIX_SECONDS: Range<i64> = 1_500_000_000..10_000_000_000;
 
-/// The one slot of a `spawngate run`, so that it can lend and borrow.
+/// The one slot of a `spawngate run`, so that it can lend and borrow, or null once that has ended.
 const RUN: &str = "spawngateRun";
 
 /// People write these with `printf`, so the error names the field and what it accepts.
@@ -41,6 +41,7 @@ pub fn parse_plain(bytes: &[u8], pid: u32) -> Result<Entry, FormatError> {
         slots: Some(slots.filter(|slot| slot.weight == in_use).into_iter().collect()),
         updated_unix_ms: Some(updated),
         admits,
+        is_of_run: fields.0.contains_key(RUN),
         ..Entry::default()
     })
 }
@@ -71,8 +72,8 @@ pub fn encode_plain(
         "automaticAdmits": admits,
         "name": header.name,
     });
-    if let Some(slot) = of_run {
-        plain[RUN] = serde_json::to_value(slot)?;
+    if of_run.is_some() || header.closed {
+        plain[RUN] = serde_json::to_value(of_run)?;
     }
     serde_json::to_writer(into, &plain)
 }

@@ -158,6 +158,16 @@ fn a_plain_entry_is_read_as_people_write_it_and_a_mistake_is_named() {
 }
 
 #[test]
+fn the_last_plain_entry_of_a_run_still_says_whose_it_is() {
+    let is_of_run = |closed| {
+        let mut bytes = Vec::new();
+        encode_plain(&mut bytes, &Header { closed, ..Header::default() }, 7, 1, Vec::new(), None).unwrap();
+        parse_plain(&bytes, 7).unwrap().is_of_run
+    };
+    assert_eq!([false, true].map(is_of_run), [false, true]);
+}
+
+#[test]
 fn orcas_limit_is_read_as_orca_reads_it() {
     let read = |version, most: Value| {
         parse_orca_limit(json!({"schemaVersion": version, "maxTerminals": most}).to_string().as_bytes()).ok()

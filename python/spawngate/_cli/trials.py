@@ -114,6 +114,7 @@ def terminal(rig: Rig) -> str:
         raise NotHere("Windows has no ptys")
     gate = rig.gate(1)
     process, master = gate.spawn_pty(["sh", "-c", "echo ready >/dev/tty; exec cat"])
+    rig.enter_context(process)
     rig.callback(process.kill)
     with open(master, "rb", buffering=0) as screen:
         require(screen.readline() == b"ready\r\n", "the program has no controlling terminal")

@@ -40,14 +40,20 @@ WORK = """
     mallinfo = ctypes.CDLL(None).mallinfo2
     mallinfo.restype = Heap
 
+    def pins(directory):
+        with open("/proc/self/maps") as maps:
+            return sum(directory in line for line in maps)
+
     def measure():
         # The keeper gives up its inotify instance a while after the last wait.
         while "inotify" in str([os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]):
             time.sleep(0.05)
         gate.status(), neighbour.status(), sys._clear_type_cache(), gc.collect()
-        heap, directory = mallinfo(), gate.status().directory
-        with open("/proc/self/maps") as maps:
-            mappings = sum(directory in line for line in maps)
+        directory, deadline = gate.status().directory, time.monotonic() + 10
+        # A look leaves the pin of a replaced version for the keeper's next turn to drop.
+        while (mappings := pins(directory)) > 2 and time.monotonic() < deadline:
+            time.sleep(0.05)
+        heap = mallinfo()
         return {
             "heap bytes": heap.in_use + heap.mapped,
             "Python blocks": sys.getallocatedblocks(),

@@ -74,7 +74,8 @@ def test_what_is_planted_is_refused_visibly_and_never_used(sandbox, make_daemon,
 def test_a_pool_that_is_spoilt_in_use_is_left_until_mended(sandbox, make_daemon, on_ledger_error, spoil, mend, cause):
     daemon = make_daemon(prefix=sandbox.as_user, on_ledger_error=on_ledger_error)
     daemon.hold(3)
-    sandbox.sh(spoil)
+    # Its keeper would otherwise make the pool again between two of the steps.
+    sandbox.sh(f"kill -STOP {daemon.pid}; {spoil}; kill -CONT {daemon.pid}")
     daemon.run("slots.pop().release()")
     assert_is_cut_off(daemon, on_ledger_error, cause, holding=2)
     sandbox.sh(mend)

@@ -88,7 +88,9 @@ def test_a_slot_with_no_process_promises_the_whole(gate):
 
 def test_the_peak_is_found_with_nobody_looking_and_logged_at_the_end(gate, start, caplog, base):
     caplog.set_level(logging.INFO, "spawngate")
-    child = start(FILL + "print(flush=True); input(); del held\n", label="film")
+    # A mapping, since the allocator of a free-threaded Python gives memory back late.
+    fill = "import mmap; held = mmap.mmap(-1, 100 << 20, access=mmap.ACCESS_COPY); held[::4096] = b'x' * 25600\n"
+    child = start(fill + "print(flush=True); input(); held.close()\n", label="film")
     [entry] = base.glob(".memory/*.held")
     eventually(lambda: re.search(r'"peak":1\d{8}', read_entry(entry)))
     child.stdin.write(b"\n")

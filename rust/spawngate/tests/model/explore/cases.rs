@@ -247,7 +247,7 @@ fn quick_elsewhere() -> impl Iterator<Item = Case> {
 }
 
 fn deep_elsewhere() -> impl Iterator<Item = Case> {
-    let cases = quick().into_iter().filter(|case| !case.apart && !case.plain);
+    let cases = quick().into_iter().chain(larger()).filter(|case| !case.apart && !case.plain);
     let with_two =
         |case: Case| Case { torn: if case.scripts.len() == 2 { case.torn.min(2) } else { 0 }, ..case };
     on_both(cases.map(with_two).chain([bounded(0, 2, last_slot(3))])).chain([cleaning(&[Join, Race, Close])])
@@ -261,17 +261,17 @@ fn quick() -> Vec<Case> {
         last_start(2),
         last_live(2),
         last_token(2),
-        Case { attempts: 2, ..two_tokens(2) },
+        two_tokens(2),
         newcomer(),
         lost_marker(),
         handover(),
         tying(),
-        bounded(1, 0, closing()),
-        bounded(1, 0, lives()),
-        bounded(1, 0, Case { plain: true, ..lives() }),
+        bounded(0, 0, closing()),
+        bounded(0, 0, lives()),
+        bounded(0, 0, Case { plain: true, ..lives() }),
         bounded(0, 0, debt(&[1100], &[Join, Race, Restore, Close])),
         bounded(0, 0, debt(&[995, 10, 990], &[Join, Restore, Close, Race])),
-        bounded(1, 0, last_slot(3)),
+        bounded(0, 0, last_slot(3)),
         bounded(1, 0, two_slots()),
         bounded(0, 0, last_start(3)),
         bounded(0, 0, last_live(3)),
@@ -295,6 +295,17 @@ fn quick() -> Vec<Case> {
         bounded(1, 0, orphaned_promise()),
         bounded(0, 0, lent_bytes()),
         bounded(0, 0, dying_lender_of_bytes()),
+    ]
+}
+
+/// Quick cases with one more crash or attempt, which would be most of the suite's time.
+fn larger() -> [Case; 5] {
+    [
+        Case { attempts: 2, ..two_tokens(2) },
+        bounded(1, 0, closing()),
+        bounded(1, 0, lives()),
+        bounded(1, 0, Case { plain: true, ..lives() }),
+        bounded(1, 0, last_slot(3)),
     ]
 }
 
@@ -367,7 +378,7 @@ fn proof_on_macos_and_windows() {
 #[test]
 #[ignore = "make proof"]
 fn proof() {
-    keeps_every_rule(quick().into_iter().chain(deep()));
+    keeps_every_rule(quick().into_iter().chain(larger()).chain(deep()));
 }
 
 fn broken(rule: Rule, flaw: Option<Flaw>, case: Case) -> Option<Rule> {

@@ -95,6 +95,8 @@ def test_measuring(daemons, stack, timer, report, folder, monkeypatch, holders):
         if "daemon" in holders:
             return [peer.pid for peer in daemons(family(10), memory, int(holders[0]))]
         command = [SPAWNGATE, "run", *(["--memory", memory] if memory else []), *family(10)]
+        # A helper outlives its command, and would write the log while the folder is removed.
+        stack.callback(eventually, lambda: not helpers(directory))
         for _ in range(SLOTS):
             stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
         return eventually(lambda: len(found := helpers(directory)) == SLOTS and found)

@@ -62,6 +62,8 @@ def base(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     monkeypatch.setenv("SPAWNGATE_DIR", str(tmp_path / "ledger"))
     monkeypatch.setenv("SPAWNGATE_SAVED_DIR", str(tmp_path / "saved"))
+    # A pytest that a test starts would else delete the folders of earlier runs as it exits, which can take minutes.
+    monkeypatch.setenv("PYTEST_DEBUG_TEMPROOT", str(tmp_path))
     return tmp_path / "ledger"
 
 

@@ -24,7 +24,7 @@ def run(tmp_path):
         (tmp_path / "test_inner.py").write_text(f"import pytest\n{code}\n")
         (tmp_path / "test_other.py").write_text("def test_other(): pass\n")
         variables = {"STRICT_SKIPS": "1", "EXCUSED_SKIPS": "", "PYTHONPATH": os.pathsep.join(path), **variables}
-        command = [sys.executable, "-m", "pytest", "-q", "-p", "conftest", "--basetemp=temp", *arguments]
+        command = [sys.executable, "-m", "pytest", "-q", "-p", "conftest", *arguments]
         return subprocess.run(command, cwd=tmp_path, env={**os.environ, **variables}, capture_output=True, text=True)
 
     path = [str(Path(__file__).parent), *filter(None, [os.environ.get("PYTHONPATH")])]

@@ -87,6 +87,11 @@ def test_a_lone_build_gets_the_whole_cap(witness, build, tool):
     assert (witness.count("+"), witness.peak()) == (JOBS, 4)
 
 
+def test_a_pytest_that_a_test_starts_tidies_only_the_tests_own_folder(witness, build, tmp_path):
+    finish(build("pytest"))
+    assert list(tmp_path.glob("pytest-of-*/pytest-0"))
+
+
 def test_three_builds_share_the_cap_and_a_killed_one_returns_its_share(witness, build, make_gate):
     gate, builds = make_gate("jobs", limit=4), []
     with gate.acquire(weight=4):

@@ -11,7 +11,8 @@ import psutil
 import pytest
 from report import Report
 from support.processes import Peer
-from timing import Timer
+from support.waiting import eventually
+from timing import Timer, helpers
 from turns import Side
 
 FILE_SYSTEMS = {"disk": "/tmp", "tmpfs": "/dev/shm"}
@@ -58,6 +59,8 @@ def folder(request, monkeypatch):
         # As in an installed package, which has its bytecode.
         monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
         yield Path(folder)
+        # A helper outlives its command, and would write the log while the folder is removed.
+        eventually(lambda: not helpers(folder))
 
 
 @pytest.fixture

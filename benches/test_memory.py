@@ -11,14 +11,13 @@ from itertools import takewhile
 from random import Random
 from typing import NamedTuple
 
-import psutil
 import pytest
 from spawngate import Gate
 from support.cgroups import MIB, anonymous_mib, inside, limit_memory, new_cgroup, oom_kills
 from support.growers import BATCH, CGROUP_MIB, UNGATED, Growers, Job
 from support.processes import Sleepers
 from support.waiting import eventually
-from timing import ON_BOTH, SPAWNGATE, idle_share, microseconds, spawn
+from timing import ON_BOTH, SPAWNGATE, helpers, idle_share, microseconds, spawn
 
 BATCHES = {
     "20 jobs of 60 to 300 MiB in 3 orders": [BATCH, *(Random(seed).sample(BATCH, len(BATCH)) for seed in (1, 2))],
@@ -81,11 +80,6 @@ def test_request_that_fits_only_once_the_slots_are_measured(daemons, stack, time
     time_request(timer, report, folder, case, stack.enter_context(Gate("pool-0")), "10M", pause)
 
 
-def helpers(directory):
-    named = (it for it in psutil.process_iter(["name", "environ"]) if it.info["name"] == "spawngate-keep")
-    return [it.pid for it in named if (it.info["environ"] or {}).get("SPAWNGATE_DIR") == directory]
-
-
 @pytest.mark.uninterrupted
 @pytest.mark.parametrize("holders", ["1 daemon", "5 daemons", "50 commands"])
 def test_measuring(daemons, stack, timer, report, folder, monkeypatch, holders):
@@ -95,8 +89,6 @@ def test_measuring(daemons, stack, timer, report, folder, monkeypatch, holders):
         if "daemon" in holders:
             return [peer.pid for peer in daemons(family(10), memory, int(holders[0]))]
         command = [SPAWNGATE, "run", *(["--memory", memory] if memory else []), *family(10)]
-        # A helper outlives its command, and would write the log while the folder is removed.
-        stack.callback(eventually, lambda: not helpers(directory))
         for _ in range(SLOTS):
             stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
         return eventually(lambda: len(found := helpers(directory)) == SLOTS and found)

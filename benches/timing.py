@@ -8,6 +8,7 @@ import time
 from pathlib import Path
 from time import perf_counter_ns
 
+import psutil
 import pytest
 
 SPAWNGATE = str(Path(sys.executable).with_name("spawngate"))
@@ -29,6 +30,12 @@ def time_of(*command):
 
 def spawn():
     subprocess.Popen(["/bin/true"]).wait()
+
+
+def helpers(folder):
+    """The pids of the helpers that `spawngate run` has left for ledgers in this folder."""
+    named = (it for it in psutil.process_iter(["name", "environ"]) if it.info["name"] == "spawngate-keep")
+    return [it.pid for it in named if Path((it.info["environ"] or {}).get("SPAWNGATE_DIR", "")).is_relative_to(folder)]
 
 
 def cpu_clock(pid):

@@ -9,15 +9,16 @@ export MATURIN_NO_MISSING_BUILD_BACKEND_WARNING := 1
 export PYTHONDONTWRITEBYTECODE :=
 # Cargo, and the builds that tests start, would look for this make's jobserver.
 unexport MAKEFLAGS MFLAGS
-# .ci/run builds with less optimisation, and that build must not pass for the usual one.
-BUILT := $(BIN)/.built$(CARGO_PROFILE_RELEASE_LTO)
-RUST_TESTS := cargo test --locked --quiet --workspace --exclude spawngate-bindings --exclude spawngate-command
+# Cargo's profile for the module and the command. A build in one must not pass for a build in another.
+BUILD_PROFILE ?= release
+BUILT := $(BIN)/.built-$(BUILD_PROFILE)
+RUST_TESTS := cargo test --locked --quiet --workspace
 FUZZ_CRATE := --manifest-path rust/fuzz/Cargo.toml
 # $(call test_timeout,seconds): as in pyproject.toml, stacks are dumped just before a test is ended.
 test_timeout = --timeout $1 -o faulthandler_timeout=$(shell expr $1 - 10)
 BENCH := $(BIN)/pytest -q benches $(call test_timeout,600) --benchmark-quiet
 
-.PHONY: build demo compile-rust-tests test test-rust test-python bench picture bench-short lint format
+.PHONY: build demo compile-rust-tests test test-rust test-unsafe test-python bench picture bench-short lint format
 
 $(BIN)/.installed: pyproject.toml
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv
@@ -27,8 +28,8 @@ $(BIN)/.installed: pyproject.toml
 
 $(BUILT): $(BIN)/.installed $(RUST_SOURCES)
 	rm -f $(BIN)/.built*
-	$(BUILD_COMMAND)
-	VIRTUAL_ENV=$(CURDIR)/.venv PIP_QUIET=1 $(BIN)/maturin develop --release --locked --quiet
+	$(BUILD_COMMAND) --profile $(BUILD_PROFILE)
+	VIRTUAL_ENV=$(CURDIR)/.venv PIP_QUIET=1 $(BIN)/maturin develop --profile $(BUILD_PROFILE) --locked --quiet
 	touch $@
 
 build: $(BUILT)
@@ -43,6 +44,11 @@ test: test-rust test-python
 
 test-rust:
 	$(RUST_TESTS)
+
+# The crate with the unsafe code, with the debug assertions that .ci/run turns off. Naming the module avoids a rebuild.
+test-unsafe:
+	cargo test --locked --quiet --tests -p spawngate-system -p spawngate-bindings \
+		--config profile.dev.package.spawngate-system.debug-assertions=true
 
 test-python: build
 	$(BIN)/pytest -q -n 4

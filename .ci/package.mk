@@ -5,8 +5,8 @@ CHECK_PACKAGE := $(BIN)/pytest -q $(call test_timeout,1800)
 
 wheel: $(BIN)/.installed
 	rm -f dist/*.whl
-	$(BUILD_COMMAND)
-	$(BIN)/maturin build --release --quiet --interpreter $(CURDIR)/$(BIN)/python --out dist
+	$(BUILD_COMMAND) --profile $(BUILD_PROFILE)
+	$(BIN)/maturin build --profile $(BUILD_PROFILE) --quiet --interpreter $(CURDIR)/$(BIN)/python --out dist
 
 # For other systems, into build/foreign/wheels. TARGETS names some of them.
 TARGETS ?= aarch64-apple-darwin x86_64-apple-darwin x86_64-unknown-linux-musl aarch64-unknown-linux-gnu i686-unknown-linux-gnu

@@ -23,11 +23,12 @@ PACKAGE = ROOT / "python/spawngate"
 
 def build_command(maturin_arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+    parser.add_argument("--profile", default="release")
     parser.add_argument("--target")
     parser.add_argument("--zig", action="store_true")
     options = parser.parse_known_args(maturin_arguments)[0]
     # With the whole workspace's features, maturin finds the shared crates already compiled.
-    command = ["cargo", "zigbuild" if options.zig else "build", "--release", "--locked", "--quiet"]
+    command = ["cargo", "zigbuild" if options.zig else "build", "--profile", options.profile, "--locked", "--quiet"]
     command += ["--workspace", "--bin", "spawngate", "--message-format=json-render-diagnostics"]
     command += ["--target", options.target] if options.target else []
     messages = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout

@@ -1,4 +1,4 @@
-"""Real builds at once, and the recipes of docs/builds.md. Each job of each tool reports to one witness."""
+"""Real builds under `--jobs`. Each job of each tool reports to one witness."""
 
 import os
 import shlex
@@ -9,11 +9,10 @@ import sysconfig
 from pathlib import Path
 
 import pytest
-from support.manual import ROOT
 from support.waiting import eventually
 from support.witness import Witness
 
-from .tools import environment, pools
+from .tools import spawngate
 
 pytestmark = pytest.mark.linux
 
@@ -29,6 +28,9 @@ BUILDS = {
     "cargo": ["cargo", "check", "--quiet", "--offline"],
     "pytest": ["pytest", "-q", "-n", "auto", "-p", "xdist.plugin", "-p", "no:cacheprovider"],
     "cmake": ["cmake", "--build", "ninja"],
+    "ninja": ["ninja", "-C", "ninja"],
+    "ctest": ["ctest", "--test-dir", "ninja"],
+    "make -j": ["make", "-sj"],
 }
 
 
@@ -53,9 +55,10 @@ def witness(tmp_path, monkeypatch):
         write(tmp_path / name / "Cargo.toml", f"[package]\nname = '{name}'\nedition = '2021'\n")
         write(tmp_path / name / "src/lib.rs", "")
     write(tmp_path / "test_jobs.py", "import os\n" + "".join(f"def test_{it}(): os.system('./job')\n" for it in names))
-    targets = "".join(f"add_custom_target({name} ALL {job})\n" for name in names)
-    write(tmp_path / "CMakeLists.txt", f"cmake_minimum_required(VERSION 3.12)\nproject(jobs NONE)\n{targets}")
-    for name in ("MAKEFLAGS", "MFLAGS", "CARGO_TARGET_DIR"):
+    targets = "".join(f"add_custom_target({name} ALL {job})\nadd_test({name} {job})\n" for name in names)
+    project = "cmake_minimum_required(VERSION 3.12)\nproject(jobs NONE)\nenable_testing()\n"
+    write(tmp_path / "CMakeLists.txt", project + targets)
+    for name in ("MAKEFLAGS", "MFLAGS", "CARGO_TARGET_DIR", "CARGO_BUILD_JOBS", "PYTEST_XDIST_AUTO_NUM_WORKERS"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("RUSTC_WRAPPER", str(tmp_path / "rustc"))
     monkeypatch.setenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", "1")
@@ -63,6 +66,10 @@ def witness(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     yield Witness(tmp_path / "witness")
     (tmp_path / "go").touch()
+
+
+def configure(generator, folder):
+    subprocess.run(["cmake", "-G", generator, "-S", ".", "-B", folder], check=True, capture_output=True)
 
 
 def finish(*builds):
@@ -79,8 +86,8 @@ def build(start):
 
 @pytest.mark.parametrize("tool", BUILDS)
 def test_a_lone_build_gets_the_whole_cap(witness, build, tool):
-    if tool == "cmake":
-        subprocess.run(["cmake", "-G", "Ninja", "-S", ".", "-B", "ninja"], check=True, capture_output=True)
+    if "ninja" in BUILDS[tool]:
+        configure("Ninja", "ninja")
     running = build(tool)
     eventually(lambda: witness.count("+") >= 4, within=40)
     finish(running)
@@ -111,41 +118,31 @@ def test_three_builds_share_the_cap_and_a_killed_one_returns_its_share(witness, 
     assert (witness.count("+"), witness.peak()) == (2 + 3 * JOBS, 4)
 
 
-@pytest.fixture
-def with_shims(witness, sleepers, tmp_path):
-    """Starts a command in a shell that has followed the recipe, but for a cap of 2 whatever the machine."""
-    recipe = ROOT / "docs/examples/install_shims.sh"
-    # Each installs shims of its own. While one is being replaced, another shell would find the tool itself.
-    script = f'home=$HOME HOME={tmp_path}/home-$$; cd {ROOT}; . {recipe}; HOME=$home; cd {tmp_path}; exec "$@"'
-
-    def start(*command):
-        options = {"env": environment({"SPAWNGATE_MAX_JOBS": 2}), "stderr": subprocess.STDOUT}
-        shell = subprocess.Popen(["sh", "-ec", script, "sh", *command], stdout=subprocess.PIPE, **options)
-        assert shell.stdout.readline().startswith(b"jobs: 2")
-        return sleepers.keep(shell)
-
-    return start
-
-
-def test_shims_put_each_tool_under_the_cap(witness, with_shims):
-    builds = [with_shims(*BUILDS[tool]) for tool in ("make", "cargo", "pytest")]
-    eventually(lambda: witness.count("+") >= 2 and len(pools("jobs")[0]["owners"]) == 3, within=40)
-    finish(*builds)
-    assert (witness.count("+"), witness.peak()) == (3 * JOBS, 2)
-
-
-def test_the_compilers_shim_bounds_a_build_that_names_its_own_number_of_jobs(witness, with_shims, tmp_path):
-    write(tmp_path / "wrapper", f'#!/bin/sh\n{tmp_path}/job\nexec "$@"\n')
-    write(tmp_path / "one.c", "int one(void) { return 1; }\n")
-    objects = " ".join(f"{number}.o" for number in range(JOBS))
-    write(tmp_path / "Makefile", f".PHONY: all\nall: {objects}\n%.o: one.c\n\tgcc -wrapper ./wrapper -S $< -o $@\n")
-    running = with_shims("make", "-s", f"-j{JOBS}")
-    eventually(lambda: witness.count("+") >= 2 and pools("jobs")[0]["waiting"] == JOBS - 2)
+def test_a_make_whose_recipes_call_cmake_keeps_to_its_share(witness, start):
+    folders = [f"build{number}" for number in range(4)]
+    for folder in folders:
+        configure("Unix Makefiles", folder)
+    write(Path("Makefile"), "all: {0}\n.PHONY: {0}\n{0}:\n\tcmake --build $@\n".format(" ".join(folders)))
+    running = start("run", "--jobs", "4", "make", "-s")
+    eventually(lambda: witness.count("+") >= 4, within=40)
     finish(running)
-    assert (len(list(tmp_path.glob("*.o"))), witness.peak()) == (JOBS, 2)
+    assert (witness.count("+"), witness.peak()) == (4 * JOBS, 4)
 
 
-def test_a_shim_without_its_tool_says_so(tmp_path):
-    (tmp_path / "no-such-tool").symlink_to(ROOT / "docs/examples/shim.sh")
-    done = subprocess.run(["no-such-tool"], env={"PATH": str(tmp_path)}, capture_output=True, text=True)
-    assert (done.returncode, done.stderr) == (127, "no-such-tool: not found\n")
+@pytest.mark.parametrize(
+    ("command", "variables"),
+    [(["sh", "-c", "make clean all"], {}), (["make", "clean", "all"], {}), (["make", "both"], {"MAKEFLAGS": "-j1"})],
+    ids=["in a script", "as the program", "with a lower number"],
+)
+def test_a_make_that_must_be_serial_keeps_its_product(witness, command, variables):
+    write(Path("Makefile"), "both: clean all\nall:\n\ttouch product\nclean:\n\tsleep 0.3; rm -f product\n")
+    spawngate("run", "--jobs", "4", *command, env=variables)
+    assert Path("product").exists()
+
+
+def test_cargo_keeps_to_a_lower_number_in_its_configuration(witness, build):
+    write(Path(".cargo/config.toml"), "[build]\njobs = 2\n")
+    running = build("cargo")
+    eventually(lambda: witness.count("+") >= 2, within=40)
+    finish(running)
+    assert (witness.count("+"), witness.peak()) == (JOBS, 2)

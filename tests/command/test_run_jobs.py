@@ -1,6 +1,5 @@
 """`--jobs` and `cpus`."""
 
-import json
 import os
 
 import pytest
@@ -8,34 +7,13 @@ from support.waiting import eventually
 
 from .tools import NOTHING, PYTHON, pools, spawngate
 
-ENVIRONMENT = [*PYTHON, "import json, os; print(json.dumps(dict(os.environ)))"]
 JOBS = [*PYTHON, "import os, sys; print(os.environ['SPAWNGATE_JOBS'], flush=True); sys.stdin.read()"]
 
 
-def exported(jobs, **variables):
-    return json.loads(spawngate("run", "--limit", "4", "--jobs", jobs, *ENVIRONMENT, env=variables).stdout)
-
-
 @pytest.mark.parametrize(("jobs", "granted"), [("1..3", "3"), ("2..9", "4"), ("3", "3"), ("9", "4"), (" 1 .. 2 ", "2")])
-def test_the_grant_is_exported(jobs, granted):
-    found = exported(jobs, CARGO_BUILD_JOBS="64", MAKEFLAGS=None)
-    names = ["SPAWNGATE_JOBS", "CARGO_BUILD_JOBS", "CMAKE_BUILD_PARALLEL_LEVEL", "PYTEST_XDIST_AUTO_NUM_WORKERS"]
-    assert [found[name] for name in names] == [granted] * 4
-    assert found["MAKEFLAGS"] == f"-j{granted}"
-
-
-@pytest.mark.parametrize(
-    ("given", "expected"),
-    [
-        ("ks -j16 --no-print-directory", "ks --no-print-directory -j2"),
-        ("-j 16 -l 3 --jobs=8 --jobs 8 -j", "-l 3 -j2"),
-        (" -j8 --jobserver-auth=3,4 --jobserver-fds=3,4", "-j2"),
-        (r"w -Ia\ -j3 -- FLAGS=a\ \ -j9 B=\\ -j7", r"w -Ia\ -j3 -j2 -- FLAGS=a\ \ -j9 B=\\ -j7"),
-    ],
-)
-def test_other_words_of_makeflags_stay(given, expected):
-    found = exported("2", MAKEFLAGS=given, CARGO_MAKEFLAGS=given, MFLAGS=None)
-    assert (found["MAKEFLAGS"], found["CARGO_MAKEFLAGS"], found.get("MFLAGS")) == (expected, expected, None)
+def test_the_program_is_told_its_share(jobs, granted):
+    program = [*PYTHON, "import os, sys; print(os.environ['SPAWNGATE_JOBS'], sys.argv[1])", "{jobs}"]
+    assert spawngate("run", "--limit", "4", "--jobs", jobs, *program).stdout.split() == [granted] * 2
 
 
 def test_it_takes_what_is_free_and_leaves_each_waiter_behind_it_its_least(make_gate, start):

@@ -10,9 +10,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use spawngate::{Blocking, Gate, Keeper, Notes, Origin, Settings};
-use spawngate_system::{Launcher, System};
+use spawngate_system::{Environment, Launcher, System};
 
 use self::flags::{Flags, Parsed};
+use self::jobs::Share;
 use crate::exit::{FAILED, Failure};
 use crate::output;
 use crate::program::{Program, run_in_slot};
@@ -40,11 +41,13 @@ fn run_in(gate: &Gate<System>, launcher: &Launcher, flags: &Flags) -> Result<i32
         (request.weight, request.max_weight) = jobs.weights(gate.limit(&Blocking));
     }
     let (slot, weight) = waiting::acquire(gate, request, flags)?;
-    let variables = flags.jobs.map(|_| jobs::variables(weight)).unwrap_or_default();
+    let mut words = flags.program.clone();
+    let share = flags.jobs.map(|_| Share { jobs: weight, cores: gate.host().cpus() });
+    let variables = share.map(|share| jobs::tell(&mut words, share)).unwrap_or_default();
     run_in_slot(
         launcher,
         gate,
         slot,
-        &Program { words: &flags.program, variables, follows_group: flags.follows_group },
+        &Program { words: &words, variables, follows_group: flags.follows_group },
     )
 }

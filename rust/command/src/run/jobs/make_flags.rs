@@ -1,0 +1,71 @@
+//! `MAKEFLAGS`, and the variables that have its format.
+
+use std::env;
+use std::ffi::{OsStr, OsString};
+
+use super::share::{Share, UNLIMITED};
+use super::syntax::{Syntax, word_from};
+
+/// The variable's words, with no number of jobs above the share.
+pub struct MakeFlags {
+    /// The number of jobs that they set.
+    pub jobs: Option<u32>,
+    pub has_jobserver: bool,
+    pub was_lowered: bool,
+    options: Vec<OsString>,
+    /// `--` and the definitions of variables after it.
+    definitions: Vec<OsString>,
+}
+
+impl MakeFlags {
+    pub fn read(name: &str, share: Share) -> Self {
+        let mut given = split(&env::var_os(name).unwrap_or_default());
+        let definitions = given.split_off(given.iter().position(|word| word == "--").unwrap_or(given.len()));
+        // A first word of letters is a group of short options without its dash.
+        if let Some(first) =
+            given.first_mut().filter(|it| it.as_encoded_bytes().iter().all(u8::is_ascii_alphanumeric))
+        {
+            *first = [OsStr::new("-"), first].join(OsStr::new(""));
+        }
+        let mut options = given.clone();
+        let asked = Syntax::MAKE.lower(&mut options, 0, share).asked;
+        let has_jobserver = given.iter().any(|word| starts_with(word, "--jobserver"));
+        let jobs = asked.map(|asked| share.or_lower(Some(asked)));
+        let mut flags = Self { jobs, has_jobserver, was_lowered: options != given, options, definitions };
+        if has_jobserver && asked == Some(UNLIMITED) {
+            // Cargo and old makes do not say how large their jobserver is, so the share could be more than it allows.
+            (flags.options, flags.was_lowered) = (given, false);
+        } else if has_jobserver && flags.was_lowered {
+            // A jobserver beats any number, so one that is too large must go. Its number goes too: a make that could not
+            // have reached the jobserver would have been serial.
+            flags.options = given;
+            flags.options.retain(|word| !starts_with(word, "--jobserver") && !starts_with(word, "-j"));
+            (flags.jobs, flags.has_jobserver) = (None, false);
+        }
+        flags
+    }
+
+    pub fn with_jobs(mut self, jobs: u32) -> Self {
+        self.options.push(format!("-j{jobs}").into());
+        self
+    }
+
+    pub fn text(self) -> OsString {
+        [self.options, self.definitions].concat().join(OsStr::new(" "))
+    }
+}
+
+/// A backslash keeps the next space inside its word.
+fn split(flags: &OsStr) -> Vec<OsString> {
+    let mut is_escaped = false;
+    let words = flags.as_encoded_bytes().split(|byte| {
+        let ends_word = byte.is_ascii_whitespace() && !is_escaped;
+        is_escaped = *byte == b'\\' && !is_escaped;
+        ends_word
+    });
+    words.filter(|word| !word.is_empty()).map(|word| word_from(word.into())).collect()
+}
+
+fn starts_with(word: &OsStr, prefix: &str) -> bool {
+    word.as_encoded_bytes().starts_with(prefix.as_bytes())
+}

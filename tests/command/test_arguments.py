@@ -48,6 +48,10 @@ def test_help_has_an_example_that_is_a_valid_command(command):
         (["run", "--limit"], "argument --limit: expected one argument"),
         (["run", "--limit", "-1", "true"], "argument --limit: must be a whole number from 1 to 4096"),
         (["run", "--limit", "cpu", "true"], "write cpus"),
+        (["run", "--pool", "a", "--pool", "b", "true"], "argument --pool: given twice, as 'a' and 'b'"),
+        (["run", "--memory=1G", "--memory", "2G", "true"], "argument --memory: given twice"),
+        (["pause", "--pool", "a", "--pool", "b"], "argument --pool: given twice"),
+        (["budget", "jobs", "--live", "1", "--live", "2"], "argument --live: given twice"),
         (["run", "--no-wait=1", "true"], "ignored explicit argument '1'"),
         (["run", "--jobs", "4..2", "true"], "the lower first"),
         (["run", "--jobs", "1-4", "true"], "as in 1..4"),
@@ -79,6 +83,11 @@ def test_a_mistake_gets_one_line_and_changes_nothing(words, cause, tmp_path):
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
 
+def test_an_option_may_be_repeated_with_the_same_value():
+    spawngate("run", "--pool", "a", "--quiet", "--pool", "a", "--quiet", *NOTHING, "--pool", "b")
+    spawngate("wait", "--pool", "a", "--pool", "a")
+
+
 def test_counts():
     for text in ("8", " 8\r\n", "+8", "008", "\uff18", "\u0668", "\u096e"):
         assert typed("cap", text) == 8
@@ -89,7 +98,9 @@ def test_counts():
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize("text", ["90", "90.", "90s", "1.5m", "1.5 MIN", "90000ms", ".025h"])
+@pytest.mark.parametrize(
+    "text", ["90", "90.", "90s", "1.5m", "1.5 MIN", "90000ms", ".025h", "1m30s", "0h 1 min 30 secs"]
+)
 def test_times(jobs, start, clock, text):
     with jobs.acquire():
         job = start("run", "--timeout", text, "true", env=clock.env)
@@ -100,7 +111,9 @@ def test_times(jobs, start, clock, text):
         assert job.wait(10) == 75
 
 
-@pytest.mark.parametrize("text", ["", "-1", "1,5", "1:30", "nan", "inf", "1e3", "1m30s", "5 weeks"])
+@pytest.mark.parametrize(
+    "text", ["", "-1", "1,5", "1:30", "nan", "inf", "1e3", "1m30", "30s1m", "1m1m", "m", "5 weeks"]
+)
 def test_what_is_no_time(text):
     assert "a time such as" in spawngate("run", "--timeout", text, "true", code=2).stderr
 

@@ -208,7 +208,7 @@ def test_at_a_terminal_lines_are_wrapped(store, terminal):
 
 
 def test_times_as_people_type_them():
-    for text in ("2h", "2 hours", " 120 MIN ago", "-2h", "7200s"):
+    for text in ("2h", "2 hours", " 120 MIN ago", "-2h", "7200s", "1h60m"):
         assert parse_since(text) == pytest.approx(time.time() - 7200, abs=60)
     for text in ("2026-03-04 22:30", "2026-03-04T22:30:00", "2026-03-04 10:30 PM"):
         assert parse_since(text) == datetime(2026, 3, 4, 22, 30).timestamp()
@@ -224,9 +224,7 @@ def test_times_as_people_type_them():
         assert (moment.hour, timedelta(least) <= datetime.now() - moment <= timedelta(most, 60)) == (hour, True)
 
 
-@pytest.mark.parametrize(
-    "text", ["22", "03/04/2026", "25:00", "2026-02-30", "last night", "", "1h30m", "9" * 400 + "x"]
-)
+@pytest.mark.parametrize("text", ["22", "03/04/2026", "25:00", "2026-02-30", "last night", "", "1h30", "9" * 400 + "x"])
 def test_a_time_that_could_mean_several_things_is_refused(text):
     assert "argument --since: must be an age such as 2h" in spawngate("log", "--since", text, code=2).stderr
 

@@ -210,7 +210,7 @@ def test_the_busy_pool_is_on_the_screen_whatever_its_name(terminal, make_gate):
 
 def test_a_mistyped_pool_is_not_shown_as_a_healthy_one(jobs):
     assert spawngate("status", "--pool", "jbos").stdout == "jbos: no such pool; the pools are jobs\n"
-    for words in (["status", "--json"], ["status", "--prometheus"], ["log"], ["wait"]):
+    for words in (["status", "--json"], ["status", "--prometheus"], ["log"]):
         assert "jbos: no such pool" in spawngate(*words, "jbos").stderr
         assert spawngate(*words, "jobs").stderr == ""
 

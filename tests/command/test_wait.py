@@ -38,6 +38,12 @@ def test_a_ledger_that_cannot_be_counted_is_not_taken_for_an_empty_one(base):
     assert "the ledger cannot be used" in spawngate("wait", "jobs", code=1).stderr
 
 
+def test_a_mistyped_pool_is_not_taken_for_an_idle_one(jobs):
+    assert spawngate("wait", "jbos", code=2).stderr == "spawngate: jbos: no such pool; the pools are jobs\n"
+    jobs.close()
+    assert spawngate("wait", "jobs").stderr == ""
+
+
 def test_mistakes():
     assert "name the pool" in spawngate("wait", code=2).stderr
     assert "must be a time such as" in spawngate("wait", "jobs", "--timeout", "soon", code=2).stderr

@@ -31,6 +31,15 @@ _EXAMPLES = {
 }
 
 
+class _StoreOnce(argparse.Action):
+    """With two values for one option, either choice could be the wrong one."""
+
+    def __call__(self, _: object, options: argparse.Namespace, value: object, option: object = None) -> None:
+        if getattr(options, self.dest) not in (None, value):
+            raise argparse.ArgumentError(self, "given twice, with different values")
+        setattr(options, self.dest, value)
+
+
 class _Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, description: str, **_: object) -> None:
         super().__init__(
@@ -40,6 +49,7 @@ class _Parser(argparse.ArgumentParser):
             allow_abbrev=False,
             formatter_class=lambda prog: argparse.RawDescriptionHelpFormatter(prog, width=79),
         )
+        self.register("action", None, _StoreOnce)
 
     def error(self, message: str) -> NoReturn:
         raise ValueError(f"{message[:300]} (see {self.prog} --help)")

@@ -18,7 +18,7 @@ def main(options: Namespace) -> int:
     pool = pools.opened(options, options.pool)
     deadline = time.monotonic() + (math.inf if options.timeout is None else options.timeout)
     if mistake := pools.unknown(options):
-        output.warn(mistake)
+        raise ValueError(mistake)
     was_idle = False
     while True:
         began = time.monotonic()

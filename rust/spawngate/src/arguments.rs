@@ -174,21 +174,41 @@ pub fn typed_cap(host: &impl Environment, text: &str) -> Result<u32, String> {
     cpus(host, text).map_or_else(|| typed_count(text).map_err(|mistake| mistake + hint), Ok)
 }
 
+/// A number of seconds, or numbers with units in falling order, as in `1h30m`.
 pub fn typed_time(text: &str) -> Result<Duration, String> {
-    let typed = with_ascii_digits(text.trim()).to_ascii_lowercase();
-    let number = typed.trim_end_matches(|letter: char| letter.is_ascii_lowercase());
-    let unit = match &typed[number.len()..] {
-        "ms" => Some(0.001),
-        "" | "s" | "sec" | "second" | "seconds" => Some(1.0),
-        "m" | "min" | "minute" | "minutes" => Some(60.0),
-        "h" | "hour" | "hours" => Some(3600.0),
-        "d" | "day" | "days" => Some(86_400.0),
-        _ => None,
-    };
-    let number =
-        Some(number.trim_end()).filter(|it| !it.contains(['-', 'e'])).and_then(|it| it.parse::<f64>().ok());
-    let span = number.zip(unit).and_then(|(number, unit)| (WARM_UP.parse)(&(number * unit)));
-    span.ok_or_else(|| format!("must be a time such as 30, 1.5, 500ms, 10m, 2h or 1d, not {}", quoted(text)))
+    let seconds = seconds_in(&with_ascii_digits(text.trim()).to_ascii_lowercase());
+    seconds.as_ref().and_then(WARM_UP.parse).ok_or_else(|| {
+        format!("must be a time such as 30, 1.5, 500ms, 10m, 1h30m or 1d, not {}", quoted(text))
+    })
+}
+
+fn seconds_in(text: &str) -> Option<f64> {
+    let (mut rest, mut seconds, mut last_unit) = (text, 0.0, f64::INFINITY);
+    loop {
+        let (number, after) = split_leading(rest, |letter| matches!(letter, '0'..='9' | '.' | '+'));
+        let (unit, after) = split_leading(after, |letter| letter.is_ascii_lowercase());
+        let unit = match unit {
+            "ms" => 0.001,
+            // `1h30` could mean minutes or seconds, so only a number that stands alone needs no unit.
+            "" if number == text => 1.0,
+            "s" | "sec" | "secs" | "second" | "seconds" => 1.0,
+            "m" | "min" | "mins" | "minute" | "minutes" => 60.0,
+            "h" | "hr" | "hrs" | "hour" | "hours" => 3600.0,
+            "d" | "day" | "days" => 86_400.0,
+            _ => return None,
+        };
+        seconds += number.parse::<f64>().ok().filter(|_| unit < last_unit)? * unit;
+        if after.is_empty() {
+            return Some(seconds);
+        }
+        (rest, last_unit) = (after, unit);
+    }
+}
+
+/// The leading characters that match, and what follows them after any white space.
+fn split_leading(text: &str, matches: impl Fn(char) -> bool) -> (&str, &str) {
+    let (leading, rest) = text.split_at(text.find(|letter| !matches(letter)).unwrap_or(text.len()));
+    (leading, rest.trim_start())
 }
 
 pub fn typed_rate(text: &str) -> Result<f64, String> {

@@ -36,7 +36,7 @@ fn command() -> Command {
         Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
     };
     let option = |name, value: &'static str, help| {
-        let takes_value = flag(name, help).action(ArgAction::Set).value_name(value);
+        let takes_value = flag(name, help).action(ArgAction::Append).value_name(value);
         takes_value.value_parser(value_parser!(OsString)).allow_negative_numbers(true)
     };
     let program =
@@ -65,7 +65,7 @@ fn command() -> Command {
             option(
                 "jobs",
                 "MIN..MAX",
-                "as many slots as are free, or just N, and tell\nmake, cargo and the like; MAX may be cpus",
+                "as many slots as are free, or just N, and tell\nmake, cargo and the like; MAX may be cpus, and\nan argument {jobs} becomes the number",
             ),
             option("memory", "SIZE", "its expected peak, as 700M or 1.5G; it waits\nuntil that is free, over all pools"),
             option("timeout", "TIME", "the longest wait, as 30 or 10m\n(default: for ever)"),
@@ -87,6 +87,7 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
         Err(error) if error.kind() == ErrorKind::DisplayHelp => return Ok(Parsed::Help(error.to_string())),
         Err(error) => return Err(misuse(&reworded(&error))),
     };
+    given.check_repeats()?;
     let (weight, jobs) =
         (given.value("weight", typed_count)?, given.value("jobs", |it| Jobs::parse(host, it))?);
     let request = RequestOptions {
@@ -139,6 +140,18 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
 struct Given(ArgMatches);
 
 impl Given {
+    /// With two values for one option, either choice could be the wrong one.
+    fn check_repeats(&self) -> Result<(), Failure> {
+        for name in self.0.ids().filter(|name| *name != "program") {
+            let values: Vec<_> = self.0.get_raw(name.as_str()).into_iter().flatten().collect();
+            if let Some(pair) = values.windows(2).find(|pair| pair[0] != pair[1]) {
+                let [first, second] = [pair[0], pair[1]].map(|value| quoted(&value.to_string_lossy()));
+                return Err(misuse(&format!("argument --{name}: given twice, as {first} and {second}")));
+            }
+        }
+        Ok(())
+    }
+
     fn text(&self, name: &str) -> Option<String> {
         self.0.get_one::<OsString>(name).map(|text| text.to_string_lossy().into_owned())
     }

@@ -7,7 +7,7 @@ import subprocess
 
 import psutil
 import pytest
-from support.processes import SLEEP, has_ended
+from support.processes import SLEEP, has_ended, read_to_the_end
 from support.waiting import eventually
 
 pytestmark = pytest.mark.unix
@@ -47,6 +47,46 @@ def test_under_uvloop(make_gate, options):
         return code
 
     assert (uvloop.run(main()), gate.status().in_use) == (7, 0)
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("how", ["with the launcher", "with a preexec_fn", "without the launcher"])
+def test_under_uvloop_the_master_ends_although_a_detached_job_runs_on(make_gate, sleepers, monkeypatch, how):
+    uvloop, gate = pytest.importorskip("uvloop"), make_gate()
+    if how == "without the launcher":
+        monkeypatch.setattr("spawngate._launcher.PATH", "/no/launcher")
+    shell = ["sh", "-c", "trap '' HUP; sleep 300 </dev/null >/dev/null 2>&1 & echo $!"]
+
+    async def main():
+        process, master = await gate.spawn_pty_async(shell, preexec_fn=int if how == "with a preexec_fn" else None)
+        await process.wait()
+        return master
+
+    with open(uvloop.run(main()), "rb", buffering=0) as master:
+        sleepers.take(int(master.readline()))
+        read_to_the_end(master.fileno())
+
+
+@pytest.mark.linux
+@pytest.mark.parametrize("is_inherited", [False, True])
+def test_the_programs_variables_for_the_loader_do_not_reach_the_launcher(make_gate, monkeypatch, is_inherited):
+    variables = {"LD_PRELOAD": "/no/library.so", "LD_LIBRARY_PATH": "/no/folder", "PATH": os.defpath}
+    if is_inherited:
+        monkeypatch.setattr(os, "environ", variables)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    started = make_gate().spawn_pty(["env"], env=None if is_inherited else variables, **options)
+    # The loader complains once for each program that it loads.
+    assert finish(*started) == subprocess.run(["env"], env=variables, **options).stdout
+
+
+@pytest.mark.parametrize("options", [{"process_group": 0}, {"preexec_fn": os.setsid}, {"preexec_fn": os.setpgrp}])
+def test_asking_for_the_session_or_group_that_it_gets_anyway(make_gate, options):
+    assert finish(*make_gate().spawn_pty(ON_ITS_TERMINAL, **options)) == 7
+
+
+def test_it_cannot_join_another_group(make_gate):
+    with pytest.raises(ValueError, match="leads a session of its own, so process_group cannot be"):
+        make_gate().spawn_pty(ON_ITS_TERMINAL, process_group=os.getpgrp())
 
 
 def test_the_program_finds_its_pid_in_the_ledger(make_gate, ledger):

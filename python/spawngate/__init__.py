@@ -4,8 +4,9 @@ gate = Gate("ffmpeg", limit=4)
 gate.run(["ffmpeg", "-version"], wait=True)
 """
 
-# The native module calls these, perhaps when no descriptor is left to import them with.
-from . import _exit, _log  # noqa: F401
+# All of the package is loaded now, since it may be removed or upgraded while the program runs. So that this stays
+# quick, each module imports the slower parts of the standard library only when it needs them.
+from . import _exit, _intent, _log  # noqa: F401
 from ._errors import CapReached, Deferred, GateClosed, LedgerError, Refused, UnderPressure
 from ._gate import Gate
 from ._native import VERSION as __version__  # noqa: N811
@@ -18,12 +19,9 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        # Importing `enum` takes longer than all the rest of this package.
         if name != "Intent":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from ._intent import Intent
-
-        return Intent
+        return _intent.Intent
 
 
 del TYPE_CHECKING

@@ -53,11 +53,11 @@ class Engine:
     async def _obtain_async(self, request: Request) -> Slot:
         pause: Callable[[float], Awaitable[None]]
         if _sleeping.trio_run():
-            from . import _trio
+            import trio
 
             # Under trio every call that may wait also lets others run, and can be cancelled.
-            await _trio.checkpoint()
-            pause, sleep = _trio.sleep, _sleeping.sleep_under_trio
+            await trio.lowlevel.checkpoint()
+            pause, sleep = trio.sleep, _sleeping.sleep_under_trio
         else:
             pause, sleep = _sleeping.pause_under_asyncio, _sleeping.sleep_under_asyncio
         last = None

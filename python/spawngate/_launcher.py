@@ -7,17 +7,22 @@ from __future__ import annotations
 
 import errno
 import os
-import socket
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from typing import Any
 
 from . import _log
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
 
 assert sys.platform != "win32"
 
 PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_spawngate")
+# The dynamic loader reads variables that start like this. They are meant for the program, and could keep the launcher
+# from starting, so they pass through it under a prefix that it removes.
+_FOR_THE_LOADER = ("LD_", "DYLD_")
+_PREFIX = "SPAWNGATE_FOR_PROGRAM_"
 
 _has_warned = False
 
@@ -31,8 +36,14 @@ class Launcher:
         self._program = self._words[0] if program is None else program
         self._terminal = terminal
         self.options = options
+        variables = os.environ if options.get("env") is None else options["env"]
+        if any(os.fsdecode(name).startswith(_FOR_THE_LOADER) for name in variables):
+            options["env"] = {_hidden_from_loader(os.fsdecode(name)): value for name, value in variables.items()}
 
     def __enter__(self) -> Launcher:
+        import socket
+        from contextlib import ExitStack, suppress
+
         with ExitStack() as stack:
             self._ours, self._theirs = map(stack.enter_context, socket.socketpair())
             path, own = PATH, [self._theirs.fileno()]
@@ -57,6 +68,8 @@ class Launcher:
 
     def let_go(self) -> None:
         """Returns once the program runs, and raises what `Popen` would if it cannot."""
+        import socket
+
         # Made only now: a fork in another task would keep it open, and us waiting.
         reader, writer = os.pipe()
         with open(reader, "rb", buffering=0) as errors:
@@ -65,15 +78,20 @@ class Launcher:
             if number := int(errors.read(16) or 0):
                 raise OSError(number, os.strerror(number), self._program)
 
-    @contextmanager
-    def doing_without(self, error: OSError) -> Iterator[None]:
-        """Around a second start, after one that may have failed only because the launcher cannot be run."""
-        global _has_warned
+    def give_up(self, error: OSError) -> None:
+        """Before a second start without the launcher. Raises `error` if the launcher cannot be what caused it."""
         if error.errno not in (errno.ENOENT, errno.EACCES, errno.ENOEXEC, errno.EPERM):
             raise error
         self._opened.close()
-        yield
+
+    def warn_once(self, error: OSError) -> None:
+        """After that second start has worked, which shows that the launcher was the cause."""
+        global _has_warned
         if not _has_warned:
             _has_warned = True
             message = "%s cannot be run (%s), so terminals start slowly, and run for a moment before they are counted"
             _log.log(_log.WARNING, message, PATH, error.strerror)
+
+
+def _hidden_from_loader(name: str) -> str:
+    return _PREFIX + name if name.startswith(_FOR_THE_LOADER) else name

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import fcntl
 import os
-import signal
 import sys
-import termios
-from collections.abc import Callable, Sequence
-from typing import Any
 
 from . import _launcher
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
 
 assert sys.platform != "win32"
 
@@ -22,6 +22,11 @@ class Pty:
     _terminal: int
 
     def __init__(self, options: dict[str, Any]) -> None:
+        # The program leads a new session, and so a new group. Asking for either a second time would fail.
+        if (group := options.pop("process_group", None)) not in (None, 0):
+            raise ValueError(f"a terminal's program leads a session of its own, so process_group cannot be {group!r}")
+        if options.get("preexec_fn") in (os.setsid, os.setpgrp):
+            del options["preexec_fn"]
         self._options = options
         self._prepare: Callable[[], object] | None = options.get("preexec_fn")
 
@@ -48,14 +53,26 @@ class Pty:
         return _launcher.Launcher(words, {**self._options, "start_new_session": True}, self._terminal)
 
     def options_without_launcher(self) -> dict[str, Any]:
-        return {**self._options, "start_new_session": False, "preexec_fn": self._take_in_child}
+        # Here, since an import after the fork could wait for a lock that another thread held.
+        import fcntl
+        import signal
+        import termios
 
-    def _take_in_child(self) -> None:
-        # uvloop would start the session only after this.
-        os.setsid()
-        fcntl.ioctl(self._terminal, termios.TIOCSCTTY, 0)
-        # A daemon started with & or nohup ignores some of these, and its terminals must not.
-        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
-            signal.signal(number, signal.SIG_DFL)
-        if self._prepare:
-            self._prepare()
+        def take_terminal() -> None:
+            # uvloop would start the session only after this.
+            os.setsid()
+            fcntl.ioctl(self._terminal, termios.TIOCSCTTY, 0)
+            self._close_copies_at_exec()
+            # A daemon started with & or nohup ignores some of these, and its terminals must not.
+            for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTSTP):
+                signal.signal(number, signal.SIG_DFL)
+            if self._prepare:
+                self._prepare()
+
+        return {**self._options, "start_new_session": False, "preexec_fn": take_terminal}
+
+    def _close_copies_at_exec(self) -> None:
+        """uvloop leaves the child a spare copy of each stream. A detached job would keep the terminal open by them."""
+        for descriptor in map(int, os.listdir("/dev/fd") if os.path.isdir("/dev/fd") else ()):
+            if descriptor > 2 and os.isatty(descriptor) and os.path.sameopenfile(descriptor, self._terminal):
+                os.set_inheritable(descriptor, False)

@@ -9,14 +9,13 @@ import _thread
 import sys
 import time
 
+from . import _trio
 from ._native import Request, Waker
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from asyncio import AbstractEventLoop
     from collections.abc import Callable
-
-    from . import _trio
 
     Loop = AbstractEventLoop | _trio.Loop
 
@@ -48,18 +47,17 @@ def trio_run() -> object:
     """None unless the caller is a task of trio's. An asyncio task may run inside one."""
     if not sys.modules.get("trio"):
         return None
-    from . import _trio
-
     asyncio = sys.modules.get("asyncio")
     return None if asyncio and asyncio._get_running_loop() and asyncio.current_task() else _trio.current_run()
 
 
 async def sleep_under_trio(request: Request, seconds: float) -> None:
-    from . import _trio
+    import trio
 
-    listener, woken = Listener.of(_trio.current_run(), _trio.Loop), _trio.Event()
+    listener, woken = Listener.of(_trio.current_run(), _trio.Loop), trio.Event()
     try:
-        await _trio.wait(woken, min(seconds, listener.add(request, woken.set)))
+        with trio.move_on_after(min(seconds, listener.add(request, woken.set))):
+            await woken.wait()
     finally:
         listener.remove(request)
 

@@ -7,6 +7,10 @@ import sys
 
 from ._errors import GateClosed
 from ._native import Tie, new_request
+from ._starting_async import abandon, start
+
+if sys.platform != "win32":
+    from ._pty import Pty
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,8 +24,6 @@ if TYPE_CHECKING:
 
     if sys.platform == "win32":
         Pty = Any
-    else:
-        from ._pty import Pty
 
     Command = str | bytes | os.PathLike[Any] | Sequence[str | bytes | os.PathLike[Any]]
 
@@ -91,8 +93,6 @@ class Spawn:
         return completed
 
     async def create_subprocess_exec(self, *command: Any) -> asyncio.subprocess.Process:
-        from ._starting_async import start
-
         with await self._engine.acquire_async(self._request) as slot:
             return await start(self._tie, slot, command, self._options)
 
@@ -102,8 +102,10 @@ class Spawn:
             try:
                 process = self._start(slot, launcher.command, launcher.options)
             except OSError as error:
-                with launcher.doing_without(error):
-                    return self._start(slot, args, terminal.options_without_launcher()), terminal.master
+                launcher.give_up(error)
+                process = self._start(slot, args, terminal.options_without_launcher())
+                launcher.warn_once(error)
+                return process, terminal.master
             process.args = args
             try:
                 launcher.let_go()
@@ -114,8 +116,6 @@ class Spawn:
             return process, terminal.master
 
     async def pty_async(self, args: Command) -> tuple[asyncio.subprocess.Process, int]:
-        from ._starting_async import abandon, start
-
         words, terminal, tie = _words(args), _new_terminal(self._options), self._tie
         if self._options.get("shell"):
             raise ValueError("shell must be False")
@@ -123,8 +123,10 @@ class Spawn:
             try:
                 process = await start(tie, slot, launcher.command, launcher.options)
             except OSError as error:
-                with launcher.doing_without(error):
-                    return await start(tie, slot, words, terminal.options_without_launcher()), terminal.master
+                launcher.give_up(error)
+                process = await start(tie, slot, words, terminal.options_without_launcher())
+                launcher.warn_once(error)
+                return process, terminal.master
             try:
                 launcher.let_go()
             except BaseException:
@@ -170,8 +172,6 @@ def _words(args: Command) -> list[Any]:
 
 def _new_terminal(options: dict[str, Any]) -> Pty:
     if sys.platform != "win32":
-        from ._pty import Pty
-
         return Pty(options)
     raise NotImplementedError("spawn_pty needs a Unix pty, which Windows does not have; use popen")
 

@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
-import asyncio
 import types
-from collections.abc import Coroutine, Generator, Sequence
-from contextlib import suppress
-from typing import Any, TypeVar
-from weakref import WeakValueDictionary
 
-from ._native import Slot, Tie
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import asyncio
+    from collections.abc import Coroutine, Generator, Sequence
+    from typing import Any, TypeVar
+    from weakref import WeakValueDictionary
 
-_T = TypeVar("_T")
+    from ._native import Slot, Tie
+
+    _T = TypeVar("_T")
 
 # asyncio needs two, and three more for each pipe.
 _TURNS_OF_A_START = 32
 
-# One spawn at a time on each loop, so that a daemon that is killed leaves at most one child uncounted.
-_turnstiles: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
+# By the id of their event loop.
+_locks: WeakValueDictionary[int, asyncio.Lock] | None = None
 
 
 async def start(tie: Tie, slot: Slot, command: Sequence[Any], options: dict[str, Any]) -> asyncio.subprocess.Process:
+    import asyncio
+    from weakref import WeakValueDictionary
+
+    global _locks
+    if _locks is None:
+        _locks = WeakValueDictionary()
     cancellations: list[asyncio.CancelledError] = []
-    async with _turnstiles.setdefault(id(asyncio.get_running_loop()), asyncio.Lock()):
+    # One spawn at a time on each loop, so that a daemon that is killed leaves at most one child uncounted.
+    async with _locks.setdefault(id(asyncio.get_running_loop()), asyncio.Lock()):
         tie.begin(slot)
         try:
             process = await _despite(cancellations, asyncio.create_subprocess_exec(*command, **options))
@@ -42,6 +51,8 @@ async def start(tie: Tie, slot: Slot, command: Sequence[Any], options: dict[str,
 
 async def abandon(tie: Tie, slot: Slot, process: asyncio.subprocess.Process) -> None:
     """Ends a process that the caller will never have, as asyncio does. A group that it leaves keeps the slot."""
+    import asyncio
+
     _kill(process)
     # `wait` would also wait for whoever has inherited its pipes.
     while process.returncode is None:
@@ -50,8 +61,10 @@ async def abandon(tie: Tie, slot: Slot, process: asyncio.subprocess.Process) -> 
 
 
 def _kill(process: asyncio.subprocess.Process) -> None:
-    with suppress(ProcessLookupError):
+    try:
         process.kill()
+    except ProcessLookupError:
+        pass
 
 
 @types.coroutine
@@ -62,6 +75,9 @@ def _despite(
 
     A task of its own would do the same, but later, and `asyncio.run` cancels every task when it ends.
     """
+    import asyncio
+    from contextlib import suppress
+
     while True:
         try:
             awaited = starting.send(None)

@@ -1,17 +1,17 @@
-"""As much of an asyncio loop as a waiting request needs, on trio. It is imported only once the program has trio."""
+"""As much of an asyncio loop as a waiting request needs, on trio. Only a program that has imported trio gets here."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
-import trio
-from trio import Event, sleep
-from trio.lowlevel import checkpoint
-
-__all__ = ["Event", "Loop", "checkpoint", "current_run", "sleep", "wait"]
+    import trio
 
 
 def current_run() -> trio.lowlevel.TrioToken | None:
+    import trio
+
     try:
         trio.lowlevel.current_task()
     except RuntimeError:
@@ -19,18 +19,17 @@ def current_run() -> trio.lowlevel.TrioToken | None:
     return trio.lowlevel.current_trio_token()
 
 
-async def wait(event: Event, seconds: float) -> None:
-    with trio.move_on_after(seconds):
-        await event.wait()
-
-
 class Loop:
     """For one reader."""
 
     def __init__(self) -> None:
+        import trio
+
         self._run, self._reading = trio.lowlevel.current_trio_token(), trio.CancelScope()
 
     def add_reader(self, descriptor: int, read: Callable[[], object]) -> None:
+        import trio
+
         async def keep_reading() -> None:
             with self._reading:
                 while True:

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from support.waiting import eventually
 
-from .tools import BY_PYTHON, COMMAND, NOTHING, PYTHON, environment, files_in, pools, spawngate
+from .tools import BY_PYTHON, COMMAND, NOTHING, PYTHON, environment, files_in, logged, pools, spawngate
 
 
 def test_streams_arguments_and_the_exit_code_pass_through():
@@ -109,3 +109,20 @@ def test_bytes_that_are_no_text_pass_through(tmp_path):
     program.write_text('#!/bin/sh\nprintf %s "$1" | od -An -tx1')
     program.chmod(0o700)
     assert spawngate("run", program, os.fsdecode(b"\xff")).stdout.strip() == "ff"
+
+
+@pytest.mark.linux
+def test_it_waits_and_runs_on_a_small_stack(jobs, start):
+    small = ["sh", "-c", 'ulimit -s 64; exec "$@"', "sh"]
+    with jobs.acquire():
+        words = ["run", "--jobs", "1", "--memory", "10M"]
+        job = start(*words, *COMMAND, *words, "sh", "-c", "ulimit -s", prefix=small)
+        eventually(lambda: jobs.status().waiting)
+    assert (job.communicate(), job.returncode) == (("64\n", ""), 0)
+    eventually(lambda: [line["event"] for line in logged()].count("peak") == 2)
+
+
+@pytest.mark.linux
+def test_it_needs_no_library_that_the_programs_path_could_spoil(tmp_path):
+    (tmp_path / "libgcc_s.so.1").write_text("junk")
+    assert spawngate("run", "echo", "ran", env={"LD_LIBRARY_PATH": tmp_path}).stdout == "ran\n"

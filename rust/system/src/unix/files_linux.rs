@@ -2,7 +2,6 @@
 
 use std::ffi::CStr;
 use std::io;
-use std::mem::MaybeUninit;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use nix::errno::Errno;
@@ -36,10 +35,11 @@ pub fn pinning(directory: BorrowedFd<'_>) -> Pinning {
 
 /// POSIX leaves it open whether a name that is added or removed meanwhile is listed, and implies that all others are.
 pub fn list(directory: BorrowedFd<'_>, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
-    let mut buffer = MaybeUninit::<[u64; 2048]>::uninit();
+    // On the heap, since the caller's stack may be small: a command has that of its program's `ulimit -s`.
+    let mut buffer = Box::<[u64; 2048]>::new_uninit();
     lseek(directory, 0, Whence::SeekSet)?;
     loop {
-        let (start, size) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(&buffer));
+        let (start, size) = (buffer.as_mut_ptr().cast::<u8>(), size_of_val(&*buffer));
         // SAFETY: the kernel writes at most `size` bytes at `start`.
         let filled = Errno::result(unsafe {
             libc::syscall(libc::SYS_getdents64, directory.as_raw_fd(), start, size)

@@ -2,7 +2,7 @@
 
 use std::ffi::c_int;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{fs, io, mem};
+use std::{io, mem};
 
 use nix::errno::Errno;
 use nix::libc;
@@ -11,12 +11,12 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, chdir, fork, setsid};
 
 use super::process::with_signals_blocked;
-use super::program::fill_standard_streams;
+use super::program::{fill_standard_streams, open_descriptors};
 
 /// Runs `work` in a copy of this process, which must have one thread.
 ///
 /// The copy is nobody's child here, is in no session of the caller's, and keeps only the descriptors that this process
-/// opened itself. Its signals stay blocked, so that one which is aimed at the program by name leaves it alone.
+/// opened itself. It starts with all signals blocked, since one that is aimed at the program by name reaches it too.
 pub fn leave_helper(work: impl FnOnce()) -> io::Result<()> {
     let serve = || {
         let _ = chdir("/");
@@ -70,12 +70,10 @@ fn close_inherited() {
             libc::close(number);
         }
     };
-    match fs::read_dir("/dev/fd").or_else(|_| fs::read_dir("/proc/self/fd")) {
-        Ok(listing) => {
-            listing.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).for_each(close)
-        }
+    match open_descriptors() {
+        Some(open) => open.into_iter().for_each(close),
         // SAFETY: it takes no arguments.
-        Err(_) => (0..unsafe { libc::getdtablesize() }.min(1 << 20)).for_each(close),
+        None => (0..unsafe { libc::getdtablesize() }.min(1 << 20)).for_each(close),
     }
     fill_standard_streams();
 }

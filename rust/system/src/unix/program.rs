@@ -1,9 +1,9 @@
 //! Becoming another program, which must find all as the caller left it. For a process that has one thread.
 
 use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
-use std::os::fd::IntoRawFd;
+use std::os::fd::{IntoRawFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
-use std::{env, io};
+use std::{env, fs, io};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
@@ -81,9 +81,15 @@ pub(super) fn fill_standard_streams() {
     }
 }
 
+/// With the one that listed them, which is closed again. `None` where the system does not list them.
+pub(super) fn open_descriptors() -> Option<Vec<RawFd>> {
+    let listing = fs::read_dir("/dev/fd").or_else(|_| fs::read_dir("/proc/self/fd")).ok()?;
+    Some(listing.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).collect())
+}
+
 /// The answer is the handler that it had.
 pub(super) fn set(which: Signal, handler: SigHandler) -> SigHandler {
-    // SAFETY: the one function among the handlers only exits.
+    // SAFETY: each function among the handlers makes only calls that are safe in a handler.
     unsafe { signal(which, handler) }.unwrap_or(SigHandler::SigDfl)
 }
 

@@ -7,19 +7,22 @@
 use std::env;
 use std::ffi::{CString, OsStr, OsString};
 use std::io::IoSliceMut;
-use std::os::fd::RawFd;
+use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 
 use nix::errno::Errno;
 use nix::libc;
 use nix::sys::signal::{SigHandler, Signal};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
-use nix::unistd::execv;
+use nix::sys::stat::fstat;
+use nix::unistd::execve;
 
-use super::program::set;
+use super::program::{open_descriptors, set};
 
 /// Python's `os.defpath`.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
+/// The daemon puts this before the names of the program's variables that would affect how this launcher is loaded.
+const PREFIX: &[u8] = b"SPAWNGATE_FOR_PROGRAM_";
 
 /// Becomes `program`. It returns if the daemon has given up or died, or has been told why that failed.
 ///
@@ -27,7 +30,8 @@ const DEFAULT_PATH: &str = "/bin:/usr/bin";
 pub fn start_on_terminal(own: &[RawFd], program: &OsStr, words: &[OsString]) {
     let given = own.first().and_then(|socket| receive(*socket)).unwrap_or_default();
     let Some((&errors, terminal)) = given.split_first() else { return };
-    for descriptor in own.iter().chain(&given) {
+    let copies = terminal.first().map(|terminal| spare_copies(*terminal)).unwrap_or_default();
+    for descriptor in own.iter().chain(&given).chain(&copies) {
         // SAFETY: this command takes no pointer.
         unsafe { libc::fcntl(*descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
@@ -47,6 +51,15 @@ fn receive(socket: RawFd) -> Option<Vec<RawFd>> {
     })
 }
 
+/// uvloop leaves a child a spare copy of each stream. A detached job would keep the terminal open by them.
+fn spare_copies(terminal: RawFd) -> Vec<RawFd> {
+    // SAFETY: `fstat` only looks, and fails for a number that is not open.
+    let file =
+        |number| fstat(unsafe { BorrowedFd::borrow_raw(number) }).ok().map(|it| (it.st_dev, it.st_ino));
+    let wanted = file(terminal);
+    open_descriptors().unwrap_or_default().into_iter().filter(|it| *it > 2 && file(*it) == wanted).collect()
+}
+
 fn take(terminal: RawFd) -> nix::Result<()> {
     // A daemon started with & or nohup ignores some of these, and its terminals must not.
     for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTSTP] {
@@ -61,13 +74,19 @@ fn exec(program: &OsStr, words: &[OsString]) -> Errno {
     // What came from C has no NUL in it.
     let to_c = |word: OsString| CString::new(word.into_vec()).unwrap_or_default();
     let words: Vec<_> = words.iter().cloned().map(to_c).collect();
+    let restored = |(name, value): (OsString, OsString)| {
+        let name = name.as_bytes().strip_prefix(PREFIX).unwrap_or(name.as_bytes());
+        to_c([OsStr::from_bytes(name), &value].join(OsStr::new("=")))
+    };
+    let variables: Vec<_> = env::vars_os().map(restored).collect();
     let path = env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
     let places: Vec<OsString> = if program.as_bytes().contains(&b'/') {
         vec![program.into()]
     } else {
         env::split_paths(&path).map(|folder| folder.join(program).into()).collect()
     };
-    let errors: Vec<_> = places.into_iter().filter_map(|place| execv(&to_c(place), &words).err()).collect();
+    let errors: Vec<_> =
+        places.into_iter().filter_map(|place| execve(&to_c(place), &words, &variables).err()).collect();
     let telling = errors.iter().find(|error| !matches!(error, Errno::ENOENT | Errno::ENOTDIR));
     *telling.or(errors.last()).unwrap_or(&Errno::ENOENT)
 }

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from command.tools import spawngate
 from spawngate import CapReached, LedgerError
 from support.processes import SLEEP
 from support.waiting import eventually
@@ -35,6 +36,16 @@ def test_orcas_pool_is_where_node_puts_it(make_peer, tmp_path):
 def test_a_pool_may_have_the_name_of_a_device(make_gate, pool):
     with make_gate(pool, on_ledger_error="raise").acquire(), pytest.raises(CapReached):
         make_gate(pool, limit=1).acquire()
+
+
+def test_a_bare_name_is_looked_for_on_path_and_not_in_the_working_directory(tmp_path):
+    for folder, code in (("checkout", 3), ("tools", 4)):
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "tool.bat").write_text(f"@exit {code}")
+    options = {"cwd": tmp_path / "checkout", "env": {"PATH": f";{tmp_path / 'tools'};{os.environ['PATH']}"}}
+    spawngate("run", "tool", code=4, **options)
+    spawngate("run", r".\tool", code=3, **options)
+    spawngate("run", "tool", code=127, cwd=tmp_path / "checkout")
 
 
 def test_a_ledger_error_has_an_errno_and_not_the_number_that_windows_gave(make_gate, base):

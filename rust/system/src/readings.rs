@@ -22,6 +22,13 @@ pub fn of_windows(total: u64, available: u64, left_to_commit: u64) -> Memory {
     Memory { available: available.min(left_to_commit), total }
 }
 
+/// The text that Orca hashes to name a Mac: its hardware UUID, in lower case and with hyphens.
+pub fn orca_id_of_mac(uuid: u128) -> Option<String> {
+    let digits = format!("{uuid:032x}");
+    let groups = [0..8, 8..12, 12..16, 16..20, 20..32].map(|range| &digits[range]);
+    (uuid != 0).then(|| format!("darwin:{}", groups.join("-")))
+}
+
 #[cfg(test)]
 mod tests {
     use spawngate_protocol::{Instant, Monitor, Pressure, Reading, memory_taken};
@@ -49,6 +56,13 @@ mod tests {
     fn a_mac_has_the_lower_of_its_two_figures() {
         let available = |level| of_macos(100 * GIB, 30 * GIB, level, None).available / GIB;
         assert_eq!([Some(60), Some(10), None].map(available), [30, 10, 30]);
+    }
+
+    #[test]
+    fn orca_names_a_mac_by_its_uuid_in_lower_case() {
+        let id = orca_id_of_mac(0x0A1B2C3D_4E5F_5061_8273_94A5B6C7D8E9);
+        assert_eq!(id.as_deref(), Some("darwin:0a1b2c3d-4e5f-5061-8273-94a5b6c7d8e9"));
+        assert_eq!(orca_id_of_mac(0), None);
     }
 
     #[test]

@@ -10,6 +10,7 @@ use nix::libc;
 use nix::time::{ClockId, clock_gettime};
 use spawngate_protocol::{Identity, Instant, Process, Row, Sighting};
 
+use crate::readings;
 use crate::unix::{self, ProcessTable};
 
 /// `P_WEXIT` in <sys/proc.h>.
@@ -144,9 +145,8 @@ fn boot_id() -> Option<String> {
     read_text(c"kern.bootsessionuuid")
 }
 
-/// Orca asks for this setting, and saves no limit on a system that lacks it.
 pub fn orca_machine_id() -> Option<String> {
-    read_text(c"kern.hostuuid").map(|id| format!("darwin:{id}"))
+    readings::orca_id_of_mac(host_uuid())
 }
 
 fn read_text(name: &CStr) -> Option<String> {
@@ -163,9 +163,14 @@ pub fn read_setting<const SIZE: usize>(name: &CStr) -> Option<[u8; SIZE]> {
 }
 
 pub fn machine_id() -> String {
+    format!("{:032x}", host_uuid())
+}
+
+/// The one that `ioreg` shows as `IOPlatformUUID`, or 0 if the system does not say.
+fn host_uuid() -> u128 {
     // A wait of zero would be one without end.
     let (mut id, wait) = ([0u8; 16], libc::timespec { tv_sec: 1, tv_nsec: 0 });
     // SAFETY: `id` has the size of a `uuid_t`. It stays zero if the call fails.
     unsafe { libc::gethostuuid(id.as_mut_ptr(), &wait) };
-    format!("{:032x}", u128::from_be_bytes(id))
+    u128::from_be_bytes(id)
 }

@@ -32,12 +32,16 @@ impl Launcher {
     }
 }
 
-/// Windows itself would not find `npm`, which is npm.cmd.
+/// Windows itself would not find `npm`, which is npm.cmd. A bare name is looked for only on `PATH`, as on Unix: cmd.exe
+/// tries the working directory first, where a checkout could have put a `git.bat`.
 fn with_extension(program: &OsStr) -> Option<PathBuf> {
     let (path, extensions) = (env::var_os("PATH").unwrap_or_default(), env::var("PATHEXT").ok()?);
-    let is_bare = Path::new(program).components().count() == 1;
-    let mut folders = [PathBuf::from(".")].into_iter().chain(env::split_paths(&path).filter(|_| is_bare));
-    folders.find_map(|folder| {
+    let folders: Vec<_> = if Path::new(program).components().count() == 1 {
+        env::split_paths(&path).filter(|folder| !folder.as_os_str().is_empty()).collect()
+    } else {
+        vec![PathBuf::from(".")]
+    };
+    folders.iter().find_map(|folder| {
         let names = extensions
             .split_terminator(';')
             .map(|extension| [program, extension.as_ref()].join(OsStr::new("")));

@@ -163,3 +163,10 @@ def test_the_descriptors_of_a_mac_run_out_before_the_cap():
     assert "ulimit -n 608" in found
     spawngate("doctor", prefix=limited(608))
     spawngate("doctor", "jobs", prefix=limited(256))
+
+
+@needs_namespaces
+def test_it_says_where_a_limit_on_memory_could_be_hidden():
+    without_cgroups = after("mount -t tmpfs none /sys")
+    assert "SPAWNGATE_MEMORY_LIMIT" in spawngate("doctor", prefix=without_cgroups).stdout
+    assert "note" not in spawngate("doctor", prefix=without_cgroups, env={"SPAWNGATE_MEMORY_LIMIT": "4G"}).stdout

@@ -12,6 +12,7 @@ import pytest
 from support.processes import has_ended
 from support.waiting import eventually
 
+from .namespaces import needs_namespaces
 from .tools import COMMAND, HOLDER, NOTHING, PYTHON, files_in, pools, spawngate
 
 pytestmark = pytest.mark.linux
@@ -46,6 +47,27 @@ def test_it_keeps_nothing_of_the_callers_and_ends_with_the_program(start, base, 
     job.communicate()
     eventually(lambda: has_ended(helper.pid))
     assert files_in(base) == []
+
+
+@pytest.mark.parametrize("words", [[], ["--follow-group"], ["--orca", "--directory", "orca"]], ids=str)
+def test_sigterm_ends_it_and_the_program_stays_counted(start, base, tmp_path, monkeypatch, words):
+    monkeypatch.chdir(tmp_path)
+    job, looking = start("run", *words, *HOLDER), words * ("--orca" in words)
+    helper = helper_of(job, tmp_path / "orca/terminals" if looking else base / "jobs")
+    helper.terminate()
+    eventually(lambda: has_ended(helper.pid))
+    assert pools(*looking)[0]["in_use"] == 1
+    job.communicate()
+    assert (pools(*looking)[0]["in_use"], files_in(base), files_in(tmp_path / "orca")) == (0, [], [])
+
+
+@needs_namespaces
+def test_after_that_another_pid_namespace_counts_the_program_too(start, base):
+    job = start("run", *HOLDER)
+    helper = helper_of(job, base / "jobs")
+    helper.terminate()
+    eventually(lambda: has_ended(helper.pid))
+    assert pools(prefix=["unshare", "--pid", "--fork", "--mount-proc"])[0]["in_use"] == 1
 
 
 def test_a_program_that_takes_in_orphans_does_not_get_it():

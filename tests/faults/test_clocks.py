@@ -8,6 +8,8 @@ import uuid
 from pathlib import Path
 
 import pytest
+from command.test_log_storms import STORM
+from command.tools import logged
 from support.waiting import eventually
 
 from .checks import assert_is_well, files_in
@@ -104,3 +106,16 @@ def test_nothing_from_before_a_reboot_counts(make_daemon, sleepers, ledger, tmp_
     assert new.run(f"free(), {AUTOMATIC}") == [8, 3]
     assert_is_well(new)
     assert not [name for name in files_in(ledger) if entry.stem in name]
+
+
+def test_a_log_that_filled_while_the_clock_was_ahead_drops_those_lines_first(make_gate, make_peer, steppable):
+    daemon = make_peer(env=steppable, with_gate=False)
+    daemon.run(STORM)
+    fill = "storm(lambda number: f'{}-{{number}}', {}, 30, lambda: os.urandom(100).hex())".format
+    with make_gate(limit=1).acquire():
+        step(86_400, daemon)
+        daemon.run(fill("ahead", 120))
+        step(0, daemon)
+        daemon.run(fill("later", 30))
+    names = [line["name"] for line in logged()]
+    assert ("ahead-0" in names, sum(name.startswith("later") for name in names)) == (False, 900)

@@ -1,14 +1,17 @@
 """The rule to the byte, on files that say what another machine's would. It has 10 GiB, of which 5 are available."""
 
+import os
 import pickle
 import threading
+from pathlib import Path
 
 import pytest
 from spawngate import Deferred, UnderPressure
+from spawngate._native import Pool, Settings
 from support.machine import V2, v2_memory
 from support.waiting import eventually
 
-GIB = 2**30
+MIB, GIB = 2**20, 2**30
 
 
 def most(gate):
@@ -88,13 +91,73 @@ def test_a_container_that_is_shown_only_its_own_v1_cgroup(machine, make_gate):
     assert most(make_gate()) == 400
 
 
+def test_pages_that_were_freed_lazily_are_not_available(machine, make_gate):
+    machine.cgroups("0::/app", V2)
+    sizes = {"MemTotal": 10, "MemAvailable": 7, "Buffers": 1, "Cached": 3, "Shmem": 2, "Active(file)": 1}
+    for inactive, free in ((1, 6), (0, 6), (4, 3)):
+        lines = (f"{name}: {gib << 20} kB" for name, gib in {**sizes, "Inactive(file)": inactive}.items())
+        machine.write({"proc/meminfo": "\n".join(lines)})
+        assert most(make_gate()) == free * GIB
+    machine.write(v2_memory("app", 800, cached=100, shmem=100, lazily_freed=500))
+    assert most(make_gate()) == 200
+
+
+@pytest.mark.parametrize(
+    ("rows", "is_mounted"),
+    [({"size": 30 * GIB}, False), ({"memory_all_bytes": 64 * GIB}, False), ({"c_max": 32 * GIB}, False), ({}, True)],
+    ids=["too large a cache", "a larger machine", "too large a maximum", "lxcfs"],
+)
+def test_the_cache_of_a_containers_host_is_not_available(machine, make_gate, rows, is_mounted):
+    machine.memory(available=1.5)
+    machine.arcstats(**{"c_min": GIB, "c_max": 8 * GIB, "size": 7 * GIB, **rows})
+    machine.cgroups("0::/", *[("/proc/meminfo", "proc/meminfo", "fuse.lxcfs lxcfs rw")] * is_mounted)
+    assert most(make_gate()) == 0.5 * GIB
+
+
+def test_a_namespace_that_has_the_mount_of_its_host(machine, make_gate):
+    machine.cgroups("0::/below", ("/../..", *V2[1:]))
+    machine.write(v2_memory("user", 300) | v2_memory("system/app/below", 0, limit=100))
+    machine.write({"cgroup fs/system/app/below/cgroup.procs": 1, "cgroup fs/user/app/below/cgroup.procs": os.getpid()})
+    assert most(make_gate()) == 600
+
+
+@pytest.mark.parametrize(("mounts", "free"), [([V2], 700), ([], 900)], ids=["a container", "no cgroup is shown"])
+def test_a_limit_that_cannot_be_read_is_given_by_a_setting(machine, make_gate, monkeypatch, mounts, free):
+    machine.cgroups("0::/", *mounts)
+    machine.write(v2_memory("", 300 * MIB, cached=100 * MIB, limit="max"))
+    assert Pool(Settings("jobs")).may_miss_memory_limit()
+    monkeypatch.setenv("SPAWNGATE_MEMORY_LIMIT", "1000M")
+    assert make_gate().status().memory.free == free * MIB
+    assert not Pool(Settings("jobs")).may_miss_memory_limit()
+    with make_gate("other").acquire(memory="500M"):
+        assert most(make_gate()) == (free - 500) * MIB
+
+
+def test_the_guard_keeps_to_that_setting_too(machine, make_gate, monkeypatch):
+    machine.cgroups("0::/", V2)
+    machine.write(v2_memory("", 990 * MIB, limit="max"))
+    monkeypatch.setenv("SPAWNGATE_MEMORY_LIMIT", "1000M")
+    with pytest.raises(Deferred, match="pressure"):
+        make_gate(pressure=...).acquire(intent="automation")
+
+
+def test_use_that_the_system_does_not_tell_is_unknown_and_never_0(machine, make_gate, sleepers):
+    gate, pid = make_gate(), sleepers.start().pid
+    status = Path(f"/proc/{pid}/status").read_text()
+    as_gvisor = "".join(line for line in status.splitlines(keepends=True) if not line.startswith("Rss"))
+    machine.write({f"proc/{pid}/stat": Path(f"/proc/{pid}/stat").read_text(), f"proc/{pid}/status": as_gvisor})
+    gate.acquire(memory="1G").started(pid)
+    [slot] = gate.status().owners[0].slots
+    assert (slot.memory_used, slot.memory_peak, most(gate)) == (None, None, 3 * GIB)
+    machine.write({f"proc/{pid}/status": status})
+    assert gate.status().owners[0].slots[0].memory_peak > 0
+
+
 def test_the_cache_of_zfs_is_available_to_requests_and_to_the_guard(machine, make_gate):
     machine.memory(available=0.25)
     with pytest.raises(Deferred, match="pressure"):
         make_gate(pressure=...).acquire(intent="automation")
-    rows = {"c_min": GIB, "c_max": 8 * GIB, "size": 7 * GIB, "l2_size": 1}
-    arcstats = "9 1 0x01 123 33456\nname type data\n" + "\n".join(f"{name:32}4    {it}" for name, it in rows.items())
-    machine.write({"proc/spl/kstat/zfs/arcstats": arcstats})
+    machine.arcstats(c_min=GIB, c_max=8 * GIB, size=7 * GIB, l2_size=1, memory_all_bytes=10 * GIB)
     gate = make_gate(pressure=...)
     gate.acquire(intent="automation").release()
     assert (gate.status().pressure, most(gate)) == ("ok", 5.25 * GIB)

@@ -1,6 +1,7 @@
 """What a slot's processes use, which must never be taken for more than it is."""
 
 import logging
+import os
 import re
 import subprocess
 
@@ -78,6 +79,47 @@ def test_each_page_counts_once(gate, start, tmp_path, code, options, mib):
     eventually(is_found)
     memory = gate.status().memory
     assert memory.promised == max(200 * MIB - memory.used, 0)
+
+
+@linux
+@pytest.mark.parametrize("had_its_own", [False, True], ids=["at once", "after as much of its own"])
+def test_shared_memory_that_was_there_before_it_counts_only_toward_its_peak(gate, start, had_its_own):
+    with open(os.memfd_create("input"), "wb") as given:
+        given.write(bytes(100 * MIB))
+        given.flush()
+        own = SHARED + "print(flush=True); input(); held.close()\n"
+        child = start(
+            own * had_its_own + f"held = mmap.mmap({given.fileno()}, 0); held.find(b'y')\n", pass_fds=[given.fileno()]
+        )
+    if had_its_own:
+        eventually(lambda: slot_of(gate).memory_used > 100 * MIB)
+        os.write(child.stdin.fileno(), b"\n")
+        child.stdout.readline()
+    slot = slot_of(gate)
+    assert slot.memory_used < OVERHEAD < 100 * MIB < slot.memory_peak
+    assert gate.status().memory.promised > 200 * MIB - OVERHEAD
+
+
+@linux
+@pytest.mark.root
+def test_a_process_whose_status_is_long_and_whose_name_is_not_text(gate, start):
+    start(FILL + "open('/proc/self/comm', 'wb').write(b'\\xff:')\n", extra_groups=range(3 * 10**9, 3 * 10**9 + 4000))
+    assert slot_of(gate).memory_used > 100 * MIB
+
+
+@linux
+def test_pages_that_a_job_has_freed_lazily_and_uses_again_are_not_given_to_another(cgroup, make_peer):
+    limit_memory(cgroup, 500)
+    daemon = make_peer(prefix=inside(cgroup))
+    touch = "held[::4096] = b'x' * (len(held) // 4096)"
+    job = f"import mmap; held = mmap.mmap(-1, 300 << 20, mmap.MAP_PRIVATE); {touch}; held.madvise(mmap.MADV_FREE); {touch}"
+    daemon.run(
+        f"child = gate.popen({[*PYTHON, job + '; print(flush=True); input()']}, memory='330M', stdin=-1, stdout=-1)"
+    )
+    daemon.run("len(child.stdout.readline())")
+    with pytest.raises(PeerError, match="UnderPressure"):
+        daemon.hold(memory="200M", timeout=0.5)
+    daemon.run("child.kill()")
 
 
 def test_a_slot_with_no_process_promises_the_whole(gate):

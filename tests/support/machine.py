@@ -25,6 +25,10 @@ class Files:
         sizes["Cached"] = available - sizes["MemFree"]
         self.write({"proc/meminfo": "\n".join(f"{name}: {int(size * 2**20)} kB" for name, size in sizes.items())})
 
+    def arcstats(self, **rows):
+        lines = ["9 1 0x01 123 33456", "name type data", *(f"{name:32}4    {it}" for name, it in rows.items())]
+        self.write({"proc/spl/kstat/zfs/arcstats": "\n".join(lines)})
+
     def cgroups(self, membership, *mounts):
         """Each mount is the cgroup that it shows, its folder, and the rest of its line."""
         point = lambda folder: str(self.root / folder).replace(" ", r"\040")  # noqa: E731
@@ -32,7 +36,8 @@ class Files:
         self.write({"proc/self/cgroup": membership, "proc/self/mountinfo": "\n".join(lines)})
 
 
-def v2_memory(folder, current, *, cached=0, slab=0, shmem=0, limit=1000, high="max"):
-    stat = f"file {cached + shmem}\nshmem {shmem}\nactive_file {cached // 2}\ninactive_file {cached // 2}"
+def v2_memory(folder, current, *, cached=0, slab=0, shmem=0, lazily_freed=0, limit=1000, high="max"):
+    lists = f"active_file {cached // 2}\ninactive_file {cached // 2 + lazily_freed}"
+    stat = f"file {cached + shmem}\nshmem {shmem}\n{lists}"
     files = {"max": limit, "high": high, "current": current, "stat": f"{stat}\nslab_reclaimable {slab}"}
     return {f"cgroup fs/{folder}/memory.{name}": text for name, text in files.items()}

@@ -49,7 +49,7 @@ def main(options: Namespace) -> int:
     for trouble, remedy in dict.fromkeys(findings):
         lines += columns.wrapped(trouble, "problem: ", " " * 9, room)
         lines += [*columns.wrapped(remedy, "    fix: ", " " * 9, room), ""]
-    for note in _explain_orcas_default(chosen[0]):
+    for note in (*_explain_hidden_limits(chosen[0]), *_explain_orcas_default(chosen[0])):
         lines += [*columns.wrapped(note, "   note: ", " " * 9, room), ""]
     verdict = "Checked" if findings else "Nothing is wrong with"
     lines += columns.wrapped(f"{verdict} {', '.join(status.pool for status in statuses)} in {base}", "", "  ", room)
@@ -141,6 +141,15 @@ def _check_descriptors(status: Status) -> Iterator[Finding]:
             f"{max(most - _OTHER_DESCRIPTORS, 0)} terminals, below the cap of {status.limit}",
             f"before the daemon starts, run: ulimit -n {2 * needed}. For a service, set "
             "NumberOfFiles under launchd's SoftResourceLimits, or systemd's LimitNOFILE",
+        )
+
+
+def _explain_hidden_limits(pool: Pool) -> Iterator[str]:
+    """It is no finding, since nothing tells whether there is such a limit."""
+    if pool.may_miss_memory_limit():
+        yield (
+            "this process cannot see the cgroups above its container or sandbox. If one of them has a limit on memory, "
+            "jobs can pass it and be killed. Give that limit in SPAWNGATE_MEMORY_LIMIT, as in SPAWNGATE_MEMORY_LIMIT=4G"
         )
 
 

@@ -17,6 +17,8 @@ def main(options: Namespace) -> int:
         output.warn(mistake)
     lines = []
     for pool in pools.chosen(options, with_logs=True):
+        # A waiter that was killed is logged when its entry is removed, which a look at the pool does.
+        pool.diagnosis()
         log = pool.log(-math.inf if options.since is None else options.since)
         lines += log["lines"]
         if log["damaged"]:
@@ -46,9 +48,12 @@ def _told(line: dict[str, Any]) -> str:
         ended = moments.shown(line["last_time"])
         facts.append(f"{line['count']:,} times" + f" until {ended.removeprefix(began[:11])}" * (ended != began))
     use = f"{line['in_use']} of {line['limit']} in use"
-    facts.append(
-        f"{use}, {holder['in_use']} by {holder['name'] or 'a program'} (pid {holder['pid']})" if holder else use
-    )
+    if holder:
+        named = f"{holder['name'] or 'a program'} (pid {holder['pid']})"
+        # One that is waited for because of its memory may be in another pool.
+        is_of_memory = (line["event"], line["reason"]) == ("waited", "memory")
+        use += f"; {named} had asked for the most memory" if is_of_memory else f", {holder['in_use']} by {named}"
+    facts.append(use)
     return f"{began} {line['pool']}: {who}: {'; '.join(facts)}"
 
 
@@ -60,11 +65,12 @@ def _what(line: dict[str, Any]) -> str:
         asked = f", and it asked for {size(line['memory'])}" if line["memory"] and reason == "pressure" else ""
         why = detail or reasons.REFUSED.get(reason, reason)
         return f"{event}{f' after {waited}' * bool(waited)} ({reason}): {why}{asked}"
+    if event == "waited" and reason == "killed":
+        return "was killed while it waited"
     if event == "waited":
         return f"waited {waited} for {reasons.AWAITED.get(reason, reason)}" + f", and {detail}" * bool(detail)
     if event == "peak":
-        peak = (
-            "unknown, since it was too short to measure" if line["memory_peak"] is None else size(line["memory_peak"])
-        )
+        unknown = "unknown, since it was too short to measure or the system does not say"
+        peak = unknown if line["memory_peak"] is None else size(line["memory_peak"])
         return f"memory peak {up_to}{peak}; it asked for {size(line['memory'] or 0)}"
     return f"{event}: {detail}" if detail else str(event)

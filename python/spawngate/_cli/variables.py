@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from .._native import Settings
 
 _PATHS = ("SPAWNGATE_DIR", "SPAWNGATE_SAVED_DIR")
-_KNOWN = (*_PATHS, "SPAWNGATE_MODE", "SPAWNGATE_MEMORY_FLOOR")
+_KNOWN = (*_PATHS, "SPAWNGATE_MODE", "SPAWNGATE_MEMORY_FLOOR", "SPAWNGATE_MEMORY_LIMIT")
 
 
 def check() -> Iterator[tuple[str, str]]:

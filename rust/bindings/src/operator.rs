@@ -64,6 +64,10 @@ impl Pool {
         self.0.orca_settings.is_some()
     }
 
+    fn may_miss_memory_limit(&self, py: Python<'_>) -> bool {
+        py.detach(|| self.operator().may_miss_memory_limit())
+    }
+
     #[getter(name)]
     fn pool(&self) -> &str {
         &self.0.options.pool

@@ -22,10 +22,13 @@ pub struct Program<'a> {
 mod unix {
     use std::time::Duration;
 
-    use spawngate_system::leave_helper;
+    use spawngate_system::{Clock, Interruption, leave_helper};
 
     use super::{Failure, Gate, Launcher, OsString, Program, SlotId, System};
     use crate::output;
+
+    /// A service manager sends SIGTERM to the program and its helper together, and most programs end within this long.
+    const AFTER_SIGTERM: Duration = Duration::from_secs(1);
 
     pub fn replace_self(launcher: &Launcher, words: &[OsString]) -> Result<i32, Failure> {
         Err(Failure::cannot_start(&words[0], &launcher.exec(words, &[])))
@@ -42,19 +45,28 @@ mod unix {
         let group = program.follows_group.then(|| launcher.lead_group()).transpose().map_err(failure)?;
         gate.become_program(slot, group);
         output::warn(gate.take_notes());
-        let keep = || {
-            gate.host().keep(|| {
-                // There is no stream left to say them on.
-                gate.take_notes();
-                (!gate.is_closed()).then_some(Duration::MAX)
-            });
-        };
-        if let Err(error) = leave_helper(keep) {
+        if let Err(error) = leave_helper(|| keep_slot(gate, slot)) {
             output::complain(&format!(
                 "cannot start its helper, so other pid namespaces will not count it: {error}"
             ));
         }
         Err(failure(launcher.exec(program.words, &program.variables)))
+    }
+
+    /// The helper's work. It lasts until the slot has ended, or until a little after a SIGTERM.
+    fn keep_slot(gate: &Gate<System>, slot: SlotId) {
+        let (host, interruption, mut deadline) = (gate.host(), Interruption::catch_termination(), None);
+        host.keep(|| {
+            // There is no stream left to say them on.
+            gate.take_notes();
+            let now = host.instant();
+            deadline = deadline.or(interruption.has_come().then(|| now + AFTER_SIGTERM));
+            let left = deadline.map_or(Duration::MAX, |deadline| deadline.since(now));
+            Some(left).filter(|left| !left.is_zero() && !gate.is_closed())
+        });
+        if !gate.is_closed() {
+            gate.leave_program(slot);
+        }
     }
 }
 

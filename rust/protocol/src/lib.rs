@@ -43,12 +43,12 @@ pub use self::guards::{
     Breaker, LastRun, Monitor, Pressure, ProcessTrees, Reading, SignalChange, Trip, memory_taken, percent,
 };
 pub use self::history::{
-    Event, LargestHolder, MAX_ARCHIVE, Record, Tally, Total, archive, parse_records, totals,
+    Event, LargestHolder, MAX_ARCHIVE, NOTABLE_WAIT, Record, Tally, Total, archive, parse_records, totals,
 };
 pub use self::lending::{Loans, Nest, Nested, overlap};
 pub use self::memory::{
-    Cgroup, Demand, Fit, Footprint, Gatherer, Limits, Memory, Promised, RENEW_PLACE, Room, Row, Sampling,
-    Trees, Uses, gatherers, lenders,
+    Cgroup, CgroupPair, Demand, Fit, Footprint, Gatherer, Limits, Memory, Promised, RENEW_PLACE, Room, Row,
+    Sampling, Trees, Uses, gatherers, lenders,
 };
 pub use self::process::{Group, Identity, Lock, Process, Sighting};
 pub use self::queue::{

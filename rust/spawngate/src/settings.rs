@@ -10,7 +10,7 @@ use spawngate_system::{Host, Location};
 use crate::arguments::{LIMIT, MODE, POOL, cpus};
 use crate::error::Error;
 use crate::log::Notes;
-use crate::sizes::typed_size_or_zero;
+use crate::sizes::{typed_size, typed_size_or_zero};
 use crate::text::shortened;
 
 pub const DEFAULT_LIMIT: u32 = 256;
@@ -87,6 +87,8 @@ pub struct Settings {
     /// Where Orca saves its own limit, if this is its real pool.
     pub orca_settings: Option<PathBuf>,
     pub memory_floor: Option<u64>,
+    /// A limit on memory that the process is under and cannot read.
+    pub memory_limit: Option<u64>,
     /// The directory whose pools share their promises with this one, if it is not the default.
     pub memory_base: Option<PathBuf>,
     /// Each variable that is not valid, with why.
@@ -123,10 +125,9 @@ impl Settings {
         let is_orcas = options.orca && location.path() == host.orca_location().path();
         let orca_settings =
             is_orcas.then(|| host.absolute(Path::new("~/.orca/host-settings")).ok()).flatten();
-        let memory_floor =
-            variables.read("SPAWNGATE_MEMORY_FLOOR", "a size with a unit, such as 500M or 2G", |it| {
-                typed_size_or_zero(it).ok()
-            });
+        let a_size = "a size with a unit, such as 500M or 2G";
+        let memory_floor = variables.read("SPAWNGATE_MEMORY_FLOOR", a_size, |it| typed_size_or_zero(it).ok());
+        let memory_limit = variables.read("SPAWNGATE_MEMORY_LIMIT", a_size, |it| typed_size(it).ok());
         let ignored = variables.ignored;
         ignored.iter().for_each(|variable| notes.warn(format!("ignoring {variable}")));
         Ok(Self {
@@ -136,6 +137,7 @@ impl Settings {
             saved_root,
             orca_settings,
             memory_floor,
+            memory_limit,
             memory_base,
             ignored,
         })

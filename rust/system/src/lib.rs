@@ -28,7 +28,7 @@ mod unix;
 mod windows;
 
 pub use self::doorbell::Doorbell;
-pub use self::family::{Launcher, arguments};
+pub use self::family::{Interruption, Launcher, arguments};
 #[cfg(unix)]
 pub use self::family::{leave_helper, start_on_terminal};
 pub use self::fork::{Epoch, Inheritable, PerProcess};

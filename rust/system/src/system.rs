@@ -199,6 +199,18 @@ impl Sensors for System {
         self.sensors().cgroups()
     }
 
+    fn cgroups_under_limit_of(&self, cgroup: u64) -> Option<Vec<u64>> {
+        self.sensors().cgroups_under_limit_of(cgroup)
+    }
+
+    fn taken_in_outermost_cgroup(&self) -> Option<u64> {
+        self.sensors().taken_in_outermost_cgroup()
+    }
+
+    fn may_have_hidden_limit(&self) -> bool {
+        self.sensors().may_have_hidden_limit()
+    }
+
     fn kernel_signals(&self) -> io::Result<Reading> {
         self.sensors().kernel_signals()
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::entry::{MAX_TEXT, MAX_WAITERS, Waiter};
+use super::entry::{Entry, MAX_TEXT, MAX_WAITERS, Waiter};
 use super::slot::is_default;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,20 @@ impl Remarks {
     pub fn parse(bytes: &[u8]) -> Self {
         let first = serde_json::Deserializer::from_slice(bytes).into_iter::<Self>().next();
         first.and_then(Result::ok).filter(Self::is_within_limits).unwrap_or_default()
+    }
+
+    /// The waiters of an entry, with what its remarks say of them.
+    pub fn waiters_of(entry: &Entry) -> Vec<Described> {
+        let described = Self::parse(&entry.remarks).waiters;
+        if !described.is_empty() && entry.header.waiting > 0 {
+            return described;
+        }
+        entry
+            .header
+            .waiters
+            .iter()
+            .map(|waiter| Described { waiter: *waiter, label: None, reason: None })
+            .collect()
     }
 
     pub fn write(&self, into: &mut Vec<u8>) -> serde_json::Result<()> {

@@ -1,5 +1,6 @@
 //! Keeping the log within its bound. The oldest lines are dropped, and what they counted stays in the totals.
 
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 
 use super::record::{Event, Record};
@@ -31,11 +32,17 @@ pub fn totals<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<Total> {
     summed(records).into_iter().map(total).collect()
 }
 
-/// The content of an archive that stands for all of `records`.
+/// The content of an archive that stands for all of `records`, which are in the order of their writing. That order
+/// says which are the oldest, since the wall clock may have been ahead when some were written.
 pub fn archive(records: Vec<Record>) -> Vec<u8> {
-    let (mut dropped, kept): (Vec<_>, _) = records.into_iter().partition(|record| record.dropped);
-    let mut records = Tally::of(kept).into_lines();
-    records.sort_by_key(|record| record.last_unix_ms);
+    let (mut dropped, kept): (Vec<_>, Vec<_>) = records.into_iter().partition(|record| record.dropped);
+    let (mut tally, mut last_written) = (Tally::default(), FxHashMap::default());
+    for (order, record) in kept.into_iter().enumerate() {
+        last_written.insert(tally.add(record), order);
+    }
+    let mut ordered: Vec<_> = tally.into_lines().into_iter().enumerate().collect();
+    ordered.sort_by_key(|(line, _)| last_written.get(line));
+    let mut records: Vec<_> = ordered.into_iter().map(|(_, record)| record).collect();
     let (mut lines, mut size) = (Vec::new(), ROOM_FOR_TOTALS);
     while let Some(line) = records.last().map(Record::line).filter(|line| size + line.len() <= MAX_ARCHIVE) {
         size += line.len();

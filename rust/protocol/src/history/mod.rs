@@ -7,5 +7,5 @@ mod tally;
 mod tests;
 
 pub use self::archive::{MAX_ARCHIVE, Total, archive, totals};
-pub use self::record::{Event, LargestHolder, Record, parse_records};
+pub use self::record::{Event, LargestHolder, NOTABLE_WAIT, Record, parse_records};
 pub use self::tally::Tally;

@@ -1,11 +1,14 @@
 //! One line of the log. Later versions only add fields and events, so every version is read.
 
 use std::borrow::Cow;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::format::is_default;
 
+/// A shorter wait is not recorded.
+pub const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 /// Longer than any that a gate writes.
 const MAX_LINE: usize = 16 * 1024;
 

@@ -34,7 +34,7 @@ impl Tally {
     pub fn of(mut records: Vec<Record>) -> Self {
         records.sort_by_key(|record| record.first_unix_ms);
         let mut tally = Self::default();
-        records.into_iter().for_each(|record| tally.add(record));
+        records.into_iter().for_each(|record| _ = tally.add(record));
         tally
     }
 
@@ -46,7 +46,8 @@ impl Tally {
         self.lines
     }
 
-    pub fn add(&mut self, record: Record) {
+    /// Returns the position of the line that now counts it.
+    pub fn add(&mut self, record: Record) -> usize {
         let mut hasher = DefaultHasher::new();
         (&record.event, &record.name, &record.reason, &record.detail).hash(&mut hasher);
         let kind = hasher.finish();
@@ -78,6 +79,7 @@ impl Tally {
         if lines.get(storm.newest).is_none_or(|newest| newest.last_unix_ms <= lines[at].last_unix_ms) {
             storm.newest = at;
         }
+        at
     }
 }
 

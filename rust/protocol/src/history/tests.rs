@@ -11,7 +11,7 @@ fn at(event: Event, unix_ms: i64, label: impl ToString) -> Record {
 
 fn counts(records: impl IntoIterator<Item = Record>) -> Vec<u64> {
     let mut tally = Tally::default();
-    records.into_iter().for_each(|record| tally.add(record));
+    records.into_iter().for_each(|record| _ = tally.add(record));
     tally.lines().iter().map(|line| line.count).collect()
 }
 
@@ -88,21 +88,31 @@ fn the_rest_of_a_storm_keeps_its_span_its_waits_and_its_highest_peak() {
 }
 
 #[test]
-fn a_full_archive_drops_what_ended_first_and_keeps_the_totals() {
-    let mut records: Vec<_> = (1..10_000).map(|n| at(Event::Refused, n * 100_000, n)).collect();
+fn a_full_archive_drops_what_was_written_first_and_keeps_the_totals() {
+    let mut records = vec![at(Event::Paused, 0, "")];
+    records.extend((1..10_000).map(|n| at(Event::Refused, n * 100_000, n)));
     records.push(Record { last_unix_ms: 2_000_000_000, ..at(Event::Deferred, 0, "still going") });
-    records.push(at(Event::Paused, 0, ""));
     let bytes = archive(records.clone());
     let (kept, _) = parsed(&bytes);
     assert!((1_000_000..=1_048_576).contains(&bytes.len()), "{}", bytes.len());
     assert_eq!((kept[0].dropped, &kept[0].label, kept[1].dropped), (true, &None, false));
-    assert_eq!(kept[kept.len() - 2..], records[records.len() - 3..records.len() - 1]);
+    assert_eq!(kept[kept.len() - 2..], records[records.len() - 2..]);
     let counted: Vec<_> = totals(&kept).into_iter().map(|it| (it.event, it.reason, it.count)).collect();
     assert_eq!(
         counted,
         [("refused".into(), "host_cap".into(), 9999), ("deferred".into(), "host_cap".into(), 1)]
     );
     assert_eq!(archive(kept), bytes);
+}
+
+#[test]
+fn lines_from_when_the_clock_was_ahead_are_dropped_before_newer_ones() {
+    let mut records = vec![at(Event::Deferred, 0, "repeated")];
+    records.extend((1..10_000).map(|n| at(Event::Refused, (1 << 40) + n * 100_000, n)));
+    records.extend([at(Event::Deferred, 1, "repeated"), at(Event::Refused, 2, "new")]);
+    let (kept, _) = parsed(&archive(records));
+    let newest = kept[kept.len() - 3..].iter().map(|it| (it.label.as_deref().unwrap(), it.count));
+    assert_eq!(newest.collect::<Vec<_>>(), [("9999", 1), ("repeated", 2), ("new", 1)]);
 }
 
 #[test]

@@ -1,4 +1,7 @@
-//! What bounds a process's memory: the machine, and each cgroup above it that has a limit.
+//! What bounds a process's memory: the machine, each cgroup above it that has a limit, and a limit that the user
+//! has declared because the process cannot read it.
+
+use std::collections::BTreeMap;
 
 /// On a larger machine a tenth would be more than anything needs to spare. This is 3.2 GiB.
 const LARGEST_FLOOR: u64 = (32 << 30) / 10;
@@ -32,10 +35,22 @@ pub struct Limits {
     pub machine: Option<Memory>,
     /// From the process's own outward, as far as it can see.
     pub cgroups: Vec<Cgroup>,
+    /// Nothing says which processes are under it, so all promises count against it.
+    pub declared: Option<Memory>,
+    /// For the pairs from [`Limits::pairs_to_locate`]: whether the first one's limit binds the second.
+    pub located: BTreeMap<CgroupPair, bool>,
 }
 
-/// The machine, or a position among the cgroups.
-pub(super) type Level = Option<usize>;
+/// The ids of one of our cgroups that has a limit, and of another process's own cgroup.
+pub type CgroupPair = (u64, u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Level {
+    Machine,
+    Declared,
+    /// With its position.
+    Cgroup(usize),
+}
 
 impl Limits {
     pub fn ids(&self) -> impl Iterator<Item = u64> {
@@ -44,12 +59,16 @@ impl Limits {
 
     /// The most that a request could ever be given, and whether a cgroup is the cause.
     pub fn most(&self, floor: Option<u64>) -> Option<(u64, bool)> {
-        self.each().map(|(level, it)| (it.total.saturating_sub(it.floor(floor)), level.is_some())).min()
+        self.each()
+            .map(|(level, it)| (it.total.saturating_sub(it.floor(floor)), level != Level::Machine))
+            .min()
     }
 
     /// Equal for processes that are under the same limits.
     pub fn domain(&self) -> u64 {
-        self.cgroups.iter().find(|cgroup| cgroup.memory.is_some()).map_or(0, |cgroup| cgroup.id)
+        // No cgroup's id comes near a number with this bit.
+        let of_declared = self.declared.map_or(0, |declared| declared.total | 1 << 62);
+        self.limited().next().unwrap_or(of_declared)
     }
 
     /// These, with no more available than an `earlier` reading found.
@@ -60,6 +79,7 @@ impl Limits {
             }
         };
         lower(&mut self.machine, earlier.machine);
+        lower(&mut self.declared, earlier.declared);
         for cgroup in &mut self.cgroups {
             let then = earlier.cgroups.iter().find(|it| it.id == cgroup.id);
             lower(&mut cgroup.memory, then.and_then(|it| it.memory));
@@ -67,19 +87,32 @@ impl Limits {
         self
     }
 
-    pub(super) fn each(&self) -> impl Iterator<Item = (Level, Memory)> {
-        let cgroups = self.cgroups.iter().enumerate().filter_map(|(at, it)| Some((Some(at), it.memory?)));
-        cgroups.chain(self.machine.map(|memory| (None, memory)))
+    /// A process in a cgroup namespace sees nothing above that namespace, so the cgroups that it publishes, `theirs`, may
+    /// include none of ours although it is under our limits. Only a search below each of those limits can tell.
+    pub fn pairs_to_locate(&self, theirs: &[u64]) -> impl Iterator<Item = CgroupPair> {
+        let other = theirs.first().copied().filter(|_| !self.ids().any(|id| theirs.contains(&id)));
+        self.limited().filter_map(move |limit| Some((limit, other?)))
     }
 
-    /// Whether the limit at `level` may be above a process that sees the cgroups `theirs` above itself.
-    ///
-    /// A container sees nothing above its own top, and a sandbox may see no cgroup at all. Two that see none in common
-    /// are apart only if we are the one in a container, which shows in that our top has a limit.
+    pub(super) fn each(&self) -> impl Iterator<Item = (Level, Memory)> {
+        let cgroups = self.cgroups.iter().enumerate().map(|(at, it)| (Level::Cgroup(at), it.memory));
+        let all = cgroups.chain([(Level::Declared, self.declared), (Level::Machine, self.machine)]);
+        all.filter_map(|(level, memory)| Some((level, memory?)))
+    }
+
+    /// Whether the limit at `level` may be above a process that sees the cgroups `theirs` above itself. In doubt it is.
     pub(super) fn is_shared(&self, level: Level, theirs: &[u64]) -> bool {
-        level.is_none_or(|level| match self.ids().position(|id| theirs.contains(&id)) {
+        let Level::Cgroup(level) = level else { return true };
+        match self.ids().position(|id| theirs.contains(&id)) {
             Some(nearest_common) => nearest_common <= level,
-            None => theirs.is_empty() || self.cgroups.last().is_some_and(|top| top.memory.is_none()),
-        })
+            None => {
+                theirs.first().and_then(|own| self.located.get(&(self.cgroups[level].id, *own)))
+                    != Some(&false)
+            }
+        }
+    }
+
+    fn limited(&self) -> impl Iterator<Item = u64> {
+        self.cgroups.iter().filter(|cgroup| cgroup.memory.is_some()).map(|cgroup| cgroup.id)
     }
 }

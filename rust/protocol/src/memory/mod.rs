@@ -10,7 +10,7 @@ mod tests;
 mod trees;
 
 pub use self::gathering::{Gatherer, HEAD_LOOKS, RENEW_PLACE, gatherers};
-pub use self::limits::{Cgroup, Limits, Memory};
+pub use self::limits::{Cgroup, CgroupPair, Limits, Memory};
 pub use self::promises::{Promised, lenders};
 pub use self::rule::{Demand, Fit, Room};
 pub use self::sampling::Sampling;

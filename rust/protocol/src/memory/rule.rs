@@ -71,7 +71,7 @@ impl Room {
     }
 
     pub fn is_of_cgroup(&self) -> bool {
-        self.level.is_some()
+        self.level != Level::Machine
     }
 
     /// Whether a promise counts here. `limits` are those that it was found among.
@@ -82,7 +82,7 @@ impl Room {
     fn under(
         limits: &Limits,
         level: Level,
-        memory: Memory,
+        mut memory: Memory,
         promises: &[Promised<'_>],
         demand: &Demand<'_>,
     ) -> Self {
@@ -91,6 +91,10 @@ impl Room {
         let ahead = demand.ahead.iter().filter(|it| limits.is_shared(level, it.cgroups));
         let kept = ahead.fold(0, |sum, it| it.need.bytes.saturating_add(sum));
         let (floor, Lineage { promised, used, .. }) = (memory.floor(demand.floor), &lineage);
+        if level == Level::Declared {
+            // Not all that is under this limit can be read, but what the slots use is known.
+            memory.available = memory.available.min(memory.total.saturating_sub(*used));
+        }
 
         let lent = lineage.around(demand.inside).fold(0, |sum, (_, unlent)| unlent.saturating_add(sum));
         let taken = floor.saturating_add(*promised);

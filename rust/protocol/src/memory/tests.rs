@@ -26,7 +26,7 @@ fn using(uses: &[(u32, u64)]) -> Uses {
 }
 
 fn machine(available: u64) -> Limits {
-    Limits { machine: Some(Memory { available, total: 1000 }), cgroups: Vec::new() }
+    Limits { machine: Some(Memory { available, total: 1000 }), ..Limits::default() }
 }
 
 fn asking(bytes: u64) -> Demand<'static> {

@@ -22,8 +22,19 @@ pub struct Footprint {
     pub least: u64,
     /// What a closer look at their shared pages could find.
     pub most: u64,
-    /// The most that any one of them is known to have used.
+    /// They are known to have had this much at some time, with any shared memory that they did not make.
     pub spike: u64,
+}
+
+/// No process runs in no memory, so a figure of 0 means that nothing could be measured.
+impl Footprint {
+    pub fn used(&self) -> Option<u64> {
+        Some(self.least).filter(|bytes| *bytes > 0)
+    }
+
+    pub fn peak(&self) -> Option<u64> {
+        Some(self.least.max(self.spike)).filter(|bytes| *bytes > 0)
+    }
 }
 
 /// By the process that a slot is tied to.

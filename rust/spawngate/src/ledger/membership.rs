@@ -6,7 +6,7 @@
 use std::io;
 use std::path::PathBuf;
 
-use spawngate_protocol::{Name, Names, OwnEntry, Parked, Trouble};
+use spawngate_protocol::{Name, Names, OwnEntry, Parked, Record, Trouble};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::own_files::OwnFiles;
@@ -255,8 +255,18 @@ impl<H: Host> Membership<H> {
         searches: &mut Searches,
         rules: Rules,
         wanted: impl Fn(&PeerOf<H::Directory>) -> bool,
-    ) {
-        self.read_with(|reader, joined| reader.probe(host, &joined.directory, searches, rules, wanted));
+    ) -> Vec<Record> {
+        let probe = |reader: &mut Reader<_>, joined: &mut Joined<_>| {
+            reader.probe(host, &joined.directory, searches, rules, wanted)
+        };
+        self.read_with(probe).unwrap_or_default()
+    }
+
+    /// For the log, whose failures are no trouble with the ledger.
+    pub fn read_slots(&mut self, host: &H) {
+        if let Some(joined) = self.joined.as_ref().filter(|_| self.is_attached) {
+            self.reader.read_slots(host, &joined.directory);
+        }
     }
 
     /// Removes the entry. One that stayed would count for as long as this process lives.

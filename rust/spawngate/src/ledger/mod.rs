@@ -1,5 +1,6 @@
 //! A pool's directory: this gate's own files in it, and what was last seen of everyone else's.
 
+mod killed;
 mod membership;
 mod own_files;
 mod peer_file;

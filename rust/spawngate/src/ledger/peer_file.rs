@@ -2,7 +2,9 @@
 
 use std::io::{self, ErrorKind};
 
-use spawngate_protocol::{Entry, FormatError, Instant, MAX_HEADER, Names, OwnerId, Peer, parse_plain};
+use spawngate_protocol::{
+    Entry, FormatError, Instant, MAX_HEADER, Names, OwnerId, Peer, Record, parse_plain,
+};
 use spawngate_system::{Clock, Directory, Version};
 
 use super::removal::may_pass;
@@ -41,6 +43,8 @@ pub struct PeerFile<Pin> {
     pub(super) has_marker: bool,
     /// When this reader next keeps its files from cleaners, if their owner does not.
     pub(super) keep_at: Instant,
+    /// For the log, once its owner is found dead: the requests that were waiting.
+    pub(super) killed_waiters: Vec<Record>,
     /// Its slots could not be read. Its header alone may be sound, and must not make it count again at the next scan.
     has_bad_slots: bool,
 }
@@ -61,6 +65,7 @@ pub fn new_peer<Pin>(names: Names) -> Peer<PeerFile<Pin>> {
         listed,
         has_marker: false,
         keep_at: Instant(0),
+        killed_waiters: Vec::new(),
         has_bad_slots: false,
     };
     Peer::new(id, file)

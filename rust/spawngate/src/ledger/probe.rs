@@ -4,10 +4,12 @@ use std::io;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Bucket, Budget, Child, Evidence, Examiner, Group, Instant, Lock, MAX_HEADER, Names, Sighting, State,
+    Bucket, Budget, Child, Evidence, Examiner, Group, Instant, Lock, MAX_HEADER, Names, Record, Sighting,
+    State,
 };
 use spawngate_system::{Directory, Host};
 
+use super::killed::records_of_waiters;
 use super::peer_file::{Extent, PeerOf, read_peer};
 use super::reader::Reader;
 use super::removal::remove_files;
@@ -30,7 +32,8 @@ impl Rules {
 }
 
 impl<D: Directory> Reader<D> {
-    /// Examines each `wanted` peer, and removes the files of those that are gone and no longer matter.
+    /// Examines each `wanted` peer, and removes the files of those that are gone and no longer matter. Returns
+    /// what the log should say of their waiters.
     pub fn probe<H: Host<Directory = D>>(
         &mut self,
         host: &H,
@@ -38,8 +41,8 @@ impl<D: Directory> Reader<D> {
         searches: &mut Searches,
         rules: Rules,
         wanted: impl Fn(&PeerOf<D>) -> bool,
-    ) -> io::Result<()> {
-        let now = host.now();
+    ) -> io::Result<Vec<Record>> {
+        let (now, mut killed) = (host.now(), Vec::new());
         let examiner = Examiner::new(host.identity(), now, rules.stale_after);
         let (mut machine, mut examined) = (Machine { host, directory, searches }, Ok(()));
         for position in (0..self.snapshot.peers.len()).rev() {
@@ -57,6 +60,13 @@ impl<D: Directory> Reader<D> {
             let is_spent = peer.state == State::Gone
                 && !is_foreign
                 && !examiner.still_matters(&peer.entry, rules.bucket);
+            // Several readers may get here, and only the one whose removal succeeds logs the waiters.
+            if is_spent
+                && !peer.file.killed_waiters.is_empty()
+                && directory.remove(&peer.file.names.entry).is_ok()
+            {
+                killed.append(&mut peer.file.killed_waiters);
+            }
             if is_spent && remove_files(directory, &peer.file.names).is_ok() {
                 self.forget(position);
             }
@@ -65,7 +75,7 @@ impl<D: Directory> Reader<D> {
         // One large entry must not leave its size behind in every gate.
         self.buffer.clear();
         self.buffer.shrink_to(MAX_HEADER);
-        examined
+        examined.map(|()| killed)
     }
 }
 
@@ -97,6 +107,9 @@ impl<H: Host> Machine<'_, H> {
             // A plain entry may have been written in place, which no listing shows.
             if life == State::Gone || peer.id.is_plain() || (peer.is_readable && peer.entry.slots.is_none()) {
                 read_peer(peer, self.host, self.directory, Extent::Whole, buffer)?;
+            }
+            if life == State::Gone && peer.entry.header.waiting > 0 {
+                peer.file.killed_waiters = records_of_waiters(peer.id.pid(), &peer.entry, self.host.now());
             }
             peer.state = examiner.state_of(life, peer.state, &peer.entry);
         }

@@ -77,9 +77,11 @@ impl<H: Host> PromiseLedger<H> {
     pub fn leave(&mut self, host: &H, may_rejoin: bool) -> bool {
         let is_attached = self.membership.check_attached();
         let outlasts = !self.own.slots().is_empty() && (is_attached || may_rejoin);
-        self.own.header.closed = true;
         if outlasts {
+            // Others ignore the claims of a closed entry. The gate goes on if this fails, so only this version says so.
+            self.own.header.closed = true;
             self.join(host);
+            (self.own.header.closed, self.is_written) = (false, false);
         } else {
             self.membership.begin_joining();
             self.membership.withdraw(host, &self.settings);

@@ -99,6 +99,16 @@ impl<D: Directory> Reader<D> {
         Ok(())
     }
 
+    /// Reads the slots of each holder of which only the header is known. What fails is left for the next scan.
+    pub(super) fn read_slots(&mut self, clock: &impl Clock, directory: &D) {
+        for peer in &mut self.snapshot.peers {
+            if peer.entry.slots.is_none() && peer.entry.header.usage.in_use > 0 && !peer.id.is_plain() {
+                let _ = read_peer(peer, clock, directory, Extent::Whole, &mut self.buffer);
+            }
+        }
+        self.recount();
+    }
+
     fn note_name(&mut self, listing: &mut Listing, own_stem: Option<&[u8]>, name: &[u8], inode: u64) {
         let is_known = match Name::of(name) {
             Name::PoolPause => return listing.pause = Some(inode),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 
-use spawngate_protocol::{BUSY_PAUSE, Bucket, Overrides, Promised, Uses, scope};
+use spawngate_protocol::{BUSY_PAUSE, Bucket, Overrides, Promised, Record, Uses, scope};
 use spawngate_system::{Fault, FileKind, Host, Scrutiny, is_busy};
 
 use crate::arguments::POOL;
@@ -13,8 +13,8 @@ use crate::problem::Problem;
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
-use crate::stored::{Saved, saved_folder};
-use crate::survey::{Survey, read_limits};
+use crate::stored::{History, Saved, saved_folder};
+use crate::survey::{Survey, locate, pairs_to_locate, read_limits};
 
 pub struct Operator<'a, H> {
     pub host: &'a H,
@@ -32,7 +32,7 @@ impl<H: Host> Operator<'_, H> {
     /// Measures the slots of all pools that have a `memory`. The answer is what they use.
     pub(crate) fn add_memory(&self, status: &mut Status) -> Uses {
         let (host, settings) = (self.host, &self.settings.of_memory(self.host));
-        let reader = match (Operator { host, settings }).read_ledger(false) {
+        let reader = match (Operator { host, settings }).read_ledger(false, &mut Vec::new()) {
             Ok((reader, _)) => reader,
             Err(fault) => {
                 let is_known = !status.shared
@@ -47,7 +47,9 @@ impl<H: Host> Operator<'_, H> {
         status.problems.extend(problems.filter(|it| !status.problems.contains(it)).collect::<Vec<_>>());
         let (members, scope): (Vec<_>, _) = (reader.snapshot.members().collect(), scope(host.identity()));
         let roots = Promised::roots(&members, scope);
-        let (survey, _) = Survey::take(host, &read_limits(host).0, &roots, Scrutiny::Close { one_in: 5 });
+        let (mut limits, _) = read_limits(host, settings.memory_limit);
+        limits.located = locate(host, pairs_to_locate(&limits, &members));
+        let (survey, _) = Survey::take(host, &limits, &roots, Scrutiny::Close { one_in: 5 });
         let promises = Promised::among(&members, scope, &survey.uses);
         status.add_memory(&survey, &promises, settings.memory_floor, scope);
         survey.uses
@@ -55,7 +57,8 @@ impl<H: Host> Operator<'_, H> {
 
     pub fn status_without_memory(&self) -> Status {
         let (saved, options) = (self.saved(), &self.settings.options);
-        let ((reader, parked), fault) = match self.read_ledger(false) {
+        let mut killed = Vec::new();
+        let ((reader, parked), fault) = match self.read_ledger(false, &mut killed) {
             Ok(read) => (read, None),
             Err(fault) => (Default::default(), Some(fault).filter(|fault| !fault.is_not_found())),
         };
@@ -82,7 +85,18 @@ impl<H: Host> Operator<'_, H> {
             ignored: &self.settings.ignored,
             now,
         };
-        source.describe()
+        let mut status = source.describe();
+        killed.iter_mut().for_each(|record| (record.in_use, record.limit) = (status.in_use, status.limit));
+        status.problems.extend(self.append_to_log(killed).err());
+        status
+    }
+
+    pub(super) fn append_to_log(&self, mut records: Vec<Record>) -> Result<(), Problem> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
+        history.and_then(|history| history.append(&mut records)).map_err(Problem::Log)
     }
 
     /// The pools in the same directory as this one that have a ledger, or something saved that is in force. This one
@@ -105,13 +119,20 @@ impl<H: Host> Operator<'_, H> {
         pools
     }
 
+    /// Whether a limit on memory may bind this process that it can neither read nor has been told of.
+    pub fn may_miss_memory_limit(&self) -> bool {
+        self.settings.memory_limit.is_none() && self.host.may_have_hidden_limit()
+    }
+
     pub(super) fn saved(&self) -> Saved {
         Saved::default().locate(self.host, self.settings).reread(self.host)
     }
 
+    /// It removes the entries of the dead, and adds to `killed` what the log should say of their waiters.
     pub(super) fn read_ledger(
         &self,
         create: bool,
+        killed: &mut Vec<Record>,
     ) -> Result<(Reader<H::Directory>, Vec<ParkedOwner>), Fault> {
         let options = &self.settings.options;
         let (host, location, rules) =
@@ -120,14 +141,14 @@ impl<H: Host> Operator<'_, H> {
             (host.open(location, create)?, Reader::default(), Searches::default());
         let mut read = || -> io::Result<()> {
             reader.scan(host, &mut directory)?;
-            reader.probe(host, &directory, &mut searches, rules, |_| true)?;
-            if !searches.any_wanted() {
-                return Ok(());
+            killed.append(&mut reader.probe(host, &directory, &mut searches, rules, |_| true)?);
+            if searches.any_wanted() {
+                for search in searches.take_wanted() {
+                    searches.note(search, search.run(host), host.instant());
+                }
+                killed.append(&mut reader.probe(host, &directory, &mut searches, rules, |_| true)?);
             }
-            for search in searches.take_wanted() {
-                searches.note(search, search.run(host), host.instant());
-            }
-            reader.probe(host, &directory, &mut searches, rules, |_| true)
+            Ok(())
         };
         loop {
             match read() {

@@ -9,7 +9,7 @@ use spawngate_system::{Fault, Host};
 use super::pool::Operator;
 use crate::log::Notes;
 use crate::problem::Problem;
-use crate::stored::{self, BUDGET_FILE, History, LIMIT_FILE, Saved, saved_folder, write_copy};
+use crate::stored::{self, BUDGET_FILE, LIMIT_FILE, Saved, saved_folder, write_copy};
 
 impl<H: Host> Operator<'_, H> {
     pub fn overrides(&self) -> Overrides {
@@ -32,8 +32,10 @@ impl<H: Host> Operator<'_, H> {
 
     /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
     pub fn set_paused(&self, paused: bool) -> Result<Notes, Fault> {
-        let (saved, shown) =
-            (self.saved(), self.read_ledger(true).map(|(reader, _)| reader.snapshot.pool_pause));
+        let (saved, shown) = (
+            self.saved(),
+            self.read_ledger(true, &mut Vec::new()).map(|(reader, _)| reader.snapshot.pool_pause),
+        );
         let (last, now_ms) = (saved.pause.max(shown.clone().unwrap_or_default()), self.host.unix_ms());
         let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
         let write = |path: PathBuf| stored::write(self.host, &path, &next);
@@ -85,9 +87,8 @@ impl<H: Host> Operator<'_, H> {
             holder: holder.map(|it| LargestHolder { name: it.name.clone(), pid: it.pid, in_use: it.in_use }),
             ..Record::new(event, self.host.unix_ms())
         };
-        let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
-        if let Err(fault) = history.and_then(|history| history.append(&mut vec![record])) {
-            notes.warn(Problem::Log(fault));
+        if let Err(problem) = self.append_to_log(vec![record]) {
+            notes.warn(problem);
         }
     }
 

@@ -11,6 +11,7 @@ use spawngate_system::{Fault, Host, Scrutiny};
 
 use super::effects::Errand;
 use super::own_slots::SlotId;
+use super::recording::Occupancy;
 use super::state::Owner;
 use crate::error::Error;
 use crate::settings::PressureSource;
@@ -30,6 +31,8 @@ pub struct PendingRequest {
     tries: Tries,
     /// While it is in the queue.
     awaits: Option<Awaiting>,
+    /// For the log: the pool when the request began to wait for that. By the end of the wait, the holder has gone.
+    occupancy: Option<Occupancy>,
     /// In the queue, as of its latest attempt.
     place: Instant,
     yields_until: Option<Instant>,
@@ -45,6 +48,7 @@ impl PendingRequest {
             waker,
             tries: Tries::default(),
             awaits: None,
+            occupancy: None,
             place: request.since,
             yields_until: None,
             granted: None,
@@ -82,6 +86,7 @@ pub struct Prepared {
     signals: bool,
     searches: bool,
     limits: bool,
+    cgroups: bool,
     survey: Option<Scrutiny>,
     /// What a gate that only observes would have answered for want of memory.
     observed: Option<Verdict>,
@@ -229,6 +234,10 @@ impl<H: Host> Owner<H> {
             Decision::Wait(awaiting) => {
                 let need = self.need(&attempt);
                 self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, need, pending.waker.clone()));
+                let is_new_cause = pending.awaits.map(Awaiting::name) != Some(awaiting.name());
+                if is_new_cause || pending.occupancy.as_ref().is_none_or(|it| it.holder.is_none()) {
+                    pending.occupancy = Some(self.occupancy(Some(awaiting)));
+                }
                 if pending.awaits.replace(awaiting).is_none() {
                     self.reports.counters.enforced.count(Verdict::Wait(awaiting));
                 }
@@ -248,6 +257,10 @@ impl<H: Host> Owner<H> {
         };
         if !verdict.lacks_memory() {
             return false;
+        }
+        if self.has_unlocated_cgroups() && !std::mem::replace(&mut prepared.cgroups, true) {
+            self.effects.errands.push(Errand::LocateCgroups);
+            return true;
         }
         if let Some(scrutiny) = self.next_survey(attempt, prepared.survey) {
             prepared.survey = Some(scrutiny);
@@ -307,8 +320,8 @@ impl<H: Host> Owner<H> {
     }
 
     fn end_wait(&mut self, pending: &mut PendingRequest) {
-        if let Some(awaited) = pending.awaits {
-            self.record_wait(&pending.request, pending.label.as_deref(), awaited, pending.granted.is_some());
+        if let Some(cause) = pending.awaits.zip(pending.occupancy.take()) {
+            self.record_wait(&pending.request, pending.label.as_deref(), cause, pending.granted.is_some());
             self.leave_queue(pending);
         }
     }

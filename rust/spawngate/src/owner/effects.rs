@@ -18,6 +18,8 @@ pub enum Errand {
     ReadSignals,
     CountProcesses,
     ReadLimits,
+    /// Finds out which of them bind the processes of other cgroup namespaces.
+    LocateCgroups,
     /// Measures all slots that have a `memory`.
     Survey(Scrutiny),
     /// Measures the gate's own.

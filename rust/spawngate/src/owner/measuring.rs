@@ -1,16 +1,19 @@
 //! Where readings of memory come in: for a verdict, and for the peaks of the gate's own slots.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
-use spawngate_protocol::{Child, Event, Instant, Limits, Promised, Record, Sampling, Slot, Uses, scope};
+use spawngate_protocol::{
+    CgroupPair, Child, Event, Instant, Limits, Promised, Record, Sampling, Slot, Uses, scope,
+};
 use spawngate_system::Host;
 
 use super::effects::Errand;
 use super::schedule::LOOK;
 use super::state::Owner;
 use crate::sizes::size;
-use crate::survey::Survey;
+use crate::survey::{Survey, pairs_to_locate};
 use crate::text::shortened;
 
 /// A change that is below both of these, in bytes and as one part in so many, is not worth a write.
@@ -21,10 +24,23 @@ impl<H: Host> Owner<H> {
     pub fn note_limits(&mut self, (limits, read): (Limits, io::Result<()>)) {
         self.known("memory cannot be read, so requests are not held to what is unknown", read);
         let has_moved = !limits.ids().eq(self.memory.limits.ids());
-        self.memory.limits = limits;
+        // A cgroup never moves to another parent, so what was located stays true.
+        self.memory.limits = Limits { located: std::mem::take(&mut self.memory.limits.located), ..limits };
         if has_moved && !self.is_closed() {
             self.announce_promises();
         }
+    }
+
+    pub fn cgroups_to_locate(&self) -> BTreeSet<CgroupPair> {
+        pairs_to_locate(&self.memory.limits, &self.promise_members())
+    }
+
+    pub(super) fn has_unlocated_cgroups(&self) -> bool {
+        self.cgroups_to_locate().iter().any(|pair| !self.memory.limits.located.contains_key(pair))
+    }
+
+    pub fn note_located(&mut self, located: BTreeMap<CgroupPair, bool>) {
+        self.memory.limits.located = located;
     }
 
     /// What a survey begins from.
@@ -53,21 +69,17 @@ impl<H: Host> Owner<H> {
 
     /// For a status, so that it never shows a peak which the gate then forgets.
     pub fn note_own_uses(&mut self, uses: &Uses) {
-        let differs =
-            |was: Option<u64>, is: u64| was.is_none_or(|was| was.abs_diff(is) > SLIGHT.0.max(is / SLIGHT.1));
+        let differs = |was: Option<u64>, is: Option<u64>| {
+            is.is_some_and(|is| was.is_none_or(|was| was.abs_diff(is) > SLIGHT.0.max(is / SLIGHT.1)))
+        };
         let changes = self.slots.iter().filter_map(|(id, own)| {
             let (promise, found) = (own.slot().memory.as_ref()?, uses.get(&own.slot().tied()?.process())?);
-            let peak = found.least.max(found.spike).max(promise.peak.unwrap_or(0));
-            (differs(promise.used, found.least) || differs(promise.peak, peak)).then_some((
-                id,
-                found.least,
-                peak,
-            ))
+            let (used, peak) = (found.used(), found.peak().max(promise.peak));
+            (differs(promise.used, used) || differs(promise.peak, peak)).then_some((id, used, peak))
         });
         for (id, used, peak) in changes.collect::<Vec<_>>() {
-            let note = |slot: &mut Slot| {
-                slot.memory.iter_mut().for_each(|it| (it.used, it.peak) = (Some(used), Some(peak)))
-            };
+            let note =
+                |slot: &mut Slot| slot.memory.iter_mut().for_each(|it| (it.used, it.peak) = (used, peak));
             self.slots.change(id, note);
         }
         if !self.is_closed() && !self.is_about_to_close() {
@@ -104,14 +116,17 @@ impl<H: Host> Owner<H> {
         for slot in std::mem::take(&mut self.slots.ended_promises) {
             let (Some(promise), Some(child)) = (&slot.memory, slot.tied()) else { continue };
             let label = slot.label.iter().map(|it| format!(" ({:?})", shortened(it))).collect::<String>();
-            let peak = promise.peak.map_or("unknown, since it was too short to measure".into(), size);
+            let peak = promise
+                .peak
+                .map_or("unknown, since it was too short to measure or the system does not say".into(), size);
             let (pool, asked) = (&self.settings.options.pool, size(promise.bytes));
             self.effects.notes.info(format!(
                 "{pool}: the slot of pid {}{label} has ended; it asked for {asked}, and its memory peak was {peak}",
                 child.pid
             ));
             let (label, memory, memory_peak) = (slot.label.clone(), Some(promise.bytes), promise.peak);
-            self.record(Record { label, memory, memory_peak, ..self.new_record(Event::Peak) });
+            let record = Record { label, memory, memory_peak, ..self.new_record(Event::Peak) };
+            self.record(record);
         }
     }
 

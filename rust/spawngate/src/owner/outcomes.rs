@@ -3,16 +3,18 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Attempt, Awaiting, Charge, Conditions, Event, Grant, Mode, Reason, Record, Refusal, Request, Verdict,
+    Attempt, Awaiting, Charge, Conditions, Event, Grant, Mode, NOTABLE_WAIT, Reason, Record, Refusal,
+    Request, Verdict,
 };
 use spawngate_system::Host;
 
 use super::own_slots::SlotId;
-use super::recording::NOTABLE_WAIT;
+use super::recording::Occupancy;
 use super::state::Owner;
 use crate::error::Error;
 use crate::refusal::{RefusalKind, Refused};
 use crate::sizes::size;
+use crate::status::Holder;
 use crate::stored::StateChange;
 
 impl<H: Host> Owner<H> {
@@ -65,10 +67,11 @@ impl<H: Host> Owner<H> {
         };
         let event = if refusal.deferred { Event::Deferred } else { Event::Refused };
         let detail = refused.why_not_full().or(refused.memory_needed.map(|_| "too little memory is free"));
+        let holder = refused.holders.first().map(Holder::for_the_log);
         let record = Record {
             reason: Some(refusal.reason.name().into()),
             detail: detail.map(Into::into),
-            ..self.record_among(event, usage.in_use, limit, &refused.holders)
+            ..self.record_of(event, Occupancy { in_use: usage.in_use, limit, holder })
         };
         self.record(about(request, attempt.label, attempt.now.instant.since(request.since), record));
         Error::Refused(refused.into())
@@ -105,19 +108,22 @@ impl<H: Host> Owner<H> {
         self.record(about(request, attempt.label, Duration::ZERO, record));
     }
 
-    /// For a request that leaves the queue, other than by a refusal.
+    /// For a request that leaves the queue, other than by a refusal. `occupancy` is what made it wait.
     pub(super) fn record_wait(
         &mut self,
         request: &Request,
         label: Option<&str>,
-        awaited: Awaiting,
+        (awaited, occupancy): (Awaiting, Occupancy),
         is_granted: bool,
     ) {
         let waited = self.host.instant().since(request.since);
         if waited >= NOTABLE_WAIT {
             let detail = (!is_granted).then_some("it gave up".into());
-            let record =
-                Record { reason: Some(awaited.name().into()), detail, ..self.new_record(Event::Waited) };
+            let record = Record {
+                reason: Some(awaited.name().into()),
+                detail,
+                ..self.record_of(Event::Waited, occupancy)
+            };
             self.record(about(request, label, waited, record));
         }
     }

@@ -1,8 +1,9 @@
 //! Writing the gate's entry, and reading the others.
 
-use spawngate_protocol::{Claim, Event, OwnEntry, Slot, Usage, encode_plain, overlap, scope};
+use spawngate_protocol::{Claim, Event, OwnEntry, Record, Slot, Usage, encode_plain, overlap, scope};
 use spawngate_system::{Fault, Host};
 
+use super::recording::Occupancy;
 use super::state::{Owner, Published};
 use crate::ledger::{PeerOf, Rules};
 
@@ -145,8 +146,12 @@ impl<H: Host> Owner<H> {
 
     pub(super) fn probe(&mut self, wanted: impl Fn(&PeerOf<H::Directory>) -> bool) {
         let rules = Rules::new(self.budget(), &self.settings.options);
-        self.membership.probe(&self.host, &mut self.searches, rules, wanted);
+        let killed = self.membership.probe(&self.host, &mut self.searches, rules, wanted);
         self.published.overlap = self.find_overlap();
+        for record in killed {
+            let Occupancy { in_use, limit, .. } = self.occupancy(None);
+            self.record(Record { in_use, limit, ..record });
+        }
     }
 
     /// Finds out whether what stands in a request's way is real.
@@ -162,8 +167,8 @@ impl<H: Host> Owner<H> {
         });
     }
 
-    /// Only a probe reads the slots of other owners, so this follows one.
-    fn find_overlap(&self) -> Usage {
+    /// A scan may read only headers, so the slots of other owners must have been read first.
+    pub(super) fn find_overlap(&self) -> Usage {
         let mut slots = self.membership.reader.snapshot.peers.iter().flat_map(|peer| peer.entry.slots());
         if self.slots.adopted == 0 && !slots.any(|slot| slot.adopted || slot.loan.is_some()) {
             return Usage::default();

@@ -1,7 +1,7 @@
 //! Verdicts on a request's memory. The protocol's `memory/rule.rs` has the rule.
 //!
-//! Each step is taken only if the one before it found no room: every promise taken whole; the dead taken out; the uses
-//! measured; shared pages told apart.
+//! Each step is taken only if the one before it found no room: every promise taken whole; the dead taken out; those of
+//! other cgroup namespaces located; the uses measured; shared pages told apart.
 
 use std::time::Duration;
 
@@ -77,10 +77,7 @@ impl<H: Host> Owner<H> {
             (None, _) if !attempt.ask.may_queue() || !self.memory.inside.is_empty() => {
                 return Some(Scrutiny::Quick);
             }
-            (None, _) => {
-                let all = Footprint { least: u64::MAX, ..Footprint::default() };
-                (Scrutiny::Quick, roots.iter().map(|root| (root.process(), all)).collect())
-            }
+            (None, _) => (Scrutiny::Quick, self.uses_if_fully_grown()),
             (Some(Scrutiny::Quick), Some((survey, _))) => (
                 CLOSE,
                 survey.uses.iter().map(|(root, it)| (*root, Footprint { least: it.most, ..*it })).collect(),
@@ -91,6 +88,19 @@ impl<H: Host> Owner<H> {
             owner.room(&owner.memory.limits, &at_best, demand, |_| true)
         });
         room.filter(|room| room.fit == Fit::Yes).map(|_| scrutiny)
+    }
+
+    /// The best that a survey could find: each slot uses its whole `memory`, and so promises nothing more.
+    fn uses_if_fully_grown(&self) -> Uses {
+        let mut uses = Uses::default();
+        for promised in
+            Promised::among(&self.promise_members(), scope(self.host.identity()), &Uses::default())
+        {
+            if let Some(found) = promised.root().map(|root| uses.entry(root.process()).or_default()) {
+                found.least = found.least.max(promised.promise.bytes);
+            }
+        }
+        uses
     }
 
     /// For a refusal.

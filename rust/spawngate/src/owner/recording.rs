@@ -1,14 +1,16 @@
 //! What a gate has for the pool's log. A caller only tallies it, and the keeper has it written.
 
+use std::cmp::Reverse;
 use std::time::Duration;
 
-use spawngate_protocol::{Charge, Conditions, Event, Instant, Record, Tally};
+use spawngate_protocol::{
+    Awaiting, Entry, Event, Instant, LargestHolder, Member, Record, Tally, Usage, counted,
+};
 use spawngate_system::{Directory, Fault, Host};
 
 use super::effects::Errand;
 use super::state::Owner;
 use crate::problem::Problem;
-use crate::status::Holder;
 
 /// So that a burst is one write.
 const GATHER_FOR: Duration = Duration::from_millis(10);
@@ -18,8 +20,14 @@ const WRITES_AT_ONCE: u32 = 10;
 const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// For a log that cannot be written.
 const MOST_LINES: usize = 1024;
-/// A shorter wait is not recorded.
-pub const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+
+/// How full the pool was, as a record tells it.
+#[derive(Debug)]
+pub struct Occupancy {
+    pub in_use: u32,
+    pub limit: u32,
+    pub holder: Option<LargestHolder>,
+}
 
 impl<H: Host> Owner<H> {
     pub fn take_records(&mut self) -> Vec<Record> {
@@ -45,16 +53,48 @@ impl<H: Host> Owner<H> {
     }
 
     /// Of this gate and its pool as they are now.
-    pub(super) fn new_record(&self, event: Event) -> Record {
-        let now = self.host.now();
-        let Conditions { usage, limit, .. } = self.conditions(Charge::Interactive, now);
-        self.record_among(event, usage.in_use, limit, &self.largest_holders(now.instant))
+    pub(super) fn new_record(&mut self, event: Event) -> Record {
+        // Headers alone count a borrowed or adopted slot twice.
+        self.membership.read_slots(&self.host);
+        self.published.overlap = Usage::default();
+        self.record_of(event, self.occupancy(None))
     }
 
-    pub(super) fn record_among(&self, event: Event, in_use: u32, limit: u32, holders: &[Holder]) -> Record {
+    pub(super) fn record_of(&self, event: Event, Occupancy { in_use, limit, holder }: Occupancy) -> Record {
         let (name, pid) = (self.settings.options.name.clone(), self.host.identity().process.pid);
-        let holder = holders.first().map(Holder::for_the_log);
         Record { name, pid, in_use, limit, holder, ..Record::new(event, self.host.unix_ms()) }
+    }
+
+    /// Its holder is the owner that has the most of what is `awaited`, or else the most slots.
+    pub(super) fn occupancy(&self, awaited: Option<Awaiting>) -> Occupancy {
+        let own = Entry { header: self.own_header(), ..Entry::default() };
+        let members =
+            if awaited == Some(Awaiting::Memory) { self.promise_members() } else { self.members(&own) };
+        let held = |Member { entry, .. }: &Member<'_>| match awaited {
+            Some(Awaiting::Memory) => {
+                let promises = entry.slots().iter().filter_map(|slot| slot.memory.as_ref());
+                promises.fold(0, |sum, promise| promise.bytes.saturating_add(sum))
+            }
+            Some(Awaiting::Live) => entry.header.usage.automatic.into(),
+            Some(Awaiting::Starting) => entry.header.usage.starting.into(),
+            _ => entry.header.usage.in_use.into(),
+        };
+        // Of equals the oldest, which is neither a borrower nor a racer's claim.
+        let largest = members
+            .iter()
+            .filter(|it| held(it) > 0)
+            .min_by_key(|it| (Reverse(held(it)), it.entry.header.oldest));
+        let holder = largest.map(|Member { id, entry, .. }| LargestHolder {
+            name: entry.header.name.clone(),
+            pid: id.pid(),
+            in_use: entry.header.usage.in_use,
+        });
+        let others = self.membership.reader.snapshot.usage();
+        Occupancy {
+            in_use: counted(self.slots.usage, others, self.find_overlap()).in_use,
+            limit: self.limit(),
+            holder,
+        }
     }
 
     pub(super) fn record(&mut self, record: Record) {
@@ -64,7 +104,8 @@ impl<H: Host> Owner<H> {
 
     pub(super) fn record_words(&mut self, event: Event, detail: impl ToString) {
         let detail = detail.to_string().chars().take(1000).collect::<String>();
-        self.record(Record { detail: Some(detail.into()), ..self.new_record(event) });
+        let record = Record { detail: Some(detail.into()), ..self.new_record(event) };
+        self.record(record);
     }
 
     /// For a gate that may get no later chance.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashSet;
 use spawngate_protocol::{
-    Instant, Memory, Mode, ProcessTrees, Reading, Row, SignalChange, Trip, memory_taken,
+    Instant, Memory, Mode, ProcessTrees, Reading, Row, SignalChange, Trip, memory_taken, percent,
 };
 use spawngate_system::Host;
 
@@ -21,18 +21,23 @@ const TOLD_PRESSURE_LASTS: Duration = Duration::from_millis(400);
 pub struct Signals {
     pub memory: io::Result<Memory>,
     pub kernel: io::Result<Reading>,
+    pub declared: Option<Memory>,
 }
 
 impl<H: Host> Owner<H> {
     pub fn note_signals(&mut self, signals: Signals) {
         let memory = self.known("the available memory is unknown", signals.memory);
-        let kernel = self.known("the cgroup's limits and memory stalls are unknown", signals.kernel);
+        let mut kernel = self
+            .known("the cgroup's limits and memory stalls are unknown", signals.kernel)
+            .unwrap_or_default();
+        let of_declared = signals.declared.map(|it| percent(it.total - it.available, it.total));
+        kernel.cgroup_memory = kernel.cgroup_memory.into_iter().chain(of_declared).reduce(f64::max);
         let memory = memory.and_then(|memory| memory_taken(memory.available, memory.total));
         let now = self.host.instant();
         // The first reading starts the breaker, whose samples are the keeper's work.
         self.effects.wakes_keeper |= self.guards.monitor.sample_due_in(now).is_none();
         let notes = &mut self.effects.notes;
-        match self.guards.monitor.note_signals(Reading { memory, ..kernel.unwrap_or_default() }, now) {
+        match self.guards.monitor.note_signals(Reading { memory, ..kernel }, now) {
             Some(SignalChange::Critical(causes)) => notes.warn(format!("the pressure is critical: {causes}")),
             Some(SignalChange::NoLongerCritical) => {
                 notes.info("the machine's signals are no longer critical")

@@ -150,6 +150,11 @@ impl<H: Host> Gate<H> {
         self.owner.blocking(|owner| owner.become_program(id, follow));
     }
 
+    /// For a helper that must end before its program does. The program stays counted.
+    pub fn leave_program(&self, id: SlotId) {
+        self.owner.blocking(|owner| owner.leave_program(id));
+    }
+
     /// The answer is whether the slot was still held.
     pub fn release(&self, caller: &impl Caller, id: SlotId) -> bool {
         self.owner.with(caller, |owner| owner.release(id))

@@ -17,7 +17,7 @@ use crate::log::{Courier, Notes, Outbox};
 use crate::owner::{Errand, Owner, Signals};
 use crate::settings::Settings;
 use crate::stored::{History, StateChange, StateDir, copy_to_ledger};
-use crate::survey::{Survey, read_limits, read_uses};
+use crate::survey::{Survey, locate, read_declared, read_limits, read_uses};
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
 const YIELDS: u32 = 64;
@@ -40,6 +40,8 @@ pub struct SharedOwner<H: Host> {
     /// The keeper's errands that have not ended.
     under_way: Mutex<Vec<Errand>>,
     courier: Courier,
+    /// From the settings, for readings that are taken without the lock.
+    memory_limit: Option<u64>,
 }
 
 /// What came of a call under the lock.
@@ -55,6 +57,7 @@ impl<H: Host> SharedOwner<H> {
         let state_dir =
             options.state_dir.as_ref().map(|it| StateDir::new(host.clone(), it, &options.pool).into());
         Self {
+            memory_limit: settings.memory_limit,
             owner: Owner::new(host.clone(), settings, is_forked).into(),
             host,
             outbox: Arc::default(),
@@ -163,8 +166,13 @@ impl<H: Host> SharedOwner<H> {
                     .collect()
             }
             Errand::ReadLimits => {
-                let limits = read_limits(&self.host);
+                let limits = read_limits(&self.host, self.memory_limit);
                 vec![self.locked(|owner| owner.note_limits(limits))]
+            }
+            Errand::LocateCgroups => {
+                let pairs = lock(&self.owner).cgroups_to_locate();
+                let located = locate(&self.host, pairs);
+                vec![self.locked(|owner| owner.note_located(located))]
             }
             Errand::Survey(scrutiny) => {
                 let (before, roots) = lock(&self.owner).plan_survey();
@@ -214,7 +222,11 @@ impl<H: Host> SharedOwner<H> {
     }
 
     fn read_signals(&self) -> Done<()> {
-        let signals = Signals { memory: self.host.memory(), kernel: self.host.kernel_signals() };
+        let signals = Signals {
+            memory: self.host.memory(),
+            kernel: self.host.kernel_signals(),
+            declared: self.memory_limit.map(|total| read_declared(&self.host, total)),
+        };
         self.locked(|owner| owner.note_signals(signals))
     }
 

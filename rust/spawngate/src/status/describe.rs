@@ -63,10 +63,11 @@ impl Status {
             let from = promises.partition_point(|it| it.slot.since < slot.since);
             let as_old = promises[from..].iter().take_while(|it| it.slot.since == slot.since);
             for it in as_old.filter(|it| it.slot.tied().map(|child| child.pid) == slot.pid) {
-                let spike = it.root().and_then(|root| Some(survey.uses.get(&root.process())?.spike));
+                let found =
+                    it.root().and_then(|root| survey.uses.get(&root.process())).copied().unwrap_or_default();
                 slot.memory = Some(it.promise.bytes);
-                slot.memory_used = it.used.or(it.promise.used);
-                slot.memory_peak = slot.memory_peak.max(slot.memory_used).max(spike).max(it.promise.peak);
+                slot.memory_used = found.used().or(it.promise.used);
+                slot.memory_peak = slot.memory_peak.max(found.peak()).max(it.promise.peak);
             }
         }
     }

@@ -13,11 +13,6 @@ impl StatusSource<'_> {
     /// `usage` is the pool's.
     pub(super) fn describe_waiters(&self, member: &Member<'_>, usage: Usage) -> Vec<WaiterStatus> {
         let header = &member.entry.header;
-        let mut waiters = Remarks::parse(&member.entry.remarks).waiters;
-        if waiters.is_empty() || header.waiting == 0 {
-            let plain = |waiter: &Waiter| Described { waiter: *waiter, label: None, reason: None };
-            waiters = header.waiters.iter().map(plain).collect();
-        }
         let conditions = Conditions {
             limit: header.limit.unwrap_or(self.limit),
             budget: header.budget.unwrap_or(self.budget),
@@ -36,7 +31,7 @@ impl StatusSource<'_> {
             charge: waiter.charge,
             age: self.now.instant.since(waiter.since).as_secs_f64(),
         };
-        waiters.into_iter().map(describe).collect()
+        Remarks::waiters_of(member.entry).into_iter().map(describe).collect()
     }
 }
 

@@ -14,6 +14,7 @@ use crate::host::Simulated;
 pub const CHANGE: Events = Events { change: true, exit: false, watches_lost: false };
 
 pub struct Daemon {
+    pub keeper: Arc<Keeper<Simulated>>,
     gate: Gate<Simulated>,
     woken: Arc<Mutex<Vec<u64>>>,
     tickets: Mutex<u64>,
@@ -46,8 +47,10 @@ pub fn settings(host: &Simulated, options: Options) -> Settings {
 
 impl Daemon {
     pub fn join(host: &Simulated, options: Options) -> Self {
-        let joined = Gate::join(&Keeper::new(host.clone()), &settings(host, options), Origin::New, |_| ());
+        let keeper = Keeper::new(host.clone());
+        let joined = Gate::join(&keeper, &settings(host, options), Origin::New, |_| ());
         Self {
+            keeper,
             gate: joined.expect("the only gate of its process"),
             woken: Arc::default(),
             tickets: Mutex::default(),

@@ -1,14 +1,15 @@
 //! The queue for memory over two pools, in virtual time. The machine has 9 bytes, and no floor.
 
+use std::io::ErrorKind;
 use std::time::Duration;
 
-use spawngate::{Blocking, Error, Level, Options, Outcome, SlotId, Tie};
+use spawngate::{Blocking, Error, Gate, Level, Options, Outcome, SlotId, Tie};
 use spawngate_protocol::{Awaiting, Intent, RequestOptions};
 use spawngate_system::{Clock, Events};
 
 use crate::daemon::{CHANGE, Daemon, Request};
 use crate::host::Call;
-use crate::machine::{Life, Machine, Who};
+use crate::machine::{Life, Machine, Op, Who};
 use crate::pool::{MILLISECOND, Pool, SECOND, queued, take, wait};
 use crate::solo::{Solo, Use};
 use crate::witness::Terms;
@@ -208,6 +209,25 @@ fn of_two_borrowers_that_wait_for_each_others_lender_one_goes_with_a_warning() {
     assert!(matches!(inner[1].settle(&mut inner[1].request(needing(6), None)), Ok(Outcome::Granted(..))));
     assert!(inner[1].take_notes().0.iter().any(|it| it.level == Level::Warning && it.text.contains("never")));
     assert_eq!(first_to_go(&pool, &mut [(&inner[0], &mut first)], 3 * SECOND), None);
+}
+
+#[test]
+fn a_gate_that_has_once_failed_to_leave_the_ledger_of_memory_still_has_its_claims_counted() {
+    for failure in [ErrorKind::WouldBlock, ErrorKind::PermissionDenied] {
+        let pool = pools(8);
+        let (gate, other) = (pool.join(), join_other(&pool));
+        gate.release(&Blocking, take(&gate, needing(6)).unwrap());
+        let mut failures_left = 2;
+        pool.solo.intercept(move |_, what| {
+            let fails = matches!(what, Use::Op(Op::Remove(_))) && failures_left > 0;
+            failures_left -= u32::from(fails);
+            fails.then_some(failure)
+        });
+        Gate::wind_down_all(&gate.keeper);
+        pool.solo.stop_intercepting();
+        take(&gate, needing(6)).expect("room");
+        assert_eq!(take(&other, needing(6)), None, "{failure:?}");
+    }
 }
 
 #[test]

@@ -9,11 +9,13 @@ use std::time::{Duration, SystemTime};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::time::{ClockId, clock_gettime};
+use procfs_core::process::{MountInfos, Status};
 use spawngate_protocol::{Identity, Instant, Process, Sighting, fingerprint};
 
-use super::namespaces::{TOP_NAMESPACE, numbers, offset_of};
+use super::namespaces::{TOP_NAMESPACE, offset_of};
 use super::pid::open_pidfd;
 use super::stat::{Stat, start_before};
+use super::text::parsed;
 use crate::seam::Directory;
 use crate::unix::{self, Folder, ProcessTable};
 
@@ -91,9 +93,9 @@ impl Machine {
         if self.proc_is_ours {
             return Some(shown_as);
         }
-        let pids = |name: &str| Some(numbers(&fs::read(format!("/proc/{name}/status")).ok()?, "NSpid"));
+        let pids = |name: &str| parsed::<Status>(format!("/proc/{name}/status")).ok()?.nspid;
         let depth = pids("self")?.len().checked_sub(1)?;
-        pids(&shown_as.to_string())?.get(depth).copied()
+        pids(&shown_as.to_string())?.get(depth).map(|pid| *pid as u32)
     }
 
     fn stat(&self, pid: u32) -> Option<Stat> {
@@ -132,8 +134,9 @@ fn own_stat_path(shown_as: u32) -> String {
 
 /// With `hidepid`, /proc leaves out even the user's own processes once they are not dumpable, as ssh-agent is not.
 fn hides_processes() -> bool {
-    let mounts = fs::read_to_string("/proc/self/mounts").unwrap_or_default();
-    mounts.lines().rfind(|line| line.contains(" /proc proc ")).is_some_and(|line| line.contains("hidepid="))
+    let mounts = parsed::<MountInfos>("/proc/self/mountinfo").map(|mounts| mounts.0).unwrap_or_default();
+    let proc = mounts.iter().rfind(|mount| mount.mount_point.as_os_str() == "/proc");
+    proc.is_some_and(|mount| mount.super_options.contains_key("hidepid"))
 }
 
 /// The pids that were given out since the group's own. Trying all takes a second, so the rest come only if no zombie

@@ -6,6 +6,7 @@ mod namespaces;
 mod pid;
 mod sensors;
 mod stat;
+mod text;
 mod watcher;
 
 pub use self::flag::Flag;

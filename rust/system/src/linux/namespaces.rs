@@ -4,9 +4,11 @@ use std::fs;
 use std::io::{self, ErrorKind};
 
 use nix::libc::ESRCH;
+use procfs_core::process::Status;
 use spawngate_protocol::Child;
 
 use super::stat::Stat;
+use super::text::parsed;
 
 /// The inode number that the kernel fixes for the machine's own pid namespace, which has all the others below it.
 pub const TOP_NAMESPACE: u64 = 0xEFFF_FFFC;
@@ -35,9 +37,12 @@ pub fn search_foreign(child: Child) -> Option<u32> {
 }
 
 fn may_keep(pid: u32, child: Child) -> io::Result<bool> {
-    let status = fs::read(format!("/proc/{pid}/status"))?;
-    let is_child = numbers(&status, "NSpid").contains(&child.pid);
-    let is_member = child.group.is_some_and(|group| numbers(&status, "NSpgid").contains(&group));
+    let status: Status = parsed(format!("/proc/{pid}/status"))?;
+    // Each list has a number for each namespace, from that of /proc down to the process's own.
+    let lists =
+        |numbers: &Option<Vec<i32>>, wanted: u32| numbers.iter().flatten().any(|it| *it as u32 == wanted);
+    let is_child = lists(&status.nspid, child.pid);
+    let is_member = child.group.is_some_and(|group| lists(&status.nspgid, group));
     if !(is_child || is_member) {
         return Ok(false);
     }
@@ -46,14 +51,6 @@ fn may_keep(pid: u32, child: Child) -> io::Result<bool> {
     let offsets = fs::read_to_string(format!("/proc/{pid}/timens_offsets")).unwrap_or_default();
     let is_then = child.process().may_be(stat.start) || offset_of("boottime", &offsets) != 0;
     Ok(stat.runs && (is_then || (is_member && stat.start > child.start)))
-}
-
-/// A line of `status` that has a number for each namespace, from that of /proc down to the process's own.
-pub fn numbers(status: &[u8], field: &str) -> Vec<u32> {
-    let status = String::from_utf8_lossy(status);
-    let line =
-        status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':')).unwrap_or_default();
-    line.split_whitespace().filter_map(|number| number.parse().ok()).collect()
 }
 
 pub fn offset_of(clock: &str, offsets: &str) -> i64 {

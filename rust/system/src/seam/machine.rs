@@ -92,6 +92,18 @@ pub trait Sensors {
     fn memory(&self) -> io::Result<Memory>;
     /// Those that account for this process's memory, from its own outward.
     fn cgroups(&self) -> io::Result<Vec<Cgroup>>;
+    /// The ids of all cgroups that the limit of one of those binds. `None` if some of them cannot be seen.
+    fn cgroups_under_limit_of(&self, _cgroup: u64) -> Option<Vec<u64>> {
+        None
+    }
+    /// The bytes in use in the outermost of those, unless that is the root and so stands for the whole machine.
+    fn taken_in_outermost_cgroup(&self) -> Option<u64> {
+        None
+    }
+    /// Whether there are cgroups above this process whose limits it cannot read.
+    fn may_have_hidden_limit(&self) -> bool {
+        false
+    }
     /// Stalls and the limits of cgroups, on systems that have them.
     fn kernel_signals(&self) -> io::Result<Reading>;
     fn process_table(&self) -> io::Result<Vec<Row>>;

@@ -8,6 +8,7 @@ mod files;
 mod folder;
 mod groups;
 mod helper;
+mod interruption;
 mod pin;
 mod pipe;
 mod places;
@@ -25,6 +26,7 @@ pub use self::descriptor::Descriptor;
 pub use self::folder::Folder;
 pub use self::groups::{ProcessTable, has_vanished, is_member, search_group};
 pub use self::helper::leave_helper;
+pub use self::interruption::Interruption;
 pub use self::pipe::Pipe;
 pub use self::places::{
     KeptFile, create_private_file, default_base, keep_file, open_to_append, open_to_read, orca_location,

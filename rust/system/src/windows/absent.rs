@@ -11,6 +11,21 @@ pub fn with_signals_blocked<T>(act: impl FnOnce() -> T) -> T {
     act()
 }
 
+/// Ctrl-C ends a waiting command at once here, and whoever removes its entry logs the wait.
+pub struct Interruption;
+
+impl Interruption {
+    pub fn catch() -> Self {
+        Self
+    }
+
+    pub fn has_come(&self) -> bool {
+        false
+    }
+
+    pub fn finish(self) {}
+}
+
 /// asyncio's loop cannot poll a pipe here.
 pub enum Pipe {}
 

@@ -14,7 +14,7 @@ mod retries;
 mod sensors;
 mod watcher;
 
-pub use self::absent::{Pipe, count_forks, forks, with_signals_blocked};
+pub use self::absent::{Interruption, Pipe, count_forks, forks, with_signals_blocked};
 #[cfg(test)]
 pub use self::access::allow_everyone;
 pub use self::folder::Folder;

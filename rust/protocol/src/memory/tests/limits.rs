@@ -1,4 +1,5 @@
 use super::*;
+use crate::memory::limits::Level;
 
 /// Each is its id, and its available and total bytes if it has a limit.
 fn under(cgroups: &[(u64, Option<(u64, u64)>)]) -> Limits {
@@ -47,8 +48,26 @@ fn a_promise_counts_against_the_limits_that_it_shares() {
 }
 
 #[test]
-fn where_no_cgroup_is_seen_by_both_only_a_container_is_apart() {
-    let (host, container) = (under(&[(2, Some((0, 500))), (1, None)]), under(&[(2, Some((0, 500)))]));
-    assert_eq!([&host, &container].map(|it| it.is_shared(Some(0), &[9])), [true, false]);
-    assert!(container.is_shared(Some(0), &[]) && container.is_shared(None, &[9]));
+fn a_process_that_sees_none_of_our_cgroups_shares_each_limit_until_it_is_located_outside() {
+    let mut limits = under(&[(4, None), (3, Some((0, 300))), (2, Some((0, 500)))]);
+    let pairs = |theirs: &[u64]| limits.pairs_to_locate(theirs).collect::<Vec<_>>();
+    assert_eq!([pairs(&[9, 8]), pairs(&[9, 2]), pairs(&[])], [vec![(3, 9), (2, 9)], vec![], vec![]]);
+    let shared = |limits: &Limits, theirs: &[u64]| {
+        [Level::Cgroup(1), Level::Cgroup(2), Level::Machine].map(|level| limits.is_shared(level, theirs))
+    };
+    assert_eq!(shared(&limits, &[9, 8]), [true; 3]);
+    limits.located = [((3, 9), false), ((2, 9), true)].into();
+    assert_eq!(shared(&limits, &[9, 8]), [false, true, true]);
+    assert_eq!([shared(&limits, &[7]), shared(&limits, &[])], [[true; 3]; 2]);
+}
+
+#[test]
+fn a_declared_limit_holds_every_promise_and_what_the_slots_use() {
+    let declared = |available| Limits { declared: Some(Memory { available, total: 500 }), ..machine(900) };
+    let mut entry = holding([promising(1, 200, &[])]);
+    entry.header.cgroups = vec![9];
+    let free = |limits: Limits, used| room(&limits, &entry, &[(1, used)], asking(1)).free;
+    assert_eq!([free(declared(500), 0), free(declared(500), 150), free(declared(300), 150)], [250, 250, 200]);
+    assert_eq!(declared(500).no_more_than(&declared(300)), declared(300));
+    assert_eq!((declared(0).most(None), declared(0).domain()), (Some((450, true)), (1 << 62) + 500));
 }

@@ -77,3 +77,15 @@ fn samples_slow_down_by_steps_until_all_gates_spend_a_third_of_a_percent() {
     assert_eq!(pauses(&[900; 5], 10), [500, 1000, 2000, 3000, 3000]);
     assert_eq!(pauses(&[900; 9], 1000)[6..], [32_000, 60_000, 60_000]);
 }
+
+#[test]
+fn a_figure_of_nothing_is_unknown() {
+    let figures = |least, spike| {
+        let footprint = Footprint { least, most: 9, spike };
+        (footprint.used(), footprint.peak())
+    };
+    assert_eq!(
+        [figures(0, 0), figures(0, 5), figures(3, 2)],
+        [(None, None), (None, Some(5)), (Some(3), Some(3))]
+    );
+}

@@ -4,16 +4,20 @@
 //! process that has run a program, and its forks that have not. So the largest member of each family is a safe figure.
 //! `smaps_rollup` shares the pages out, but takes 17 ms for a GiB. What it found to be shared is remembered, and stays
 //! safe to take off: the same processes can come to share fewer pages, but never more.
+//!
+//! Shared memory is a slot's use only if the slot made it, since unmapping what was there before it frees nothing. That
+//! is certain only of a family's anonymous mappings. Any other shared memory counts toward the peak alone.
 
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use procfs_core::process::{MMapPath, MemoryMap, MemoryMaps, Status};
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{Footprint, Process, Row};
 
 use super::processes::is_younger_than;
-use super::text::{kilobytes, short_text};
+use crate::linux::text::parsed;
 use crate::mutex::lock;
 use crate::seam::Scrutiny;
 
@@ -36,6 +40,8 @@ struct Share {
     /// Of its anonymous pages, what is counted for other processes.
     others: u64,
     shared_memory: u64,
+    /// The part of `shared_memory` that its family made.
+    own_shared_memory: u64,
 }
 
 struct Closely {
@@ -61,7 +67,7 @@ impl Footprints {
         let measure = |tree: &Vec<Row>| {
             let (first, members) = (tree.first()?.process, members(proc, tree));
             let known = lock(&self.0).get(&first).cloned();
-            let found = footprint(&members, known.as_deref());
+            let found = footprint(proc, &members, known.as_deref());
             let Scrutiny::Close { one_in } = scrutiny else { return Some(found) };
             let rest = |last: &Closely| last.took.saturating_mul(one_in.saturating_mul(trees.len() as u32));
             let is_slight = found.most - found.least < SLIGHT.0.max(found.most / SLIGHT.1);
@@ -70,7 +76,7 @@ impl Footprints {
             }
             let closely = Arc::new(look_closely(proc, &members));
             lock(&self.0).insert(first, closely.clone());
-            Some(footprint(&members, Some(&closely)))
+            Some(footprint(proc, &members, Some(&closely)))
         };
         trees.iter().map(|tree| measure(tree).unwrap_or_default()).collect()
     }
@@ -86,23 +92,32 @@ fn members(proc: &Path, tree: &[Row]) -> Vec<Member> {
     tree.iter().enumerate().map(member).collect()
 }
 
-/// `None` if it has ended.
+/// `None` if it has ended, or if the system does not tell its own pages from those of files, as gVisor does not.
 fn resident(proc: &Path, pid: u32) -> Option<Resident> {
-    let status = short_text(&proc.join(format!("{pid}/status"))).ok()?;
-    let memory = &status[status.find("VmHWM:")?..];
+    let status: Status = parsed(proc.join(format!("{pid}/status"))).ok()?;
+    let bytes = |kilobytes: Option<u64>| kilobytes?.checked_mul(1024);
     Some(Resident {
-        anonymous: kilobytes(memory, "RssAnon")?,
-        shared_memory: kilobytes(memory, "RssShmem")?,
-        highest: kilobytes(memory, "VmHWM")?.saturating_sub(kilobytes(memory, "RssFile")?),
+        anonymous: bytes(status.rssanon)?,
+        shared_memory: bytes(status.rssshmem)?,
+        highest: bytes(status.vmhwm)?.saturating_sub(bytes(status.rssfile)?),
     })
 }
 
-fn footprint(members: &[Member], closely: Option<&Closely>) -> Footprint {
+fn footprint(proc: &Path, members: &[Member], closely: Option<&Closely>) -> Footprint {
     let (mut all, mut largest_and_sum) = (Footprint::default(), vec![(0, 0); members.len()]);
+    let mut other_shared_memory = 0;
     for (position, Member { process, resident, family }) in members.iter().enumerate() {
         let share = closely.and_then(|it| it.shares.get(process));
         let own = share.map_or(0, |share| resident.anonymous.saturating_sub(share.others));
-        all.least += share.map_or(0, |share| share.shared_memory.min(resident.shared_memory));
+        let shared_memory = share.map_or(0, |share| share.shared_memory.min(resident.shared_memory));
+        let mut own_shared_memory = share.map_or(0, |share| share.own_shared_memory.min(shared_memory));
+        if own_shared_memory > 0 {
+            // Since the close look, it may have unmapped its own shared memory and mapped some other.
+            let mappings = mappings(proc, process.pid, "maps").into_iter().filter(is_anonymous_shared);
+            own_shared_memory = own_shared_memory.min(mappings.map(|it| it.address.1 - it.address.0).sum());
+        }
+        all.least += own_shared_memory;
+        other_shared_memory += shared_memory - own_shared_memory;
         all.most += resident.anonymous + resident.shared_memory;
         match family.map(|first| &mut largest_and_sum[first]) {
             Some((largest, sum)) => (*largest, *sum) = (resident.anonymous.max(*largest), *sum + own),
@@ -113,6 +128,7 @@ fn footprint(members: &[Member], closely: Option<&Closely>) -> Footprint {
         }
     }
     all.least += largest_and_sum.into_iter().map(|(largest, sum)| largest.max(sum)).sum::<u64>();
+    all.spike = all.spike.max(all.least + other_shared_memory);
     all
 }
 
@@ -120,21 +136,62 @@ fn look_closely(proc: &Path, members: &[Member]) -> Closely {
     let (began, mut sizes) = (Instant::now(), vec![0; members.len()]);
     members.iter().filter_map(|it| it.family).for_each(|first| sizes[first] += 1);
     let share = |(position, member): (usize, &Member)| {
+        let (pid, has_shared_memory) = (member.process.pid, member.resident.shared_memory > 0);
         let is_alone = member.family.is_some_and(|first| sizes[first] == 1);
         let is_new_fork = member.family != Some(position) && is_younger_than(member.process, UNTIL_EXEC);
-        if (is_alone && member.resident.shared_memory == 0) || is_new_fork {
+        if (is_alone && !has_shared_memory) || is_new_fork {
             return None;
         }
-        let rollup = short_text(&proc.join(format!("{}/smaps_rollup", member.process.pid))).ok()?;
+        let rollup = mappings(proc, pid, "smaps_rollup").pop()?;
         // Before Linux 5.3 there is only the unshared part.
-        let unshared = kilobytes(&rollup, "Private_Dirty")?;
-        let (anonymous, shared_memory) = (kilobytes(&rollup, "Pss_Anon"), kilobytes(&rollup, "Pss_Shmem"));
+        let unshared = figure(&rollup, "Private_Dirty")?;
+        let (anonymous, shared_memory) =
+            (figure(&rollup, "Pss_Anon"), figure(&rollup, "Pss_Shmem").unwrap_or(0));
         let own =
             anonymous.map_or(unshared, |own| if member.family.is_some() { own } else { own.min(unshared) });
-        let others = kilobytes(&rollup, "Anonymous")?.saturating_sub(own);
-        let most_shared = if member.family.is_some() { u64::MAX } else { unshared - own.min(unshared) };
-        Some((member.process, Share { others, shared_memory: shared_memory.unwrap_or(0).min(most_shared) }))
+        let others = figure(&rollup, "Anonymous")?.saturating_sub(own);
+        let share = match member.family {
+            Some(_) if shared_memory > 0 => {
+                Share { others, shared_memory, own_shared_memory: anonymous_shared_memory(proc, pid) }
+            }
+            _ => Share {
+                others,
+                shared_memory: shared_memory.min(unshared.saturating_sub(own)),
+                own_shared_memory: 0,
+            },
+        };
+        Some((member.process, share))
     };
     let shares = members.iter().enumerate().filter_map(share).collect();
     Closely { at: Instant::now(), took: began.elapsed(), shares }
+}
+
+/// `smaps` is as slow as `smaps_rollup`, so it is read only if `maps` shows such a mapping.
+fn anonymous_shared_memory(proc: &Path, pid: u32) -> u64 {
+    if !mappings(proc, pid, "maps").iter().any(is_anonymous_shared) {
+        return 0;
+    }
+    mappings(proc, pid, "smaps")
+        .iter()
+        .filter(|it| is_anonymous_shared(it))
+        .filter_map(|it| figure(it, "Pss"))
+        .sum()
+}
+
+/// Such a mapping has no name and no descriptor, so it passes to other processes only by a fork.
+fn is_anonymous_shared(mapping: &MemoryMap) -> bool {
+    match &mapping.pathname {
+        MMapPath::Path(path) => path.as_os_str() == "/dev/zero (deleted)",
+        MMapPath::Other(name) => name.starts_with("anon_shmem:"),
+        _ => false,
+    }
+}
+
+/// From `maps`, or a `file` in its format. Empty if that cannot be read.
+fn mappings(proc: &Path, pid: u32, file: &str) -> Vec<MemoryMap> {
+    parsed::<MemoryMaps>(proc.join(format!("{pid}/{file}"))).map(|mappings| mappings.0).unwrap_or_default()
+}
+
+fn figure(mapping: &MemoryMap, name: &str) -> Option<u64> {
+    mapping.extension.map.get(name).copied()
 }

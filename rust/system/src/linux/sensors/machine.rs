@@ -3,23 +3,32 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use procfs_core::process::MountInfo;
+use procfs_core::{MemoryPressure, ProcessCGroups};
 use spawngate_protocol::{Cgroup, Footprint, Memory, Reading, Row, percent};
 
-use super::cgroup::{self, Mount};
+use super::cgroup::{self, Ancestry};
 use super::footprint::Footprints;
+use super::meminfo;
+use super::mounts::Mount;
 use super::processes::Table;
-use super::text::{is_out_of_reach, kilobytes, short_text, text};
+use crate::linux::text::{is_out_of_reach, parsed, text};
 use crate::mutex::lock;
 use crate::seam::{Scrutiny, Sensors};
 
 pub struct MachineSensors {
     proc: PathBuf,
     /// Read once, since the list can be very long.
-    mounts: OnceLock<Vec<Mount>>,
+    mounts: OnceLock<Mounts>,
     /// Our own short-lived threads. The one that was started to take a reading must not show in it.
     workers: Arc<AtomicU64>,
     table: Mutex<Table>,
     footprints: Footprints,
+}
+
+struct Mounts {
+    cgroups: Vec<Mount>,
+    covers_meminfo: bool,
 }
 
 impl MachineSensors {
@@ -35,58 +44,65 @@ impl MachineSensors {
     }
 
     /// Read each time, since a process may be moved to another cgroup.
-    fn membership(&self) -> io::Result<String> {
-        self.text_if_shown("self/cgroup")
+    fn membership(&self) -> io::Result<ProcessCGroups> {
+        Ok(if_shown(parsed(self.proc.join("self/cgroup")))?.unwrap_or(ProcessCGroups(Vec::new())))
     }
 
-    fn cgroups_of(&self, membership: &str) -> io::Result<Vec<Cgroup>> {
-        let mounts = self.mounts()?.iter().filter(|mount| mount.has_memory(membership));
-        let widest = mounts.map(|mount| (mount, mount.folders(membership))).max_by_key(|(_, it)| it.len());
-        Ok(widest.map(|(mount, folders)| mount.cgroups(&folders)).unwrap_or_default())
+    fn ancestry(&self, membership: &ProcessCGroups) -> io::Result<Ancestry> {
+        let mounts = self.mounts()?.cgroups.iter().filter(|mount| mount.has_memory(membership));
+        let ancestries = mounts
+            .map(|it| Ancestry { folders: it.folders(membership), is_version_1: it.controller.is_some() });
+        Ok(ancestries.max_by_key(|it| it.folders.len()).unwrap_or_default())
     }
 
-    fn text_if_shown(&self, name: &str) -> io::Result<String> {
-        match text(&self.proc.join(name)) {
-            Err(error) if is_out_of_reach(&error) => Ok(String::new()),
-            other => other,
-        }
-    }
-
-    fn mounts(&self) -> io::Result<&[Mount]> {
+    fn mounts(&self) -> io::Result<&Mounts> {
         if let Some(mounts) = self.mounts.get() {
             return Ok(mounts);
         }
-        let listed = self.text_if_shown("self/mountinfo")?;
-        Ok(self.mounts.get_or_init(|| listed.lines().filter_map(Mount::parse).collect()))
+        let listed = if_shown(text(&self.proc.join("self/mountinfo")))?.unwrap_or_default();
+        // A command reads this on its way to the spawn, so only the lines that could matter are parsed.
+        let lines = listed.lines().filter(|line| line.contains("cgroup") || line.contains("meminfo"));
+        let found: Vec<_> = lines.filter_map(|line| MountInfo::from_line(line).ok()).collect();
+        Ok(self.mounts.get_or_init(|| Mounts {
+            cgroups: found.iter().filter_map(Mount::of).collect(),
+            covers_meminfo: found.iter().any(|mount| mount.mount_point.ends_with("proc/meminfo")),
+        }))
     }
 }
 
 impl Sensors for MachineSensors {
     fn memory(&self) -> io::Result<Memory> {
-        let path = self.proc.join("meminfo");
-        let lines = short_text(&path)?;
-        let bytes = |name: &str| {
-            kilobytes(&lines, name)
-                .ok_or_else(|| io::Error::other(format!("{} gives no {name}", path.display())))
-        };
-        let (available, total) = (bytes("MemAvailable")?, bytes("MemTotal")?);
-        let cache = zfs_cache(&self.proc.join("spl/kstat/zfs/arcstats")).unwrap_or(0);
-        Ok(Memory { available: available.saturating_add(cache).min(total), total })
+        meminfo::read(&self.proc, || self.mounts().map_or(true, |mounts| mounts.covers_meminfo))
     }
 
     fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
-        self.cgroups_of(&self.membership()?)
+        Ok(self.ancestry(&self.membership()?)?.cgroups())
+    }
+
+    fn cgroups_under_limit_of(&self, cgroup: u64) -> Option<Vec<u64>> {
+        self.ancestry(&self.membership().ok()?).ok()?.under_limit_of(cgroup)
+    }
+
+    fn taken_in_outermost_cgroup(&self) -> Option<u64> {
+        self.ancestry(&self.membership().ok()?).ok()?.taken_at_top()
+    }
+
+    fn may_have_hidden_limit(&self) -> bool {
+        let membership = self.membership().ok().filter(|membership| !membership.0.is_empty());
+        membership.is_some_and(|it| self.ancestry(&it).is_ok_and(|ancestry| ancestry.may_hide_a_limit()))
     }
 
     fn kernel_signals(&self) -> io::Result<Reading> {
         let membership = self.membership()?;
         let mut reading =
             Reading { stalls: stalls(&self.proc.join("pressure/memory")), ..Reading::default() };
-        for folder in self.mounts()?.iter().flat_map(|mount| mount.folders(&membership)) {
+        for folder in self.mounts()?.cgroups.iter().flat_map(|mount| mount.folders(&membership)) {
             worsen(&mut reading.stalls, stalls(&folder.join("memory.pressure")));
             worsen(&mut reading.cgroup_tasks, cgroup::tasks(&folder, self.workers.load(Ordering::Relaxed)));
         }
-        for Memory { available, total } in self.cgroups_of(&membership)?.iter().filter_map(|it| it.memory) {
+        for Memory { available, total } in
+            self.ancestry(&membership)?.cgroups().iter().filter_map(|it| it.memory)
+        {
             worsen(&mut reading.cgroup_memory, Some(percent(total - available, total)));
         }
         Ok(reading)
@@ -101,17 +117,9 @@ impl Sensors for MachineSensors {
     }
 }
 
-/// ZFS keeps a cache of its own, which the kernel does not count as available. All above its least size gives way.
-fn zfs_cache(path: &Path) -> Option<u64> {
-    let lines = text(path).ok()?;
-    let figure = |name| {
-        let mut words = lines.lines().map(str::split_ascii_whitespace);
-        words
-            .find_map(|mut words| (words.next() == Some(name)).then(|| words.next_back()))??
-            .parse::<u64>()
-            .ok()
-    };
-    figure("size")?.checked_sub(figure("c_min")?)
+/// `None` for a file that this system does not show.
+fn if_shown<T>(read: io::Result<T>) -> io::Result<Option<T>> {
+    read.map(Some).or_else(|error| if is_out_of_reach(&error) { Ok(None) } else { Err(error) })
 }
 
 fn worsen(worst: &mut Option<f64>, value: Option<f64>) {
@@ -122,7 +130,5 @@ fn worsen(worst: &mut Option<f64>, value: Option<f64>) {
 
 /// The share of the last 10 s in which every task that had work to do was waiting for memory.
 fn stalls(path: &Path) -> Option<f64> {
-    let lines = text(path).ok()?;
-    let full = lines.lines().find_map(|line| line.strip_prefix("full avg10="))?;
-    full.split(' ').next()?.parse().ok().filter(|share: &f64| share.is_finite())
+    Some(f64::from(parsed::<MemoryPressure>(path).ok()?.full.avg10)).filter(|share| share.is_finite())
 }

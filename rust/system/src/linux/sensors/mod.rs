@@ -3,7 +3,8 @@
 mod cgroup;
 mod footprint;
 mod machine;
+mod meminfo;
+mod mounts;
 mod processes;
-mod text;
 
 pub use self::machine::MachineSensors;

@@ -10,8 +10,8 @@ use nix::libc::ESRCH;
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{Process, Row};
 
-use super::text::is_out_of_reach;
 use crate::linux::stat::{Stat, start_before};
+use crate::linux::text::is_out_of_reach;
 
 /// A process mostly takes its group and runs its program within this long.
 const SETTLES: Duration = Duration::from_secs(2);

@@ -1,0 +1,90 @@
+"""What the log says of a wait: whom it was for, how full the pool was, and how it ended."""
+
+import os
+import signal
+
+import pytest
+from support.waiting import eventually
+
+from .tools import COMMAND, HOLDER, NOTHING, files_in, logged, pools, spawngate
+
+
+def await_long_waits(count):
+    """Until so many have waited for long enough to be logged."""
+    owners = lambda: (owner for pool in pools() for owner in pool["owners"])  # noqa: E731
+    eventually(lambda: sum(waiter["age"] > 1 for owner in owners() for waiter in owner["waiters"]) == count)
+
+
+def lines_of(event, count):
+    return eventually(lambda: len(lines := [it for it in logged() if it["event"] == event]) == count and lines)
+
+
+def test_it_names_who_was_waited_for(jobs, start):
+    with jobs.acquire():
+        for _ in range(3):
+            start("run", *NOTHING)
+        await_long_waits(3)
+    holder = {"name": "builder", "pid": os.getpid(), "in_use": 1}
+    assert [(line["in_use"], line["holder"]) for line in lines_of("waited", 3)] == [(1, holder)] * 3
+
+
+def test_a_wait_for_memory_names_who_had_it_in_another_pool(make_gate, jobs, start, share):
+    with make_gate("encoders", name="render").acquire(memory=share(0.7)):
+        start("run", f"--memory={share(0.7)}B", *NOTHING)
+        await_long_waits(1)
+    [line] = lines_of("waited", 1)
+    assert (line["reason"], line["holder"]["name"]) == ("memory", "render")
+    assert f"render (pid {os.getpid()}) had asked for the most memory" in spawngate("log").stdout
+
+
+@pytest.mark.unix
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGINT", "SIGHUP"])
+def test_a_command_that_a_signal_ends_logs_its_wait_and_dies_of_that_signal(jobs, start, base, name):
+    with jobs.acquire():
+        waiter = start("run", "--label=impatient", *NOTHING)
+        await_long_waits(1)
+        waiter.send_signal(getattr(signal, name))
+        assert waiter.wait() == -getattr(signal, name)
+        assert not [file for file in files_in(base) if file.startswith(f"{waiter.pid}-")]
+    [line] = logged()
+    assert (line["label"], line["detail"], line["holder"]["name"]) == ("impatient", "it gave up", "builder")
+    assert line["waited"] >= 1
+
+
+@pytest.mark.linux
+def test_a_wait_leaves_the_program_the_signals_that_it_would_have_had(jobs, start):
+    program, ignore = ["grep", "^Sig[BIC]", "/proc/self/status"], ["nohup"]
+    expected = spawngate(*program, command=ignore, input="").stdout
+    with jobs.acquire():
+        waiter = start("run", *program, prefix=ignore)
+        eventually(lambda: jobs.status().waiting)
+        waiter.send_signal(signal.SIGHUP)
+    assert waiter.communicate() == (expected, "")
+
+
+@pytest.mark.parametrize("finder", ["a gate", "the log"])
+def test_waiters_that_are_killed_outright_are_logged_once_by_whoever_finds_them(jobs, start, make_peer, finder):
+    daemon = make_peer(pool="jobs", limit=1, name="daemon")
+    with jobs.acquire():
+        command = start("run", "--label=command", *NOTHING)
+        daemon.start("gate.acquire(wait=True, label='request')")
+        await_long_waits(2)
+        daemon.kill()
+        command.kill()
+        command.wait()
+        if finder == "a gate":
+            jobs.status()
+        lines_of("waited", 2)
+    jobs.close()
+    found = {(line["label"], line["reason"], line["count"], line["in_use"], line["limit"]) for line in logged()}
+    assert found == {("command", "killed", 1, 1, 1), ("request", "killed", 1, 1, 1)}
+    assert spawngate("log").stdout.count("was killed while it waited") == 2
+
+
+def test_a_borrowed_slot_counts_once(make_gate, start):
+    gate = make_gate("jobs", limit=16)
+    start("run", "--limit=8", "--weight=7", *COMMAND, "run", "--limit=8", "--weight=7", *HOLDER).stdout.readline()
+    # A request that finds room reads no more than the headers, which do not show a loan.
+    gate.acquire().release()
+    gate.pause()
+    assert [line["in_use"] for line in lines_of("paused", 1)] == [7]

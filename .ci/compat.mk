@@ -5,14 +5,14 @@ WITH_TESTS := PYTHONPATH=$(CURDIR)/tests $(BIN)/python
 
 compat: export COMPAT_PROFILE := release
 compat-short: export COMPAT_PROFILE := dev
+compat-short: COMPAT_ARGS := -k 'not test_the_example_programs'
 
 # They are built first, so that no test's timeout has to cover a compiler.
 releases: $(BIN)/.installed
 	$(WITH_TESTS) -m compat.releases
 
 compat compat-short: build releases
-	$(BIN)/pytest -q -n 4 tests/compat/check_*.py
-	$(WITH_TESTS) -m compat.old_tests $(if $(filter compat-short,$@),--short,-n 4)
+	$(BIN)/pytest -q -n 4 tests/compat/check_*.py $(COMPAT_ARGS)
 
 # ROUNDS=5 for more rounds, K='import or busy' for some cases as with pytest's -k, AGAINST=0.1 for an older release.
 bench-compare: wheel

@@ -3,10 +3,10 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from spawngate import CapReached
+from support.manual import EXAMPLES
 from support.witness import Witness
 
 
@@ -154,5 +154,5 @@ def test_holders_killed_at_random_points_lose_no_slot_and_leave_no_files(make_ga
 
 
 def test_the_main_job_runs():
-    example = Path(__file__).parents[1] / "docs/examples/three_daemons.py"
+    example = EXAMPLES / "three_daemons.py"
     assert "18 jobs ran" in subprocess.run([sys.executable, example], capture_output=True, check=True).stdout.decode()

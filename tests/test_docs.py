@@ -19,41 +19,29 @@ Any other fence fails, and so does a block that is indented instead of fenced.
 """
 
 import json
-import os
 import re
 import shlex
-import shutil
-import sysconfig
 import textwrap
 from contextlib import ExitStack
 from importlib.metadata import metadata
-from pathlib import Path
 
 import pytest
-from support.manual import README, ROOT, blocks, shell_run
-from support.processes import Peer, PeerError
+from support.manual import README, ROOT, blocks, enter_workplace, find_tests_naming, new_python, run_block
 
 pytestmark = pytest.mark.unix
 
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
-DRY_MAKE = f'make() {{ command make --dry-run --directory {shlex.quote(str(ROOT))} "$@"; }}; '
 USES_ORCAS_OWN_POOL = re.compile(r"^(?!.*directory).*(\.orca\(|--orca\b)", re.M)
 
 
 @pytest.fixture(autouse=True)
 def workplace(tmp_path, monkeypatch):
-    (tmp_path / "work").mkdir()
-    if (ROOT / "docs").exists():
-        shutil.copytree(ROOT / "docs", tmp_path / "work/docs")
-    monkeypatch.chdir(tmp_path / "work")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.setenv("PATH", sysconfig.get_path("scripts"), prepend=os.pathsep)
+    enter_workplace(ROOT, tmp_path, monkeypatch)
 
 
 def check_page(page):
     with ExitStack() as stack:
-        python = stack.enter_context(Peer())
-        python.run("page = sys.modules['__main__'] = type(sys)('__main__')")
+        python = stack.enter_context(new_python())
         for block in blocks(page):
             if block.source:
                 check_quotation(block)
@@ -61,22 +49,12 @@ def check_page(page):
                 raise AssertionError(f"{block} would join the user's own Orca daemons")
             elif block.installs:
                 check_install(block)
-            elif block.language == "sh":
-                stack.enter_context(shell_run(block, prelude=DRY_MAKE))
-            elif block.language == "python":
-                run_python(python, block)
+            elif block.language in ("python", "sh"):
+                run_block(block, python, stack)
             elif block.language == "json":
                 json.loads(block.code)
             else:
                 assert block.language == "text", f"{block} has no known fence language: {block.language!r}"
-
-
-def run_python(python, block):
-    assert not re.search(r"^(async )?def test_", block.code, re.M), f"{block} defines a test that nothing would call"
-    try:
-        python.run(f"exec(compile({block.code!r}, {str(block)!r}, 'exec'), vars(page))")
-    except PeerError as error:
-        raise AssertionError(f"{block} raises {error}:\n{block.code}") from None
 
 
 def check_quotation(block):
@@ -86,13 +64,8 @@ def check_quotation(block):
     parts = (textwrap.dedent("".join(lines[start : start + length])) for start in range(len(lines)))
     assert block.code.strip(), f"{block} is empty"
     assert textwrap.dedent(block.code) in parts, f"{block} is not a part of {block.source}:\n{block.code}"
-    assert is_tested(source), f"{block} quotes {block.source}, which no test names"
-
-
-def is_tested(source):
-    tests = [path for path in (ROOT / "tests").rglob("*.py") if path != Path(__file__)]
-    is_named = re.compile(rf"\b{re.escape(source.stem)}\b").search
-    return source in tests or any(is_named(test.read_text(encoding="utf-8")) for test in tests)
+    is_tested = (source.is_relative_to(ROOT / "tests") and source.suffix == ".py") or find_tests_naming(source)
+    assert is_tested, f"{block} quotes {block.source}, which no test names"
 
 
 def check_install(block):

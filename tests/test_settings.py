@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from command.namespaces import with_own_tmp
 from spawngate import Budget, Gate
 
 
@@ -69,10 +70,7 @@ def test_the_default_directory_does_not_depend_on_the_environment(tmp_path):
         status = spawngate.Gate().status()
         print(status.in_use, status.directory, oct(os.stat("/tmp/.spawngate-0").st_mode))
     """
-    if Path(sys.executable).is_relative_to("/tmp"):
-        pytest.skip("a private /tmp would hide this Python")
-    private_tmp = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none /tmp && exec "$@"', "sh"]
-    seen = subprocess.run([*private_tmp, sys.executable, "-c", program], capture_output=True, text=True, check=True)
+    seen = subprocess.run([*with_own_tmp(), sys.executable, "-c", program], capture_output=True, text=True, check=True)
     assert seen.stdout.split() == ["4", "/tmp/.spawngate-0/terminals", "0o40700"]
 
 

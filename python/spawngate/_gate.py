@@ -84,9 +84,6 @@ class Gate:
         settings = _native.Settings(pool, pressure=pressure, **options)
         paths = {"directory": settings.directory, "state_dir": settings.state_dir}
         self._options = {**options, **paths, "pressure": pressure}
-        # Release 0.1 could not unpickle it.
-        if options.get("order") == "oldest":
-            del self._options["order"]
         self._engine = Engine(pool, settings, pressure)
 
     def acquire(

@@ -33,7 +33,7 @@ class Holder(Record):
 
     name: str
     pid: int
-    foreign: bool = False
+    foreign: bool
     state: OwnerState
     in_use: int
     oldest_age: float | None
@@ -48,18 +48,18 @@ class SlotStatus(Record):
     pid: int | None
     orphan: bool
     age: float
-    memory: int | None = None
-    memory_used: int | None = None
-    memory_peak: int | None = None
+    memory: int | None
+    memory_used: int | None
+    memory_peak: int | None
 
 
 class WaiterStatus(Record):
     weight: int
     charge: Charge
     age: float
-    memory: int | None = None
-    label: str | None = None
-    reason: str = "turn"
+    memory: int | None
+    label: str | None
+    reason: str
 
 
 class OwnerStatus(Record):
@@ -128,7 +128,7 @@ class Status(Record):
     owners: tuple[OwnerStatus, ...]
     budget: BudgetStatus
     pauses: tuple[PauseStatus, ...]
-    memory: MemoryStatus | None = None
+    memory: MemoryStatus | None
     paused: bool
     pressure: Pressure
     counters: Counters

@@ -9,6 +9,10 @@ from pathlib import Path
 import pytest
 import spawngate
 
+_CODE = {Path(sys.prefix), Path(sys.base_prefix), Path(spawngate.__file__).parent, Path(__file__).parents[1]}
+# What a /tmp of a test's own would hide of the code under test.
+CODE_IN_TMP = sorted(path for path in _CODE if path.is_relative_to("/tmp"))
+
 
 def can_unshare():
     if sys.platform != "linux" or os.geteuid() != 0:
@@ -26,9 +30,8 @@ def after(script, *more_namespaces):
 
 def with_own_tmp(*more_namespaces):
     """The same with an empty /tmp, but for the code under test if that is where it is."""
-    code = {Path(sys.prefix), Path(sys.base_prefix), Path(spawngate.__file__).parent, Path(__file__).parents[1]}
     script = ["cd /tmp", "mount -t tmpfs none /tmp"]
-    for path in sorted(path for path in code if path.is_relative_to("/tmp")):
+    for path in CODE_IN_TMP:
         old, new = shlex.quote(f"./{path.relative_to('/tmp')}"), shlex.quote(str(path))
         script += [f"mkdir -p {new}", f"mount --no-canonicalize --bind {old} {new}"]
     return after("\n".join([*script, "cd /"]), *more_namespaces)

@@ -1,12 +1,19 @@
-"""What a release pickled, in a job queue say, arrives whole in the working tree."""
+"""What the last release pickled, in a job queue say, arrives whole in the working tree."""
 
 import pickle
 
 import pytest
 from spawngate import Budget, CapReached, Deferred, Gate, GateClosed, Intent, LedgerError, Status, UnderPressure
 
+from .releases import RELEASES
+
 REFUSAL = ["reason", "code", "in_use", "limit", "at_cap", "retry_after", "label"]
 HOLDER = ["name", "pid", "state", "in_use", "oldest_age"]
+
+
+@pytest.fixture
+def release():
+    return RELEASES[-1]
 
 
 @pytest.fixture

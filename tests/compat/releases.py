@@ -69,7 +69,9 @@ class Release(NamedTuple):
         command = [*maturin, "--profile", profile, "--out", out]
         # Releases after 0.1 pack a native command.
         if (backend := source / "backend/spawngate_backend.py").exists():
-            subprocess.run([sys.executable, backend], cwd=source, env={**os.environ, **variables}, check=True)
+            subprocess.run(
+                [sys.executable, backend, "--profile", profile], cwd=source, env={**os.environ, **variables}, check=True
+            )
         subprocess.run(command, cwd=source, env={**os.environ, **variables}, check=True)
         [wheel] = out.glob("*.whl")
         return wheel

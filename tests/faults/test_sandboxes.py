@@ -11,8 +11,9 @@ import sys
 import psutil
 import pytest
 from command.conftest import end_family
+from command.namespaces import CODE_IN_TMP
 from command.tools import COMMAND, unwrapped
-from support.manual import ROOT
+from support.manual import EXAMPLES
 from support.waiting import eventually
 
 from .sandbox import USER, Unavailable
@@ -22,6 +23,9 @@ TOP_NAMESPACE = 0xEFFFFFFC
 RUN = [*COMMAND, "run", "--limit", "1"]
 HOLD = ["sh", "-c", "echo; exec cat"]
 BWRAP = "bwrap --ro-bind / / --die-with-parent"
+KEEP_CODE = [word for path in CODE_IN_TMP for word in ("--ro-bind", str(path), str(path))]
+# The manual's sandbox keeps only its working directory of /tmp.
+WORK = os.path.commonpath(CODE_IN_TMP or ["/tmp/work"])
 SHARED = {
     "bwrap, pids": f"{BWRAP} --bind /tmp /tmp --unshare-pid --proc /proc",
     "bwrap, pids and the host's /proc": f"{BWRAP} --bind /tmp /tmp --unshare-pid",
@@ -31,7 +35,7 @@ SHARED = {
     "bwrap, as root": f"{BWRAP} --bind /tmp /tmp --unshare-all --uid 0 --proc /proc",
     "rootless container": "unshare --map-root-user --mount --pid --fork --kill-child --mount-proc",
     "user alone": "unshare --map-user=1000",
-    "the manual's": f"env --chdir=/tmp/work {ROOT}/docs/examples/sandbox.sh",
+    "the manual's": shlex.join(["env", f"--chdir={WORK}", str(EXAMPLES / "sandbox.sh")]),
 }
 READ_ONLY = [f"{BWRAP} --unshare-pid --proc /proc", f"{BWRAP} --unshare-all --uid 0 --proc /proc"]
 each_sandbox = pytest.mark.parametrize("inside", [shlex.split(it) for it in SHARED.values()], ids=SHARED)
@@ -152,7 +156,7 @@ def test_a_read_only_ledger_refuses_at_a_full_cap_and_doctor_names_the_cure(mach
 
 @pytest.mark.parametrize("flags", ["--unshare-pid --proc /proc", "--unshare-all --uid 0 --proc /proc"])
 def test_doctor_finds_a_private_tmp_from_both_sides_and_its_cure_mends_it(machine, flags):
-    inside = shlex.split(f"{BWRAP} --tmpfs /tmp {flags}")
+    inside = [*shlex.split(f"{BWRAP} --tmpfs /tmp {flags}"), *KEEP_CODE]
     found = unwrapped(machine.call(*inside, *COMMAND, "doctor", code=1))
     assert "this process has a private /tmp" in found
     assert "make /tmp/.spawngate-$(id -u) outside with mode 700 and mount it writable" in found

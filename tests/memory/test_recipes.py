@@ -9,8 +9,9 @@ import time
 from contextlib import closing
 
 import pytest
-from programs.rig import EXAMPLES, Servers
+from programs.rig import Servers
 from support.cgroups import MIB, inside, limit_memory, oom_kills
+from support.manual import EXAMPLES
 from support.waiting import eventually
 
 pytestmark = pytest.mark.linux

@@ -9,11 +9,11 @@ import sys
 from pathlib import Path
 
 import psutil
+from support.manual import EXAMPLES
 from support.processes import has_ended
 from support.waiting import eventually
 
 HERE = Path(__file__).parent
-EXAMPLES = HERE.parents[1] / "docs" / "examples"
 # Before an example, it puts that out of reach of the pressure on the test machine.
 CALM = "import functools, spawngate; spawngate.Gate = functools.partial(spawngate.Gate, pressure=None)"
 

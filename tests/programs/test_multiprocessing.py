@@ -1,7 +1,8 @@
 import pytest
+from support.manual import EXAMPLES
 from support.waiting import eventually
 
-from .rig import EXAMPLES, HERE
+from .rig import HERE
 
 pytestmark = pytest.mark.unix
 

@@ -10,9 +10,10 @@ from contextlib import ExitStack, closing
 
 import pytest
 from spawngate import CapReached
+from support.manual import EXAMPLES
 from support.waiting import eventually
 
-from .rig import EXAMPLES, connect, fetch, slots
+from .rig import connect, fetch, slots
 
 terminado = pytest.importorskip("terminado")
 websocket = pytest.importorskip("websocket")

@@ -1,8 +1,7 @@
 """The example of how users test their handling of refusals."""
 
 import pytest
-
-from .rig import EXAMPLES
+from support.manual import EXAMPLES
 
 pytestmark = pytest.mark.unix
 

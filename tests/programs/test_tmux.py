@@ -6,9 +6,10 @@ import subprocess
 import sysconfig
 
 import pytest
+from support.manual import EXAMPLES
 from support.waiting import eventually
 
-from .rig import EXAMPLES, connect, slots
+from .rig import connect, slots
 
 pytestmark = [pytest.mark.unix, pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")]
 

@@ -53,8 +53,6 @@ pub struct OwnerStatus {
 pub struct Holder {
     pub name: String,
     pub pid: u32,
-    /// A refusal that release 0.1 pickled does not say.
-    #[serde(default)]
     pub foreign: bool,
     pub state: State,
     pub in_use: u32,

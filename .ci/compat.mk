@@ -4,6 +4,7 @@
 WITH_TESTS := PYTHONPATH=$(CURDIR)/tests $(BIN)/python
 
 compat: export COMPAT_PROFILE := release
+compat: COMPAT_ARGS := $(call test_timeout,600)
 compat-short: export COMPAT_PROFILE := dev
 compat-short: COMPAT_ARGS := -k 'not test_the_example_programs'
 

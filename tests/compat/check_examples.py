@@ -33,15 +33,15 @@ def test_the_blocks_of_a_page(page, tmp_path, monkeypatch):
                 run_block(block, python, stack)
 
 
-@pytest.mark.timeout(900)
 def test_the_example_programs():
     """Each is run by the tests that run the working tree's example of that name."""
     tests = set()
     for example in (MANUAL / "docs/examples").iterdir():
         if example.is_file() and example.name not in UPGRADED:
-            drivers = [test for test in find_tests_naming(example) if test.name.startswith("test_")]
-            assert drivers, f"no test runs {example.name}, and no upgrade step covers it"
-            tests.update(drivers)
+            naming = find_tests_naming(example)
+            assert naming, f"no test runs {example.name}, and no upgrade step covers it"
+            # The others belong to long targets of their own.
+            tests.update(test for test in naming if test.name.startswith("test_"))
     variables = {**os.environ, "EXAMPLES": str(MANUAL / "docs/examples")}
     subprocess.run([sys.executable, "-m", "pytest", "-q", "-n", "2", *tests], cwd=ROOT, env=variables, check=True)
 

@@ -7,12 +7,13 @@ import pytest
 from support.waiting import eventually
 
 AUTOMATIC = "ask(intent='automation')"
+MOVING = ("age", "available", "free")
 
 
 def in_terms_of(known, value):
-    """`value` with its types, less its ages, which move, and the fields that `known` lacks, which may be added."""
+    """`value` with its types, less the figures that move, and the fields that `known` lacks, which may be added."""
     if isinstance(known, dict):
-        return {name: type(value[name]) if name == "age" else in_terms_of(known[name], value[name]) for name in known}
+        return {name: type(value[name]) if name in MOVING else in_terms_of(known[name], value[name]) for name in known}
     if isinstance(known, list):
         return [in_terms_of(*pair) for pair in zip(known, value, strict=True)]
     return type(value), value

@@ -112,10 +112,9 @@ def test_pages_that_a_job_has_freed_lazily_and_uses_again_are_not_given_to_anoth
     limit_memory(cgroup, 500)
     daemon = make_peer(prefix=inside(cgroup))
     touch = "held[::4096] = b'x' * (len(held) // 4096)"
-    job = f"import mmap; held = mmap.mmap(-1, 300 << 20, mmap.MAP_PRIVATE); {touch}; held.madvise(mmap.MADV_FREE); {touch}"
-    daemon.run(
-        f"child = gate.popen({[*PYTHON, job + '; print(flush=True); input()']}, memory='330M', stdin=-1, stdout=-1)"
-    )
+    fill = f"import mmap; held = mmap.mmap(-1, 300 << 20, mmap.MAP_PRIVATE); {touch}"
+    job = [*PYTHON, f"{fill}; held.madvise(mmap.MADV_FREE); {touch}; print(flush=True); input()"]
+    daemon.run(f"child = gate.popen({job}, memory='330M', stdin=-1, stdout=-1)")
     daemon.run("len(child.stdout.readline())")
     with pytest.raises(PeerError, match="UnderPressure"):
         daemon.hold(memory="200M", timeout=0.5)

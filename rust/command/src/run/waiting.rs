@@ -53,6 +53,8 @@ pub fn acquire(gate: &Gate<System>, options: RequestOptions, flags: &Flags) -> R
             interruption.finish();
         }
     };
-    interruption.map(Interruption::finish);
+    if let Some(interruption) = interruption {
+        interruption.finish();
+    }
     acquired
 }

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use nix::libc;
 use nix::sys::signal::{SigHandler, Signal};
 
+use super::process::with_signals_blocked;
 use super::program::set;
 
 /// The signal takes effect after this long in any case. That covers a tidying that hangs, and a signal that came just
@@ -29,7 +30,11 @@ impl Interruption {
             }
             (signal, earlier)
         };
-        Self { earlier: [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].map(catch).into() }
+        // Blocked, so that one which is to be ignored cannot be caught in between.
+        Self {
+            earlier: with_signals_blocked(|| [Signal::SIGINT, Signal::SIGTERM, Signal::SIGHUP].map(catch))
+                .into(),
+        }
     }
 
     /// For a helper, whose other signals stay blocked.

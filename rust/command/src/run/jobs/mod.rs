@@ -70,13 +70,12 @@ fn inherited_by_all(share: Share) -> Variables {
 fn go_flags(share: Share) -> OsString {
     let mut flags = config::go_flags();
     let text = flags.to_string_lossy();
-    let asked = text.split_whitespace().filter_map(|word| {
+    // Of two values for one flag, Go takes the last.
+    let asked = text.split_whitespace().rev().find_map(|word| {
         share.parse(word.trim_matches(['"', '\'']).trim_start_matches('-').strip_prefix("p=")?)
     });
-    let asked = asked.last();
     if asked.is_none_or(|jobs| jobs > share.jobs) {
         let jobs = share.or_lower(asked.or(share.in_variable("GOMAXPROCS")));
-        // Of two values for one flag, Go takes the last.
         flags.push(format!("{}-p={jobs}", if flags.is_empty() { "" } else { " " }));
     }
     flags

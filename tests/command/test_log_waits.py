@@ -28,13 +28,15 @@ def test_it_names_who_was_waited_for(jobs, start):
     assert [(line["in_use"], line["holder"]) for line in lines_of("waited", 3)] == [(1, holder)] * 3
 
 
-def test_a_wait_for_memory_names_who_had_it_in_another_pool(make_gate, jobs, start, share):
+def test_a_wait_or_a_refusal_for_memory_names_who_had_it_in_another_pool(make_gate, make_peer, start, share):
+    make_peer(pool="jobs", name="bystander").hold(3)
     with make_gate("encoders", name="render").acquire(memory=share(0.7)):
+        spawngate("run", "--no-wait", f"--memory={share(0.7)}B", *NOTHING, code=75)
         start("run", f"--memory={share(0.7)}B", *NOTHING)
         await_long_waits(1)
-    [line] = lines_of("waited", 1)
-    assert (line["reason"], line["holder"]["name"]) == ("memory", "render")
-    assert f"render (pid {os.getpid()}) had asked for the most memory" in spawngate("log").stdout
+    for line in lines_of("refused", 1) + lines_of("waited", 1):
+        assert (line["in_use"], line["holder"]["name"], line["holder"]["memory"]) == (3, "render", share(0.7))
+    assert spawngate("log").stdout.count(f"render (pid {os.getpid()}) had asked for the most memory") == 2
 
 
 @pytest.mark.unix
@@ -78,7 +80,8 @@ def test_waiters_that_are_killed_outright_are_logged_once_by_whoever_finds_them(
     jobs.close()
     found = {(line["label"], line["reason"], line["count"], line["in_use"], line["limit"]) for line in logged()}
     assert found == {("command", "killed", 1, 1, 1), ("request", "killed", 1, 1, 1)}
-    assert spawngate("log").stdout.count("was killed while it waited") == 2
+    assert spawngate("log").stdout.count("was killed while it waited; found dead at") == 2
+    assert all(line["last_time"] - line["time"] >= 1 for line in logged())
 
 
 def test_a_borrowed_slot_counts_once(make_gate, start):

@@ -52,11 +52,12 @@ def test_it_keeps_nothing_of_the_callers_and_ends_with_the_program(start, base, 
 @pytest.mark.parametrize("words", [[], ["--follow-group"], ["--orca", "--directory", "orca"]], ids=str)
 def test_sigterm_ends_it_and_the_program_stays_counted(start, base, tmp_path, monkeypatch, words):
     monkeypatch.chdir(tmp_path)
-    job, looking = start("run", *words, *HOLDER), words * ("--orca" in words)
+    job, looking = start("run", "--limit=3", *words, *HOLDER), words * ("--orca" in words)
     helper = helper_of(job, tmp_path / "orca/terminals" if looking else base / "jobs")
     helper.terminate()
     eventually(lambda: has_ended(helper.pid))
-    assert pools(*looking)[0]["in_use"] == 1
+    [pool] = pools(*looking)
+    assert (pool["in_use"], pool["owners"][0]["state"], pool["limit"]) == (1, "running", 256 if looking else 3)
     job.communicate()
     assert (pools(*looking)[0]["in_use"], files_in(base), files_in(tmp_path / "orca")) == (0, [], [])
 

@@ -119,11 +119,14 @@ def test_the_programs_own_command_line(told, line, expected):
         ("cmake --build out", {"CMAKE_BUILD_PARALLEL_LEVEL": 2}, "--build out -j2"),
         ("cmake --build out", {"MAKEFLAGS": "-j1"}, "--build out -j1"),
         ("ctest", {"CTEST_PARALLEL_LEVEL": 1}, "-j1"),
-        ("ninja", {"MAKEFLAGS": "-j2 --jobserver-auth=fifo:/a"}, "-j2"),
+        ("cmake --build out", {"MAKEFLAGS": "-j2 --jobserver-auth=3,4"}, "--build out"),
+        ("ninja", {"MAKEFLAGS": "-j2 --jobserver-auth=fifo:/a"}, ""),
+        ("ninja", {"MAKEFLAGS": "-j8 --jobserver-auth=fifo:/a"}, "-j4"),
+        ("ninja", {"MAKEFLAGS": "-j2 --jobserver-auth=3,4"}, "-j2"),
         ("ninja", {"MAKEFLAGS": "-j2"}, "-j4"),
     ],
 )
-def test_an_added_argument_does_not_override_a_lower_variable(told, line, variables, expected):
+def test_an_added_argument_does_not_override_a_lower_variable_or_a_jobserver(told, line, variables, expected):
     assert told(line, **variables)[0] == expected
 
 

@@ -43,18 +43,22 @@ def _told(line: dict[str, Any]) -> str:
     who = f"{line['name'] or 'a program'} (pid {line['pid']})"
     if line["any_label"] or line["label"] is not None:
         who += ", any label" if line["any_label"] else f' "{line["label"]}"'
+    ended = moments.shown(line["last_time"]).removeprefix(began[:11])
     facts = [_what(line)]
     if line["count"] > 1:
-        ended = moments.shown(line["last_time"])
-        facts.append(f"{line['count']:,} times" + f" until {ended.removeprefix(began[:11])}" * (ended != began))
-    use = f"{line['in_use']} of {line['limit']} in use"
-    if holder:
-        named = f"{holder['name'] or 'a program'} (pid {holder['pid']})"
-        # One that is waited for because of its memory may be in another pool.
-        is_of_memory = (line["event"], line["reason"]) == ("waited", "memory")
-        use += f"; {named} had asked for the most memory" if is_of_memory else f", {holder['in_use']} by {named}"
-    facts.append(use)
+        facts.append(f"{line['count']:,} times" + f" until {ended}" * (not began.endswith(ended)))
+    if line["reason"] == "killed":
+        facts.append(f"found dead at {ended}")
+    else:
+        facts.append(f"{line['in_use']} of {line['limit']} in use" + (_holder(holder) if holder else ""))
     return f"{began} {line['pool']}: {who}: {'; '.join(facts)}"
+
+
+def _holder(holder: dict[str, Any]) -> str:
+    named = f"{holder['name'] or 'a program'} (pid {holder['pid']})"
+    if "memory" in holder:
+        return f"; {named} had asked for the most memory, {size(holder['memory'])}"
+    return f", {holder['in_use']} by {named}"
 
 
 def _what(line: dict[str, Any]) -> str:

@@ -86,6 +86,9 @@ pub struct LargestHolder {
     pub name: String,
     pub pid: u32,
     pub in_use: u32,
+    /// What its slots had asked for, in bytes, if the request lacked memory. The holder may then be in another pool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory: Option<u64>,
 }
 
 impl Record {

@@ -2,8 +2,8 @@
 
 use spawngate_protocol::{Entry, Event, Instant, NOTABLE_WAIT, Now, Record, Remarks};
 
-/// `entry` is the last version of an owner that has died. A wait is dated by that version, the last sign of its life.
-/// The caller fills in the pool's count.
+/// `entry` is the last version of an owner that has died. The death lies between that version and `now`, so each record
+/// has those two times. The caller fills in the pool's count.
 pub fn records_of_waiters(pid: u32, entry: &Entry, now: Now) -> Vec<Record> {
     let header = &entry.header;
     let ms_since = |earlier: Instant| now.instant.since(earlier).as_millis() as i64;
@@ -16,6 +16,7 @@ pub fn records_of_waiters(pid: u32, entry: &Entry, now: Now) -> Vec<Record> {
         label: described.label,
         reason: Some("killed".into()),
         memory: described.waiter.memory.map(|need| need.bytes),
+        last_unix_ms: now.unix_ms,
         ..Record::new(Event::Waited, now.unix_ms.saturating_sub(ms_since(header.updated)))
     });
     records.collect()

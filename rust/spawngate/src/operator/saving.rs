@@ -84,7 +84,12 @@ impl<H: Host> Operator<'_, H> {
             detail: Some(words.into()),
             in_use: status.in_use,
             limit: status.limit,
-            holder: holder.map(|it| LargestHolder { name: it.name.clone(), pid: it.pid, in_use: it.in_use }),
+            holder: holder.map(|it| LargestHolder {
+                name: it.name.clone(),
+                pid: it.pid,
+                in_use: it.in_use,
+                memory: None,
+            }),
             ..Record::new(event, self.host.unix_ms())
         };
         if let Err(problem) = self.append_to_log(vec![record]) {

@@ -30,13 +30,11 @@ impl<H: Host> Owner<H> {
         self.memory.ledger.iter_mut().for_each(|ledger| ledger.membership.share_marker());
     }
 
-    /// Other pid namespaces count a program only while its helper holds the marker's lock, but they go on counting an
-    /// orphan. So it becomes one. A plain entry has the program's pid, and needs no change.
+    /// Other pid namespaces count a `program` only while its helper holds the marker's lock, but they go on counting a
+    /// `child`. In its own namespace the program remains a running owner.
     pub fn leave_program(&mut self, id: SlotId) {
-        if !self.settings.options.orca {
-            self.slots.change(id, |slot| slot.child = slot.program.take());
-            self.close();
-        }
+        self.slots.change(id, |slot| slot.child = slot.program.take());
+        self.announce();
     }
 
     /// A waiter in a pid namespace below the program cannot see its own ancestors, so the helper names it.

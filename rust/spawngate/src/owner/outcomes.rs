@@ -14,7 +14,6 @@ use super::state::Owner;
 use crate::error::Error;
 use crate::refusal::{RefusalKind, Refused};
 use crate::sizes::size;
-use crate::status::Holder;
 use crate::stored::StateChange;
 
 impl<H: Host> Owner<H> {
@@ -67,11 +66,11 @@ impl<H: Host> Owner<H> {
         };
         let event = if refusal.deferred { Event::Deferred } else { Event::Refused };
         let detail = refused.why_not_full().or(refused.memory_needed.map(|_| "too little memory is free"));
-        let holder = refused.holders.first().map(Holder::for_the_log);
+        let occupancy = self.occupancy(refused.memory_needed.map(|_| Awaiting::Memory));
         let record = Record {
             reason: Some(refusal.reason.name().into()),
             detail: detail.map(Into::into),
-            ..self.record_of(event, Occupancy { in_use: usage.in_use, limit, holder })
+            ..self.record_of(event, occupancy)
         };
         self.record(about(request, attempt.label, attempt.now.instant.since(request.since), record));
         Error::Refused(refused.into())

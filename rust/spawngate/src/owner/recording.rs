@@ -84,10 +84,11 @@ impl<H: Host> Owner<H> {
             .iter()
             .filter(|it| held(it) > 0)
             .min_by_key(|it| (Reverse(held(it)), it.entry.header.oldest));
-        let holder = largest.map(|Member { id, entry, .. }| LargestHolder {
-            name: entry.header.name.clone(),
-            pid: id.pid(),
-            in_use: entry.header.usage.in_use,
+        let holder = largest.map(|member| LargestHolder {
+            name: member.entry.header.name.clone(),
+            pid: member.id.pid(),
+            in_use: member.entry.header.usage.in_use,
+            memory: (awaited == Some(Awaiting::Memory)).then(|| held(member)),
         });
         let others = self.membership.reader.snapshot.usage();
         Occupancy {

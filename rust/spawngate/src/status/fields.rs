@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spawngate_protocol::{Budget, Charge, Instant, LargestHolder, Pressure, Reason, State, Verdict};
+use spawngate_protocol::{Budget, Charge, Instant, Pressure, Reason, State, Verdict};
 
 use super::memory::MemoryStatus;
 use crate::problem::Problem;
@@ -58,12 +58,6 @@ pub struct Holder {
     pub in_use: u32,
     /// In seconds. A plain entry does not say.
     pub oldest_age: Option<f64>,
-}
-
-impl Holder {
-    pub(crate) fn for_the_log(&self) -> LargestHolder {
-        LargestHolder { name: self.name.clone(), pid: self.pid, in_use: self.in_use }
-    }
 }
 
 #[derive(Debug, Serialize)]

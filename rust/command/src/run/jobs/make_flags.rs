@@ -45,6 +45,11 @@ impl MakeFlags {
         flags
     }
 
+    /// The only kind of jobserver that ninja can join.
+    pub fn has_fifo_jobserver(&self) -> bool {
+        self.options.iter().any(|word| starts_with(word, "--jobserver-auth=fifo:"))
+    }
+
     pub fn with_jobs(mut self, jobs: u32) -> Self {
         self.options.push(format!("-j{jobs}").into());
         self

@@ -58,8 +58,11 @@ impl Tool {
                     is_set || make_flags.has_jobserver || cleans_and_builds(&arguments.operands);
                 return (!stays_as_it_is).then(|| ("MAKEFLAGS", make_flags.with_jobs(share.jobs).text()));
             }
-            Self::Ninja => (1, make_flags.jobs.filter(|_| make_flags.has_jobserver)),
-            Self::CmakeBuild if !has_preset => {
+            // A number would make these two leave a jobserver, and so run beside its jobs instead of among them.
+            Self::Ninja if !make_flags.has_fifo_jobserver() => {
+                (1, make_flags.jobs.filter(|_| make_flags.has_jobserver))
+            }
+            Self::CmakeBuild if !has_preset && !make_flags.has_jobserver => {
                 let before_native_options = words.iter().position(|word| word == "--").unwrap_or(words.len());
                 (before_native_options, share.in_variable("CMAKE_BUILD_PARALLEL_LEVEL").or(make_flags.jobs))
             }

@@ -1,6 +1,5 @@
 """macOS 27 refuses some libraries that rustc has stripped, macros among them, so cargo must strip nothing there."""
 
-import os
 import re
 import shutil
 import subprocess
@@ -9,7 +8,8 @@ import pytest
 from support.manual import ROOT
 
 
-@pytest.mark.skipif(not shutil.which("cargo"), reason="needs Unix" if os.name == "nt" else "needs cargo")
+@pytest.mark.unix
+@pytest.mark.skipif(not shutil.which("cargo"), reason="needs cargo")
 @pytest.mark.parametrize("profile", ["release", "dev"])
 def test_no_profile_strips_a_library_or_a_build_script(tmp_path, profile):
     """By what cargo runs for a workspace that has our profiles, and an empty crate for each name in them."""

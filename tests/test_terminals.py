@@ -79,8 +79,9 @@ def test_the_programs_variables_for_the_loader_do_not_reach_the_launcher(make_ga
     assert finish(*started) == subprocess.run(["env"], env=variables, **options).stdout
 
 
-@pytest.mark.parametrize("options", [{"process_group": 0}, {"preexec_fn": os.setsid}, {"preexec_fn": os.setpgrp}])
-def test_asking_for_the_session_or_group_that_it_gets_anyway(make_gate, options):
+@pytest.mark.parametrize("how", ["process_group", "setsid", "setpgrp"])
+def test_asking_for_the_session_or_group_that_it_gets_anyway(make_gate, how):
+    options = {how: 0} if how == "process_group" else {"preexec_fn": getattr(os, how)}
     assert finish(*make_gate().spawn_pty(ON_ITS_TERMINAL, **options)) == 7
 
 

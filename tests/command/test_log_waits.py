@@ -6,6 +6,7 @@ import signal
 import pytest
 from support.waiting import eventually
 
+from .conftest import end_family
 from .tools import COMMAND, HOLDER, NOTHING, files_in, logged, pools, spawngate
 
 
@@ -72,8 +73,7 @@ def test_waiters_that_are_killed_outright_are_logged_once_by_whoever_finds_them(
         daemon.start("gate.acquire(wait=True, label='request')")
         await_long_waits(2)
         daemon.kill()
-        command.kill()
-        command.wait()
+        end_family(command)
         if finder == "a gate":
             jobs.status()
         lines_of("waited", 2)

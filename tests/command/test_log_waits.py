@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import pytest
 from support.waiting import eventually
@@ -65,23 +66,27 @@ def test_a_wait_leaves_the_program_the_signals_that_it_would_have_had(jobs, star
     assert waiter.communicate() == (expected, "")
 
 
+@pytest.mark.parametrize("waiter", ["a command", "a daemon"])
 @pytest.mark.parametrize("finder", ["a gate", "the log"])
-def test_waiters_that_are_killed_outright_are_logged_once_by_whoever_finds_them(jobs, start, make_peer, finder):
-    daemon = make_peer(pool="jobs", limit=1, name="daemon")
+def test_a_waiter_that_is_killed_outright_is_logged_once_by_whoever_finds_it(jobs, start, make_peer, waiter, finder):
     with jobs.acquire():
-        command = start("run", "--label=command", *NOTHING)
-        daemon.start("gate.acquire(wait=True, label='request')")
-        await_long_waits(2)
-        daemon.kill()
-        end_family(command)
+        if waiter == "a command":
+            process = start("run", "--label=mine", *NOTHING)
+        else:
+            daemon = make_peer(pool="jobs", limit=1)
+            daemon.start("gate.acquire(wait=True, label='mine')")
+            process = daemon.process
+        await_long_waits(1)
+        was_alive = time.time()
+        end_family(process)
         if finder == "a gate":
-            jobs.status()
-        lines_of("waited", 2)
+            eventually(lambda: not jobs.status().waiting)
+        lines_of("waited", 1)
     jobs.close()
-    found = {(line["label"], line["reason"], line["count"], line["in_use"], line["limit"]) for line in logged()}
-    assert found == {("command", "killed", 1, 1, 1), ("request", "killed", 1, 1, 1)}
-    assert spawngate("log").stdout.count("was killed while it waited; found dead at") == 2
-    assert all(line["last_time"] - line["time"] >= 1 for line in logged())
+    [line] = logged()
+    assert [line[field] for field in ("label", "reason", "count", "in_use", "limit")] == ["mine", "killed", 1, 1, 1]
+    assert line["time"] <= line["last_time"] >= was_alive - 0.001
+    assert "was killed while it waited; found dead at" in spawngate("log").stdout
 
 
 def test_a_borrowed_slot_counts_once(make_gate, start):

@@ -31,7 +31,7 @@ pub struct PendingRequest {
     tries: Tries,
     /// While it is in the queue.
     awaits: Option<Awaiting>,
-    /// For the log: the pool when the request began to wait for that. By the end of the wait, the holder has gone.
+    /// By the end of a wait the holder has gone, so the log is given the pool as it was when `awaits` last changed.
     occupancy: Option<Occupancy>,
     /// In the queue, as of its latest attempt.
     place: Instant,

@@ -18,7 +18,7 @@ pub enum Errand {
     ReadSignals,
     CountProcesses,
     ReadLimits,
-    /// Finds out which of them bind the processes of other cgroup namespaces.
+    /// Finds out which cgroup limits bind the processes of other cgroup namespaces.
     LocateCgroups,
     /// Measures all slots that have a `memory`.
     Survey(Scrutiny),

@@ -79,7 +79,7 @@ impl<H: Host> Owner<H> {
             Some(Awaiting::Starting) => entry.header.usage.starting.into(),
             _ => entry.header.usage.in_use.into(),
         };
-        // Of equals the oldest, which is neither a borrower nor a racer's claim.
+        // A borrower and a racer's claim are younger than the true holder, so a tie goes to the oldest.
         let largest = members
             .iter()
             .filter(|it| held(it) > 0)

@@ -81,7 +81,7 @@ pub(super) fn fill_standard_streams() {
     }
 }
 
-/// With the one that listed them, which is closed again. `None` where the system does not list them.
+/// The list includes the descriptor that was used to read it, which is closed by now. `None` if the system has no list.
 pub(super) fn open_descriptors() -> Option<Vec<RawFd>> {
     let listing = fs::read_dir("/dev/fd").or_else(|_| fs::read_dir("/proc/self/fd")).ok()?;
     Some(listing.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).collect())

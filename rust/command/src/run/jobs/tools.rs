@@ -41,7 +41,7 @@ impl Tool {
         }
     }
 
-    /// Lowers a number of jobs on the command line, or else gives the tool one. Returns a variable if that takes one.
+    /// Lowers a number of jobs on the command line, or else adds one. make gets it in the variable that is returned.
     pub fn tell(self, words: &mut Vec<OsString>, share: Share) -> Option<(&'static str, OsString)> {
         let arguments = self.syntax().lower(words, 1, share);
         if arguments.asked.is_some() {
@@ -58,7 +58,7 @@ impl Tool {
                     is_set || make_flags.has_jobserver || cleans_and_builds(&arguments.operands);
                 return (!stays_as_it_is).then(|| ("MAKEFLAGS", make_flags.with_jobs(share.jobs).text()));
             }
-            // A number would make these two leave a jobserver, and so run beside its jobs instead of among them.
+            // Given a number, ninja and CMake leave an outer jobserver, and their jobs would come on top of its own.
             Self::Ninja if !make_flags.has_fifo_jobserver() => {
                 (1, make_flags.jobs.filter(|_| make_flags.has_jobserver))
             }

@@ -188,7 +188,7 @@ def test_ten_thousand_cancellations_leave_nothing(make_gate):
     """Each cancellation is of the head of the queue, just as the slot is being handed to it."""
     gate, other, chance = make_gate(limit=1), make_gate(), random.Random(21)
     # A waiter's longest nap is 30 s, so one that has the slot within this was woken.
-    patience = 20
+    timeout = 20
 
     async def hold(granted):
         async with gate.acquire_async(wait=True):
@@ -203,7 +203,7 @@ def test_ten_thousand_cancellations_leave_nothing(make_gate):
         for task, granted in zip(tasks, grants, strict=True):
             if task is tasks[-1] or chance.random() < 0.1:
                 # If one ahead of it took a wake-up or the slot to its grave, this one sleeps on.
-                await asyncio.wait_for(granted.wait(), patience)
+                await asyncio.wait_for(granted.wait(), timeout)
             elif chance.random() < 0.7:
                 # The one ahead leaves. Then the loop stands still while the wake-up is on its way.
                 await asyncio.sleep(0)

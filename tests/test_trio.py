@@ -78,17 +78,17 @@ def test_a_cancelled_scope_of_trio_gets_no_slot_although_one_is_free(make_gate):
 def test_cancellations_that_race_with_hand_overs_lose_no_slot_and_no_descriptor(make_gate):
     gate, grants = make_gate(limit=2), []
 
-    async def worker(patience):
+    async def worker(timeout):
         for _ in range(100):
-            with trio.move_on_after(patience):
+            with trio.move_on_after(timeout):
                 async with gate.acquire_async(wait=True):
                     grants.append(gate.status().in_use)
                     await trio.sleep(0)
 
     async def main():
         async with trio.open_nursery() as nursery:
-            for patience in (0.0002, 0.0005, 0.001, 0.002, 0.004, 60):
-                nursery.start_soon(worker, patience)
+            for timeout in (0.0002, 0.0005, 0.001, 0.002, 0.004, 60):
+                nursery.start_soon(worker, timeout)
 
     trio.run(main)
     descriptors = psutil.Process().num_fds()

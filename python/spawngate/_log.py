@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from ._native import Delivery
 
 DEBUG, INFO, WARNING = 10, 20, 30
-# The frames from `note` up to the program's own `Gate(...)`.
+# The frames from `emit` up to the program's own `Gate(...)`.
 _DEPTH_OF_A_NEW_GATE = 5
 
 _logger: logging.Logger | None = None
@@ -41,7 +41,7 @@ def log(level: int, message: str, *arguments: object) -> None:
         pass
 
 
-def note(kind: str, text: str) -> None:
+def emit(kind: str, text: str) -> None:
     """What a gate had to say. An alarm is also a warning, which Python shows although no log is set up."""
     log(INFO if kind == "info" else WARNING, "%s", text)
     if kind == "alarm":
@@ -53,7 +53,7 @@ def note(kind: str, text: str) -> None:
             pass
 
 
-def start_courier(delivery: Delivery) -> None:
+def start_forwarder(delivery: Delivery) -> None:
     """Logs on a new thread what the keeper had to say."""
     # eventlet replaces the handlers' locks with its own, which can hang if two real threads meet at one.
     if type(_thread.allocate_lock()).__module__.startswith("eventlet"):
@@ -64,10 +64,10 @@ def start_courier(delivery: Delivery) -> None:
 
 
 def _deliver(delivery: Delivery) -> None:
-    while notes := delivery.take():
-        for kind, text in notes:
+    while records := delivery.take():
+        for kind, text in records:
             try:
-                note(kind, text)
+                emit(kind, text)
             except BaseException:  # noqa: S110
                 # There is nobody to raise a handler's SystemExit to.
                 pass

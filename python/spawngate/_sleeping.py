@@ -1,4 +1,4 @@
-"""Sleeping until the keeper says that a request should attempt again. The keeper runs no Python: it only rings a waker.
+"""Sleeping until the keeper says that a request should attempt again. The keeper runs no Python: it only sets a waker.
 
 A thread sleeps on a waker of its own. The tasks of an event loop share one, and so do the greenlets of a hub.
 """

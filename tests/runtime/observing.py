@@ -9,11 +9,11 @@ import pytest
 from support.entries import read_entry
 
 # For a hang. A waiter's longest nap is 30 s, so one that wakes within this was told to.
-PATIENCE = 20
+TIMEOUT = 20
 
 
 def expect(condition, complaint):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + TIMEOUT
     while not condition():
         if time.monotonic() > deadline:
             pytest.fail(complaint)

@@ -9,7 +9,7 @@ import pytest
 from faults.checks import files_in
 from spawngate import Gate
 
-from .observing import PATIENCE, expect
+from .observing import TIMEOUT, expect
 
 READS_A_LINE = [sys.executable, "-IS", "-c", "input()"]
 
@@ -74,7 +74,7 @@ def test_its_request_is_granted_and_then_it_leaves_nothing(make_gate, base, form
                 while not (witness.status().waiting or task.done()):
                     await asyncio.sleep(0.001)
                 gc.collect()
-        await asyncio.wait_for(task, PATIENCE)
+        await asyncio.wait_for(task, TIMEOUT)
 
     asyncio.run(main())
     assert seen == [1]

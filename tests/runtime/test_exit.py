@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from faults.checks import files_in
 
-from .observing import PATIENCE, expect
+from .observing import TIMEOUT, expect
 
 HANDLERS = ["earlier handler", "later handler", "first use in a handler"]
 OTHERS = ["never", "last thread", "joining workers"]
@@ -32,7 +32,7 @@ def test_a_gate_works_and_counts_until_its_process_ends(make_gate, base, tmp_pat
         finally:
             (tmp_path / "go").touch()
             try:
-                program.wait(PATIENCE)
+                program.wait(TIMEOUT)
             finally:
                 program.kill()
     assert (in_use, errors.read_text(), program.returncode) == (1, "", 0)

@@ -1,4 +1,4 @@
-"""Nothing that the program does in a callback, or with the GIL, keeps a gate from being tended."""
+"""Nothing that the program does in a callback, or with the GIL, keeps a gate from being refreshed."""
 
 import contextlib
 import os

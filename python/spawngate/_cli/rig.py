@@ -11,7 +11,7 @@ from pathlib import Path
 
 from .. import Gate
 
-_PATIENCE_SECONDS = 15.0
+_TIMEOUT_SECONDS = 15.0
 _PRELUDE = "import os, sys, time, spawngate\ngate = spawngate.Gate({!r}, limit={}, on_ledger_error='raise')\n"
 _EXECUTABLE = Path(__file__).parents[1] / ("_spawngate.exe" if sys.platform == "win32" else "_spawngate")
 # It ends with its input, so nothing outlives a self-test that is killed.
@@ -32,7 +32,7 @@ def require(is_kept: object, otherwise: str) -> None:
 
 
 def await_(condition: Callable[[], object], otherwise: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
     while not condition():
         require(time.monotonic() < deadline, otherwise)
         time.sleep(0.005)

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyString};
-use spawngate::arguments::{MEMORY, Mistake, Rule, cpus};
-use spawngate::{printable, shortened, typed_size};
+use spawngate::arguments::{ArgumentError, MEMORY, Rule, cpus};
+use spawngate::{parse_size, printable, shortened};
 use spawngate_protocol::MAX_TEXT;
 use spawngate_system::System;
 
@@ -14,12 +14,12 @@ pub type Any<'py> = Bound<'py, PyAny>;
 
 pub fn wrong_type(name: &'static str, accepts: &'static str, value: &Any<'_>) -> PyErr {
     let found = value.get_type().name().map(|found| found.to_string()).unwrap_or_default();
-    PyTypeError::new_err(Mistake { name, accepts, found }.to_string())
+    PyTypeError::new_err(ArgumentError { name, accepts, found }.to_string())
 }
 
 pub fn wrong_value<Raw: ?Sized, T>(rule: &Rule<Raw, T>, value: &Any<'_>) -> PyErr {
     let found = value.repr().map_or("that".into(), |found| shortened(&found.to_string_lossy()));
-    PyValueError::new_err(rule.mistake(found).to_string())
+    PyValueError::new_err(rule.error(found).to_string())
 }
 
 /// `None` for Python's `None`.
@@ -50,7 +50,7 @@ pub fn number_or_cpus(rule: &Rule<i64, u32>, value: &Any<'_>) -> PyResult<u32> {
 
 pub fn size(value: &Any<'_>) -> PyResult<u64> {
     let Ok(text) = value.cast::<PyString>() else { return number(&MEMORY, value) };
-    typed_size(&text.to_string_lossy())
+    parse_size(&text.to_string_lossy())
         .map_err(|mistake| PyValueError::new_err(format!("memory {}", printable(&mistake))))
 }
 
@@ -69,7 +69,7 @@ pub fn text(rule: &Rule<str, String>, value: &Any<'_>) -> PyResult<String> {
     // is Python's, and what that makes too long is cut.
     let cut = || string.to_string_lossy().chars().take(MAX_TEXT).collect::<String>();
     let text = (length <= MAX_TEXT).then(cut).as_deref().and_then(rule.parse);
-    text.ok_or_else(|| PyValueError::new_err(rule.mistake(format!("one of {length}")).to_string()))
+    text.ok_or_else(|| PyValueError::new_err(rule.error(format!("one of {length}")).to_string()))
 }
 
 pub fn flag(name: &'static str, value: &Any<'_>) -> PyResult<bool> {

@@ -28,7 +28,7 @@ pub fn quickly<T>(
         None => exit::prepare(py).map(|()| py.detach(|| handle.join()))?,
     };
     let answer = gate.and_then(|gate| act(gate, &Attached(py)));
-    log::deliver(py, handle.take_notes())?;
+    log::deliver(py, handle.take_log_records())?;
     answer.map_err(|error| errors::raised(py, error))
 }
 

@@ -12,8 +12,8 @@ pub fn raised(py: Python<'_>, error: impl Into<Error>) -> PyErr {
         closed @ Error::Closed(_) => {
             classes().and_then(|it| it.call_method1("GateClosed", (closed.to_string(),)))
         }
-        Error::Ledger(fault) => classes().and_then(|it| {
-            it.call_method1("ledger_error", (fault.os_error, &fault.cause, fault.path.as_os_str()))
+        Error::Ledger(error) => classes().and_then(|it| {
+            it.call_method1("ledger_error", (error.os_error, &error.cause, error.path.as_os_str()))
         }),
         mistake => return PyValueError::new_err(mistake.to_string()),
     };

@@ -34,7 +34,7 @@ pub fn prepare(py: Python<'_>) -> PyResult<()> {
 pub fn wind_down(py: Python<'_>) {
     py.detach(|| {
         spawngate::wind_down_all();
-        log::stop_couriers();
+        log::stop_forwarders();
     });
 }
 

@@ -21,7 +21,7 @@ impl Core {
     /// Joins the pool.
     #[new]
     fn new(py: Python<'_>, settings: &Settings) -> PyResult<Self> {
-        let core = Self(Arc::new(GateHandle::new(settings.0.clone(), log::send_courier)));
+        let core = Self(Arc::new(GateHandle::new(settings.0.clone(), log::start_forwarder)));
         slowly(py, &core.0, Gate::check_ledger).map(|()| core)
     }
 
@@ -56,7 +56,7 @@ impl Core {
 
     fn close(&self, py: Python<'_>) -> PyResult<()> {
         py.detach(|| self.0.close());
-        log::deliver(py, self.0.take_notes())
+        log::deliver(py, self.0.take_log_records())
     }
 
     /// For tests: shortens the breaker's spans.

@@ -6,9 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pythonize::pythonize;
 use spawngate::arguments::{self, BURST, LIMIT, LIVE, RATE, STARTING};
-use spawngate::{Notes, Operator, Problem};
+use spawngate::{Diagnostic, LogRecords, Operator};
 use spawngate_protocol::SavedBudget;
-use spawngate_system::{Fault, System};
+use spawngate_system::{IoError, System};
 
 use crate::arguments::{Any, number, optional};
 use crate::settings::Settings;
@@ -19,11 +19,11 @@ use crate::{errors, log};
 pub fn typed<'py>(kind: &str, text: &Bound<'py, PyString>) -> PyResult<Any<'py>> {
     let (py, text) = (text.py(), &text.to_string_lossy());
     let value = match kind {
-        "cap" => arguments::typed_cap(System::current(), text).map(|it| it.into_bound_py_any(py)),
-        "count" => arguments::typed_count(text).map(|it| it.into_bound_py_any(py)),
-        "burst" => arguments::typed_whole(&BURST, text).map(|it| it.into_bound_py_any(py)),
-        "rate" => arguments::typed_rate(text).map(|it| it.into_bound_py_any(py)),
-        _ => arguments::typed_time(text).map(|it| it.as_secs_f64().into_bound_py_any(py)),
+        "cap" => arguments::parse_cap(System::current(), text).map(|it| it.into_bound_py_any(py)),
+        "count" => arguments::parse_count(text).map(|it| it.into_bound_py_any(py)),
+        "burst" => arguments::parse_whole(&BURST, text).map(|it| it.into_bound_py_any(py)),
+        "rate" => arguments::parse_rate(text).map(|it| it.into_bound_py_any(py)),
+        _ => arguments::parse_time(text).map(|it| it.as_secs_f64().into_bound_py_any(py)),
     };
     value.map_err(PyValueError::new_err)?
 }
@@ -55,7 +55,7 @@ impl Pool {
         let operator = self.operator();
         let status =
             py.detach(|| if with_memory { operator.status() } else { operator.status_without_memory() });
-        Ok((pythonize(py, &status)?, status.problems.iter().map(Problem::kind).collect()))
+        Ok((pythonize(py, &status)?, status.problems.iter().map(Diagnostic::kind).collect()))
     }
 
     /// Whether it is the pool in which Orca's own daemons are.
@@ -76,7 +76,7 @@ impl Pool {
     /// `since` is in Unix seconds.
     fn log<'py>(&self, py: Python<'py>, since: f64) -> PyResult<Any<'py>> {
         let log = py.detach(|| self.operator().log((since * 1000.0) as i64));
-        Ok(pythonize(py, &log.map_err(|fault| errors::raised(py, fault))?)?)
+        Ok(pythonize(py, &log.map_err(|error| errors::raised(py, error))?)?)
     }
 
     fn logged_neighbours(&self, py: Python<'_>) -> Vec<String> {
@@ -129,9 +129,9 @@ impl Pool {
     fn change(
         &self,
         py: Python<'_>,
-        act: impl FnOnce(Operator<'_, System>) -> Result<Notes, Fault> + Send,
+        act: impl FnOnce(Operator<'_, System>) -> Result<LogRecords, IoError> + Send,
     ) -> PyResult<()> {
-        log::deliver(py, py.detach(|| act(self.operator())).map_err(|fault| errors::raised(py, fault))?)
+        log::deliver(py, py.detach(|| act(self.operator())).map_err(|error| errors::raised(py, error))?)
     }
 
     fn operator(&self) -> Operator<'_, System> {

@@ -4,7 +4,7 @@ use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 use spawngate::arguments::{LIMIT, MODE, NAME, ON_LEDGER_ERROR, ORDER, POOL, REFRESH, STALE_AFTER};
-use spawngate::{Notes, Options, PressureSource};
+use spawngate::{LogRecords, Options, PressureSource};
 use spawngate_system::System;
 
 use crate::arguments::{Any, choice, number, number_or_cpus, optional, path, string, text, wrong_type};
@@ -25,10 +25,10 @@ impl Settings {
         for (name, value) in given.into_iter().flatten() {
             set(&mut options, name.extract()?, &value)?;
         }
-        let mut notes = Notes::default();
-        let resolved = spawngate::Settings::resolve(System::current(), options, &mut notes);
+        let mut log = LogRecords::default();
+        let resolved = spawngate::Settings::resolve(System::current(), options, &mut log);
         let settings = resolved.map_err(|error| errors::raised(pool.py(), error))?;
-        log::deliver(pool.py(), notes)?;
+        log::deliver(pool.py(), log)?;
         Ok(Self(settings))
     }
 

@@ -85,7 +85,7 @@ impl Slot {
         Ok(())
     }
 
-    /// The answer is whether it was held.
+    /// Returns whether it was held.
     fn release_untied(&self, py: Python<'_>) -> PyResult<bool> {
         Ok(!self.settled.swap(true, Ordering::Relaxed)
             && self.with(py, |gate, caller, id| gate.release_untied(caller, id))? == Some(true))

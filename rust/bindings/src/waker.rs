@@ -1,7 +1,7 @@
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use spawngate_system::Doorbell;
+use spawngate_system::WakeEvent;
 
 /// Only on Linux does a signal end a wait, so elsewhere Ctrl-C is looked for this often.
 const LONGEST_DEAFNESS: Duration =
@@ -17,9 +17,9 @@ impl Waker {
     #[pyo3(signature = (*, pollable))]
     fn new(pollable: bool) -> Self {
         Self(spawngate::Waker::new(if pollable {
-            Doorbell::for_event_loop()
+            WakeEvent::for_event_loop()
         } else {
-            Doorbell::for_thread()
+            WakeEvent::for_thread()
         }))
     }
 

@@ -14,13 +14,13 @@ const REFUSED: i32 = 75;
 pub const CANNOT_RUN: i32 = 126;
 const NOT_FOUND: i32 = 127;
 
-pub struct Failure {
+pub struct CommandError {
     pub code: i32,
     pub message: String,
 }
 
-impl Failure {
-    pub fn mistake(message: impl ToString) -> Self {
+impl CommandError {
+    pub fn usage(message: impl ToString) -> Self {
         Self { code: MISTAKE, message: message.to_string() }
     }
 
@@ -42,7 +42,7 @@ impl Failure {
     }
 }
 
-impl From<Error> for Failure {
+impl From<Error> for CommandError {
     fn from(error: Error) -> Self {
         match error {
             Error::Refused(refused) if refused.kind == RefusalKind::CapReached => {
@@ -51,10 +51,10 @@ impl From<Error> for Failure {
             Error::Refused(refused) => {
                 Self { code: REFUSED, message: refused.shortage().unwrap_or_else(|| refused.to_string()) }
             }
-            Error::Ledger(fault) => {
-                Self { code: FAILED, message: format!("the ledger cannot be used: {fault}") }
+            Error::Ledger(error) => {
+                Self { code: FAILED, message: format!("the ledger cannot be used: {error}") }
             }
-            mistake => Self::mistake(mistake),
+            mistake => Self::usage(mistake),
         }
     }
 }

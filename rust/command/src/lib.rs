@@ -11,7 +11,7 @@ use std::ffi::OsString;
 
 use spawngate_system::Launcher;
 
-/// `words` are without the executable's name. The answer is the exit code.
+/// `words` are without the executable's name. Returns the exit code.
 pub fn main(words: &[OsString]) -> i32 {
     // For `spawn_pty`, whose program must find everything as the daemon left it.
     #[cfg(unix)]

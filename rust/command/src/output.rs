@@ -3,7 +3,7 @@
 use std::env;
 use std::io::{self, Write};
 
-use spawngate::{Level, Notes, escaped, printable};
+use spawngate::{Level, LogRecords, escaped, printable};
 
 pub fn complain(line: &str) {
     let mut line = printable(line);
@@ -17,8 +17,8 @@ pub fn complain(line: &str) {
     let _ = io::stderr().write_all(format!("spawngate: {line}\n").as_bytes());
 }
 
-pub fn warn(notes: Notes) {
-    notes.0.iter().filter(|note| note.level != Level::Info).for_each(|note| complain(&note.text));
+pub fn warn(log: LogRecords) {
+    log.0.iter().filter(|record| record.level != Level::Info).for_each(|record| complain(&record.text));
 }
 
 pub fn language() -> String {

@@ -44,7 +44,7 @@ use crate::lending::Nest;
 use crate::request::{Attempt, Share};
 use crate::time::{Instant, Now};
 use crate::usage::Usage;
-use crate::verdict::{Awaiting, Conditions, Refusal, Verdict};
+use crate::verdict::{Conditions, Refusal, Verdict, WaitReason};
 
 /// What an admission needs of its gate and the gate's ledger.
 pub trait Pool {
@@ -99,7 +99,7 @@ pub enum Effort {
 #[derive(Debug)]
 pub enum Decision {
     Grant(Grant),
-    Wait(Awaiting),
+    Wait(WaitReason),
     Refuse(Refusal),
     /// There may yet be room. Attempt again after this long.
     Retry(Duration),

@@ -53,7 +53,7 @@ impl Tries {
     }
 
     /// A token is dated from the beginning of its attempt, so part of it has come back by the end of a slow one.
-    /// The answer is whether an attempt that `took` so long is made again.
+    /// Returns whether an attempt that `took` so long is made again.
     pub(crate) fn repeats_after_stall(&mut self, took: Duration) -> bool {
         let repeats = took > PROMPT && self.stalls < MAX_STALLS && !self.is_last();
         self.stalls += u32::from(repeats);

@@ -58,4 +58,4 @@ pub use self::request::{Ask, Attempt, Request, RequestOptions, Share, Ticket};
 pub use self::snapshot::{Peer, Snapshot};
 pub use self::time::{Instant, Now};
 pub use self::usage::Usage;
-pub use self::verdict::{Awaiting, Conditions, Mode, Paused, Reason, Refusal, Verdict};
+pub use self::verdict::{Conditions, Mode, Paused, Reason, Refusal, Verdict, WaitReason};

@@ -79,7 +79,7 @@ pub struct Refusal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Awaiting {
+pub enum WaitReason {
     Cap,
     Live,
     Starting,
@@ -90,7 +90,7 @@ pub enum Awaiting {
     UserStarting,
 }
 
-impl Awaiting {
+impl WaitReason {
     /// Whether only the waiter's own gate can see it.
     pub(crate) fn is_local(self) -> bool {
         matches!(self, Self::Pressure | Self::Resume(Paused::Gate) | Self::UserStarting)
@@ -131,7 +131,7 @@ impl Awaiting {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Go { spends_token: bool },
-    Wait(Awaiting),
+    Wait(WaitReason),
     Refuse(Refusal),
 }
 
@@ -143,14 +143,14 @@ impl Verdict {
     /// For a request that the pool would let go, and that finds no room for its memory.
     pub fn without_memory(ask: &Ask) -> Self {
         if ask.may_queue() {
-            return Self::Wait(Awaiting::Memory);
+            return Self::Wait(WaitReason::Memory);
         }
         let deferred = ask.is_deferrable() && ask.charge == Charge::Automatic;
         Self::Refuse(Refusal { reason: Reason::Memory, deferred, at_cap: false, retry_after: None })
     }
 
     pub fn lacks_memory(self) -> bool {
-        matches!(self, Self::Wait(Awaiting::Memory) | Self::Refuse(Refusal { reason: Reason::Memory, .. }))
+        matches!(self, Self::Wait(WaitReason::Memory) | Self::Refuse(Refusal { reason: Reason::Memory, .. }))
     }
 
     /// Whether other slots are all that is in the way, so that a loan would help.
@@ -182,7 +182,7 @@ fn decide(ask: &Ask, now: &Conditions) -> Verdict {
     }
     if ask.may_queue() {
         // The wait for a token or for the gate's own state must stay visible: it decides whom a waiter holds up.
-        return if matches!(verdict, Verdict::Wait(_)) { verdict } else { Verdict::Wait(Awaiting::Cap) };
+        return if matches!(verdict, Verdict::Wait(_)) { verdict } else { Verdict::Wait(WaitReason::Cap) };
     }
     let deferred = ask.is_declared() && ask.charge != Charge::Interactive;
     let reason = if deferred { Reason::LiveCap } else { Reason::HostCap };
@@ -197,22 +197,22 @@ fn table(ask: &Ask, now: &Conditions) -> Verdict {
     match ask.charge {
         Charge::Interactive => return go(ask, now),
         Charge::User if now.user_starting < USER_STARTING || ask.is_due() => return go(ask, now),
-        Charge::User => return Verdict::Wait(Awaiting::UserStarting),
+        Charge::User => return Verdict::Wait(WaitReason::UserStarting),
         Charge::Automatic => {}
     }
     if now.critical {
         let gives_up = (ask.is_declared() && !ask.stays()) || ask.is_due();
-        return if gives_up { refuse(Reason::Pressure, None) } else { Verdict::Wait(Awaiting::Pressure) };
+        return if gives_up { refuse(Reason::Pressure, None) } else { Verdict::Wait(WaitReason::Pressure) };
     }
     if let Some(paused) = now.paused.filter(|_| ask.is_deferrable()) {
         return if ask.stays() {
-            Verdict::Wait(Awaiting::Resume(paused))
+            Verdict::Wait(WaitReason::Resume(paused))
         } else {
             refuse(Reason::Paused, None)
         };
     }
     if ask.is_deferrable() && now.usage.automatic >= now.budget.live {
-        return if ask.may_queue() { Verdict::Wait(Awaiting::Live) } else { refuse(Reason::LiveCap, None) };
+        return if ask.may_queue() { Verdict::Wait(WaitReason::Live) } else { refuse(Reason::LiveCap, None) };
     }
     let token_in = Bucket::of(&now.budget).wait(now.owed);
     let may_start = now.usage.starting < now.budget.starting;
@@ -223,7 +223,7 @@ fn table(ask: &Ask, now: &Conditions) -> Verdict {
         let retry_after = Some(token_in).filter(|wait| !wait.is_zero());
         return if ask.is_deferrable() { refuse(Reason::Deadline, retry_after) } else { go(ask, now) };
     }
-    Verdict::Wait(if may_start { Awaiting::Token(token_in) } else { Awaiting::Starting })
+    Verdict::Wait(if may_start { WaitReason::Token(token_in) } else { WaitReason::Starting })
 }
 
 /// An automatic go spends a token if there is one, and leaves no debt if there is none.

@@ -21,14 +21,14 @@ impl<Raw: ?Sized, T> Rule<Raw, T> {
     }
 
     /// `found` shows the value as the caller wrote it.
-    pub fn mistake(&self, found: impl Into<String>) -> Mistake {
-        Mistake { name: self.name, accepts: self.accepts, found: found.into() }
+    pub fn error(&self, found: impl Into<String>) -> ArgumentError {
+        ArgumentError { name: self.name, accepts: self.accepts, found: found.into() }
     }
 }
 
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{name} must be {accepts}, not {found}")]
-pub struct Mistake {
+pub struct ArgumentError {
     pub name: &'static str,
     pub accepts: &'static str,
     pub found: String,
@@ -153,11 +153,11 @@ pub fn cpus(host: &impl Environment, text: &str) -> Option<u32> {
 }
 
 /// A count on a command line. `1,000` and `1.000` are refused: each is one in some countries and a thousand in others.
-pub fn typed_count(text: &str) -> Result<u32, String> {
-    typed_whole(&LIMIT, text)
+pub fn parse_count(text: &str) -> Result<u32, String> {
+    parse_whole(&LIMIT, text)
 }
 
-pub fn typed_whole(rule: &Rule<i64, u32>, text: &str) -> Result<u32, String> {
+pub fn parse_whole(rule: &Rule<i64, u32>, text: &str) -> Result<u32, String> {
     let digits = with_ascii_digits(text.trim());
     digits
         .parse()
@@ -168,14 +168,14 @@ pub fn typed_whole(rule: &Rule<i64, u32>, text: &str) -> Result<u32, String> {
 }
 
 /// The same, or `cpus`.
-pub fn typed_cap(host: &impl Environment, text: &str) -> Result<u32, String> {
+pub fn parse_cap(host: &impl Environment, text: &str) -> Result<u32, String> {
     let hint =
         if text.starts_with(char::is_alphabetic) { "; for the number of cores, write cpus" } else { "" };
-    cpus(host, text).map_or_else(|| typed_count(text).map_err(|mistake| mistake + hint), Ok)
+    cpus(host, text).map_or_else(|| parse_count(text).map_err(|mistake| mistake + hint), Ok)
 }
 
 /// A number of seconds, or numbers with units in falling order, as in `1h30m`.
-pub fn typed_time(text: &str) -> Result<Duration, String> {
+pub fn parse_time(text: &str) -> Result<Duration, String> {
     let seconds = seconds_in(&with_ascii_digits(text.trim()).to_ascii_lowercase());
     seconds.as_ref().and_then(WARM_UP.parse).ok_or_else(|| {
         format!("must be a time such as 30, 1.5, 500ms, 10m, 1h30m or 1d, not {}", quoted(text))
@@ -211,7 +211,7 @@ fn split_leading(text: &str, matches: impl Fn(char) -> bool) -> (&str, &str) {
     (leading, rest.trim_start())
 }
 
-pub fn typed_rate(text: &str) -> Result<f64, String> {
+pub fn parse_rate(text: &str) -> Result<f64, String> {
     let digits = with_ascii_digits(text.trim());
     let rate = digits.trim_end_matches("/s").parse().ok().as_ref().and_then(RATE.parse);
     rate.ok_or_else(|| format!("must be {}, as in 2 or 0.5, not {}", RATE.accepts, quoted(text)))

@@ -1,9 +1,9 @@
 use std::path::PathBuf;
 
 use spawngate_protocol::MAX_SLOTS;
-use spawngate_system::Fault;
+use spawngate_system::IoError;
 
-use crate::arguments::Mistake;
+use crate::arguments::ArgumentError;
 use crate::refusal::Refused;
 use crate::sizes::size;
 
@@ -15,10 +15,10 @@ pub enum Error {
     #[error("this gate on the pool {0:?} has been closed")]
     Closed(String),
     #[error(transparent)]
-    Ledger(#[from] Fault),
+    Ledger(#[from] IoError),
 
     #[error(transparent)]
-    Argument(#[from] Mistake),
+    Argument(#[from] ArgumentError),
     #[error("{name} must be a path: {cause}")]
     NoPath { name: &'static str, cause: String },
     #[error("{0} must be a path without a NUL character")]

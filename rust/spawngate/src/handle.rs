@@ -13,7 +13,7 @@ use spawngate_protocol::{Pressure, Request, RequestOptions};
 use spawngate_system::{Clock, Epoch, PerProcess, System, lock};
 
 use crate::error::Error;
-use crate::log::{Courier, Notes};
+use crate::log::{LogForwarder, LogRecords};
 use crate::owner::{Outcome, PendingRequest, SlotId};
 use crate::runtime::{Caller, Gate, Keeper, Origin};
 use crate::settings::Settings;
@@ -38,7 +38,7 @@ pub fn wind_down_all() {
 
 pub struct GateHandle {
     settings: Settings,
-    courier: Courier,
+    forwarder: LogForwarder,
     gate: PerProcess<Result<Gate<System>, Error>>,
     /// Outside the gate, so that a child of a closed one knows it.
     is_closed: AtomicBool,
@@ -46,8 +46,8 @@ pub struct GateHandle {
 
 impl GateHandle {
     /// It touches nothing until [`GateHandle::join`].
-    pub fn new(settings: Settings, courier: Courier) -> Self {
-        Self { settings, courier, gate: PerProcess::empty(), is_closed: false.into() }
+    pub fn new(settings: Settings, forwarder: LogForwarder) -> Self {
+        Self { settings, forwarder, gate: PerProcess::empty(), is_closed: false.into() }
     }
 
     pub fn settings(&self) -> &Settings {
@@ -64,7 +64,7 @@ impl GateHandle {
         let joined = self.gate.get_or_make(|parent| {
             let origin = parent.and_then(|it| it.as_ref().ok()).map_or(Origin::New, Gate::origin_of_child);
             // Before any other thread can see it.
-            Gate::join(keeper(), &self.settings, origin, self.courier)
+            Gate::join(keeper(), &self.settings, origin, self.forwarder)
                 .inspect(|gate| self.close_if_closed(gate))
         });
         // A thread that closed it meanwhile found no gate yet.
@@ -81,8 +81,8 @@ impl GateHandle {
         self.joined().inspect(|gate| gate.close());
     }
 
-    pub fn take_notes(&self) -> Notes {
-        self.joined().map(Gate::take_notes).unwrap_or_default()
+    pub fn take_log_records(&self) -> LogRecords {
+        self.joined().map(Gate::take_log_records).unwrap_or_default()
     }
 
     fn close_if_closed(&self, gate: &Gate<System>) {

@@ -11,14 +11,15 @@
 #![forbid(unsafe_code)]
 
 pub mod arguments;
+mod diagnostic;
 mod error;
 mod handle;
 mod ledger;
 mod log;
+mod measurement;
 mod messages;
 mod operator;
 mod owner;
-mod problem;
 mod refusal;
 mod runtime;
 mod searches;
@@ -26,21 +27,20 @@ mod settings;
 mod sizes;
 mod status;
 mod stored;
-mod survey;
 mod text;
 mod waker;
 
+pub use self::diagnostic::Diagnostic;
 pub use self::error::Error;
 pub use self::handle::{GateHandle, RequestHandle, SlotHandle, close_all, keeper, wind_down_all};
-pub use self::log::{Courier, Level, Note, Notes, Outbox};
+pub use self::log::{Level, LogForwarder, LogRecord, LogRecords, Outbox};
 pub use self::messages::FullPool;
 pub use self::operator::Operator;
 pub use self::owner::{Outcome, PendingRequest, SlotId, Tie};
-pub use self::problem::Problem;
 pub use self::refusal::{RefusalKind, Refused};
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};
 pub use self::settings::{Options, PressureSource, Settings};
-pub use self::sizes::{size, typed_size};
+pub use self::sizes::{parse_size, size};
 pub use self::status::{Holder, MemoryStatus, Status};
 pub use self::text::{duration, escaped, pid_words, printable, quoted, shortened};
 pub use self::waker::Waker;

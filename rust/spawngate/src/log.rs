@@ -1,5 +1,5 @@
 //! Lines for the program's log. A log handler is the program's code and may block, so none is called from here:
-//! lines are left in the gate's outbox, for the caller or a courier to deliver.
+//! lines are left in the gate's outbox, for the caller or a forwarder to deliver.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -15,17 +15,17 @@ pub enum Level {
 }
 
 #[derive(Debug)]
-pub struct Note {
+pub struct LogRecord {
     pub level: Level,
     pub text: String,
 }
 
 #[derive(Debug, Default)]
-pub struct Notes(pub Vec<Note>);
+pub struct LogRecords(pub Vec<LogRecord>);
 
-impl Notes {
+impl LogRecords {
     pub fn add(&mut self, level: Level, text: impl ToString) {
-        self.0.push(Note { level, text: text.to_string() });
+        self.0.push(LogRecord { level, text: text.to_string() });
     }
 
     pub fn info(&mut self, text: impl ToString) {
@@ -38,48 +38,48 @@ impl Notes {
 }
 
 /// Sees to it that an outbox is emptied, after work that no caller waits for. It runs on the keeper, so it only
-/// starts the delivery, and ends it with [`Outbox::dismiss_courier`].
-pub type Courier = fn(Arc<Outbox>);
+/// starts the delivery, and ends it with [`Outbox::end_forwarding`].
+pub type LogForwarder = fn(Arc<Outbox>);
 
 #[derive(Default)]
 pub struct Outbox {
-    notes: Mutex<Notes>,
+    log: Mutex<LogRecords>,
     /// So that a call which has nothing to deliver takes no lock.
-    has_notes: AtomicBool,
-    has_courier: AtomicBool,
+    has_records: AtomicBool,
+    has_forwarder: AtomicBool,
 }
 
 impl Outbox {
-    pub fn take(&self) -> Notes {
-        if !self.has_notes.load(Ordering::SeqCst) {
-            return Notes::default();
+    pub fn take(&self) -> LogRecords {
+        if !self.has_records.load(Ordering::SeqCst) {
+            return LogRecords::default();
         }
-        let mut notes = lock(&self.notes);
-        self.has_notes.store(false, Ordering::SeqCst);
-        std::mem::take(&mut notes)
+        let mut log = lock(&self.log);
+        self.has_records.store(false, Ordering::SeqCst);
+        std::mem::take(&mut log)
     }
 
-    /// The answer is whether notes have come meanwhile, for which the courier must go on.
-    pub fn dismiss_courier(&self) -> bool {
-        self.has_courier.store(false, Ordering::SeqCst);
-        self.engage_courier()
+    /// Returns whether records have come meanwhile, for which the forwarder must go on.
+    pub fn end_forwarding(&self) -> bool {
+        self.has_forwarder.store(false, Ordering::SeqCst);
+        self.begin_forwarding()
     }
 
-    /// For a courier that cannot deliver. The notes wait for the gate's next call.
-    pub fn lose_courier(&self) {
-        self.has_courier.store(false, Ordering::SeqCst);
+    /// For a forwarder that cannot deliver. The records wait for the gate's next call.
+    pub fn abandon_forwarding(&self) {
+        self.has_forwarder.store(false, Ordering::SeqCst);
     }
 
-    pub(crate) fn add(&self, mut more: Notes) {
+    pub(crate) fn add(&self, mut more: LogRecords) {
         if !more.0.is_empty() {
-            let mut notes = lock(&self.notes);
-            notes.0.append(&mut more.0);
-            self.has_notes.store(true, Ordering::SeqCst);
+            let mut log = lock(&self.log);
+            log.0.append(&mut more.0);
+            self.has_records.store(true, Ordering::SeqCst);
         }
     }
 
     /// One at a time, so a handler that blocks holds one thread and no more.
-    pub(crate) fn engage_courier(&self) -> bool {
-        self.has_notes.load(Ordering::SeqCst) && !self.has_courier.swap(true, Ordering::SeqCst)
+    pub(crate) fn begin_forwarding(&self) -> bool {
+        self.has_records.load(Ordering::SeqCst) && !self.has_forwarder.swap(true, Ordering::SeqCst)
     }
 }

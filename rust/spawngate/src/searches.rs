@@ -74,7 +74,7 @@ impl Searches {
         std::mem::take(&mut self.wanted)
     }
 
-    /// The answer is whether the gate should act on it.
+    /// Returns whether the gate should act on it.
     pub fn note(&mut self, search: Search, pid: Option<u32>, now: Instant) -> bool {
         if self.found.len() == self.found.capacity() {
             self.found.retain(|_, (_, at)| now.since(*at) < KEPT_FOR);

@@ -9,8 +9,8 @@ use spawngate_system::{Host, Location};
 
 use crate::arguments::{LIMIT, MODE, POOL, cpus};
 use crate::error::Error;
-use crate::log::Notes;
-use crate::sizes::{typed_size, typed_size_or_zero};
+use crate::log::LogRecords;
+use crate::sizes::{parse_size, parse_size_or_zero};
 use crate::text::shortened;
 
 pub const DEFAULT_LIMIT: u32 = 256;
@@ -97,9 +97,9 @@ pub struct Settings {
 
 impl Settings {
     /// It reads the environment, and no file.
-    pub fn resolve(host: &impl Host, mut options: Options, notes: &mut Notes) -> Result<Self, Error> {
+    pub fn resolve(host: &impl Host, mut options: Options, log: &mut LogRecords) -> Result<Self, Error> {
         if (POOL.parse)(&options.pool).is_none() {
-            return Err(POOL.mistake(format!("{:?}", shortened(&options.pool))).into());
+            return Err(POOL.error(format!("{:?}", shortened(&options.pool))).into());
         }
         if options.stale_after.is_some_and(|stale_after| stale_after <= options.refresh) {
             return Err(Error::StaleBeforeRefresh(options.refresh.as_secs_f64()));
@@ -126,10 +126,10 @@ impl Settings {
         let orca_settings =
             is_orcas.then(|| host.absolute(Path::new("~/.orca/host-settings")).ok()).flatten();
         let a_size = "a size with a unit, such as 500M or 2G";
-        let memory_floor = variables.read("SPAWNGATE_MEMORY_FLOOR", a_size, |it| typed_size_or_zero(it).ok());
-        let memory_limit = variables.read("SPAWNGATE_MEMORY_LIMIT", a_size, |it| typed_size(it).ok());
+        let memory_floor = variables.read("SPAWNGATE_MEMORY_FLOOR", a_size, |it| parse_size_or_zero(it).ok());
+        let memory_limit = variables.read("SPAWNGATE_MEMORY_LIMIT", a_size, |it| parse_size(it).ok());
         let ignored = variables.ignored;
-        ignored.iter().for_each(|variable| notes.warn(format!("ignoring {variable}")));
+        ignored.iter().for_each(|variable| log.warn(format!("ignoring {variable}")));
         Ok(Self {
             options,
             location,

@@ -7,15 +7,15 @@ const UNITS: [(&str, &str, &str); 5] =
     [("B", "", ""), ("KiB", "k", "kilo"), ("MiB", "m", "mega"), ("GiB", "g", "giga"), ("TiB", "t", "tera")];
 
 /// A mistake completes the name of the argument.
-pub fn typed_size(text: &str) -> Result<u64, String> {
-    typed_size_or_zero(text).and_then(|bytes| {
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    parse_size_or_zero(text).and_then(|bytes| {
         Some(bytes)
             .filter(|it| *it > 0)
             .ok_or_else(|| format!("must be more than nothing, not {}", quoted(text)))
     })
 }
 
-pub fn typed_size_or_zero(text: &str) -> Result<u64, String> {
+pub fn parse_size_or_zero(text: &str) -> Result<u64, String> {
     let mistake =
         |hint: &str| format!("must be a size such as 700M, 1.5G or 512 MiB, not {}{hint}", quoted(text));
     if text.len() > 100 {
@@ -78,7 +78,7 @@ mod tests {
             ["0 B", "999 B", "1.5 KiB", "700 MiB", "1023 MiB", "1.5 GiB", "3.2 GiB", "12.1 GiB", "1024 TiB"];
         assert_eq!(sizes.map(size), shown);
         for (bytes, text) in sizes.into_iter().zip(shown) {
-            assert!(typed_size_or_zero(text).unwrap().abs_diff(bytes) <= bytes / 200, "{text}");
+            assert!(parse_size_or_zero(text).unwrap().abs_diff(bytes) <= bytes / 200, "{text}");
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::task::Wake;
 use std::time::Duration;
 
-use spawngate_system::{Doorbell, Epoch, lock};
+use spawngate_system::{Epoch, WakeEvent, lock};
 
 /// What a thread, or an event loop with any number of requests, sleeps on. In a forked child it does nothing.
 pub struct Waker {
@@ -13,14 +13,14 @@ pub struct Waker {
 }
 
 struct Inbox {
-    doorbell: Doorbell,
+    event: WakeEvent,
     /// By which the sleeper knows the requests that should attempt again.
     tokens: Mutex<Vec<u64>>,
 }
 
 impl Waker {
-    pub fn new(doorbell: Doorbell) -> Self {
-        Self { inbox: Arc::new(Inbox { doorbell, tokens: Mutex::default() }), epoch: Epoch::current() }
+    pub fn new(event: WakeEvent) -> Self {
+        Self { inbox: Arc::new(Inbox { event, tokens: Mutex::default() }), epoch: Epoch::current() }
     }
 
     pub fn is_inherited(&self) -> bool {
@@ -29,22 +29,22 @@ impl Waker {
 
     /// It is readable while there is something to take.
     pub fn descriptor(&self) -> Option<i32> {
-        self.inbox.doorbell.descriptor()
+        self.inbox.event.descriptor()
     }
 
-    /// The answer is whether it was woken.
+    /// Returns whether it was woken.
     pub fn wait(&self, longest: Duration) -> bool {
-        self.own_inbox().is_some_and(|inbox| inbox.doorbell.wait(longest))
+        self.own_inbox().is_some_and(|inbox| inbox.event.wait(longest))
     }
 
     /// Ends a wait, for no request.
     pub fn interrupt(&self) {
-        self.own_inbox().inspect(|inbox| inbox.doorbell.ring());
+        self.own_inbox().inspect(|inbox| inbox.event.notify());
     }
 
     pub fn take(&self) -> Vec<u64> {
         let Some(inbox) = self.own_inbox() else { return Vec::new() };
-        inbox.doorbell.silence();
+        inbox.event.clear();
         std::mem::take(&mut lock(&inbox.tokens))
     }
 
@@ -78,15 +78,15 @@ impl Alarm {
     pub fn direct_to(&self, waker: &Waker, token: u64) {
         let mut state = lock(&self.0);
         (state.inbox, state.token) = (Arc::downgrade(&waker.inbox), token);
-        state.ring_if_due();
+        state.notify_if_due();
     }
 }
 
 impl AlarmState {
-    fn ring_if_due(&self) {
+    fn notify_if_due(&self) {
         if let Some(inbox) = self.inbox.upgrade().filter(|_| self.is_due) {
             lock(&inbox.tokens).push(self.token);
-            inbox.doorbell.ring();
+            inbox.event.notify();
         }
     }
 }
@@ -95,6 +95,6 @@ impl Wake for Alarm {
     fn wake(self: Arc<Self>) {
         let mut state = lock(&self.0);
         state.is_due = true;
-        state.ring_if_due();
+        state.notify_if_due();
     }
 }

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 use std::{env, fs, io, task, thread};
 
 use spawngate::{
-    Blocking, Error, GateHandle, Notes, Options, Origin, Outcome, RequestHandle, Settings, SlotId, Tie, Waker,
+    Blocking, Error, GateHandle, LogRecords, Options, Origin, Outcome, RequestHandle, Settings, SlotId, Tie,
+    Waker,
 };
 use spawngate_protocol::{OnLedgerError, Request, RequestOptions};
-use spawngate_system::{Clock, Doorbell, System};
+use spawngate_system::{Clock, System, WakeEvent};
 use tempfile::TempDir;
 
 type Gate = spawngate::Gate<System>;
@@ -29,7 +30,7 @@ fn settings(place: &Path, limit: u32) -> Settings {
         ..Options::new("pool")
     };
     let resolved =
-        Settings::resolve(System::current(), options, &mut Notes::default()).expect("valid options");
+        Settings::resolve(System::current(), options, &mut LogRecords::default()).expect("valid options");
     Settings { saved_root: Some(place.join("saved")), ..resolved }
 }
 
@@ -182,7 +183,7 @@ fn the_keeper_frees_the_slot_of_a_child_that_has_ended_and_wakes_a_waiter() {
     let request = RequestHandle::new(RequestOptions { wait: Some(true), ..RequestOptions::default() }, None);
     let attempt = || request.attempt(handle.join().unwrap(), &Blocking, None).unwrap();
     assert!(matches!(attempt(), Outcome::Wait(..)));
-    let waker = Waker::new(Doorbell::for_thread());
+    let waker = Waker::new(WakeEvent::for_thread());
     request.wake_through(&waker, 7);
     child.0.kill().unwrap();
     assert!(waker.wait(LONG));

@@ -22,7 +22,7 @@ impl Flag {
         self.set(false);
     }
 
-    /// The answer is whether it is raised.
+    /// Returns whether it is raised.
     pub fn wait(&self, longest: Duration) -> bool {
         let is_raised = lock(&self.0);
         self.1

@@ -9,7 +9,7 @@ use std::time::Duration;
 use spawngate_protocol::Lock;
 
 use crate::family;
-use crate::seam::{Fault, FileKind, not_a_file};
+use crate::seam::{FileKind, IoError, not_a_file};
 
 pub fn resolve(path: &Path) -> PathBuf {
     match (path.canonicalize(), path.parent(), path.file_name()) {
@@ -54,7 +54,7 @@ pub fn write(
     draft: &Path,
     bytes: &[u8],
     before_renaming: impl FnOnce(&File),
-) -> Result<File, Fault> {
+) -> Result<File, IoError> {
     let folder = path.parent().unwrap_or(path);
     let new_folders = folder.ancestors().take_while(|folder| !folder.exists()).count();
     family::create_own_folders(folder)?;
@@ -70,11 +70,11 @@ pub fn write(
     };
     replace().map_err(|error| {
         let _ = fs::remove_file(draft);
-        Fault::io(&error, path)
+        IoError::io(&error, path)
     })
 }
 
-pub fn append(path: &Path, bytes: &[u8], may_write: &dyn Fn(u64) -> bool) -> Result<Option<u64>, Fault> {
+pub fn append(path: &Path, bytes: &[u8], may_write: &dyn Fn(u64) -> bool) -> Result<Option<u64>, IoError> {
     family::create_own_folders(path.parent().unwrap_or(path))?;
     let append = || {
         let mut file = family::open_to_append(path)?;
@@ -84,7 +84,7 @@ pub fn append(path: &Path, bytes: &[u8], may_write: &dyn Fn(u64) -> bool) -> Res
             _ => file.write_all(bytes).and_then(|()| file.stream_position()).map(Some),
         }
     };
-    append().map_err(|error| Fault::io(&error, path))
+    append().map_err(|error| IoError::io(&error, path))
 }
 
 pub fn remove(path: &Path) -> io::Result<()> {

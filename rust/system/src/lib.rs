@@ -3,7 +3,6 @@
 //! Each platform's module is chosen at compile time as `os`, and `family` is what Linux and macOS share.
 #![allow(unsafe_code)]
 
-mod doorbell;
 #[cfg(not(target_os = "linux"))]
 mod elsewhere;
 mod files;
@@ -24,10 +23,10 @@ mod tests;
 mod threads;
 #[cfg(unix)]
 mod unix;
+mod wake_event;
 #[cfg(windows)]
 mod windows;
 
-pub use self::doorbell::Doorbell;
 pub use self::family::{Interruption, Launcher, arguments};
 #[cfg(unix)]
 pub use self::family::{leave_helper, start_on_terminal};
@@ -38,13 +37,14 @@ use self::linux as os;
 use self::macos as os;
 pub use self::mutex::lock;
 pub use self::seam::{
-    Clock, Directory, Environment, Events, Fault, FileKind, Host, Job, KEPT_FOR, Ledgers, Location,
-    Processes, Scrutiny, Sensors, Storage, Threads, Turn, Version, is_busy,
+    Clock, Directory, Environment, Events, FileKind, Host, IoError, Job, KEPT_FOR, Ledgers, Location,
+    Precision, Processes, Sensors, Storage, Threads, Turn, Version, is_busy,
 };
 pub use self::system::System;
 pub use self::threads::spawn_quietly;
 #[cfg(unix)]
 use self::unix as family;
+pub use self::wake_event::WakeEvent;
 #[cfg(windows)]
 use self::{windows as family, windows as os};
 

@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicU64;
 use spawngate_protocol::{Cgroup, Footprint, Memory, Reading, Row};
 
 use crate::os;
-use crate::seam::{Scrutiny, Sensors};
+use crate::seam::{Precision, Sensors};
 
 pub struct MachineSensors;
 
@@ -35,7 +35,7 @@ impl Sensors for MachineSensors {
         os::process_table()
     }
 
-    fn footprints(&self, trees: &[Vec<Row>], _: Scrutiny) -> Vec<Footprint> {
+    fn footprints(&self, trees: &[Vec<Row>], _: Precision) -> Vec<Footprint> {
         let own_memory = os::own_memory();
         let sums = trees.iter().map(|tree| tree.iter().filter_map(|row| own_memory(row.process.pid)).sum());
         sums.map(|sum| Footprint { least: sum, most: sum, spike: 0 }).collect()

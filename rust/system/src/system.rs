@@ -21,8 +21,8 @@ use crate::os::MachineSensors;
 #[cfg(not(target_os = "linux"))]
 use crate::plain_sensors::MachineSensors;
 use crate::seam::{
-    Clock, Environment, Fault, FileKind, Host, Job, Ledgers, Location, Processes, Scrutiny, Sensors, Storage,
-    Threads, Turn,
+    Clock, Environment, FileKind, Host, IoError, Job, Ledgers, Location, Precision, Processes, Sensors,
+    Storage, Threads, Turn,
 };
 use crate::threads::OwnThreads;
 use crate::{family, files, os};
@@ -219,8 +219,8 @@ impl Sensors for System {
         self.sensors().process_table()
     }
 
-    fn footprints(&self, trees: &[Vec<Row>], scrutiny: Scrutiny) -> Vec<Footprint> {
-        self.sensors().footprints(trees, scrutiny)
+    fn footprints(&self, trees: &[Vec<Row>], precision: Precision) -> Vec<Footprint> {
+        self.sensors().footprints(trees, precision)
     }
 }
 
@@ -235,8 +235,8 @@ impl Ledgers for System {
         family::orca_location()
     }
 
-    fn open(&self, location: &Location, create: bool) -> Result<Self::Directory, Fault> {
-        self.learn().map_err(|error| Fault::io(&error, location.path()))?;
+    fn open(&self, location: &Location, create: bool) -> Result<Self::Directory, IoError> {
+        self.learn().map_err(|error| IoError::io(&error, location.path()))?;
         family::Folder::open(location, create)
     }
 }
@@ -276,14 +276,14 @@ impl Storage for System {
         files::lock_of(path)
     }
 
-    fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), Fault> {
+    fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), IoError> {
         files::write(path, draft, bytes, |_| ()).map(drop)
     }
 
-    fn write_locked_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<Self::Locked, Fault> {
+    fn write_locked_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<Self::Locked, IoError> {
         // Where locks do not work, a reader's own try fails too, and it draws no conclusion.
         let file = files::write(path, draft, bytes, |file| drop(file.try_lock()))?;
-        family::keep_file(file).map_err(|error| Fault::io(&error, path))
+        family::keep_file(file).map_err(|error| IoError::io(&error, path))
     }
 
     fn append_file(
@@ -291,7 +291,7 @@ impl Storage for System {
         path: &Path,
         bytes: &[u8],
         may_write: &dyn Fn(u64) -> bool,
-    ) -> Result<Option<u64>, Fault> {
+    ) -> Result<Option<u64>, IoError> {
         files::append(path, bytes, may_write)
     }
 
@@ -323,10 +323,10 @@ impl Threads for System {
         self.0.threads.watcher.watch_directory(directory.path())
     }
 
-    fn watch_bell(&self, directory: &Self::Directory, name: &str) -> Option<Self::Watch> {
-        // A command hangs its bell before its first sleep, which would open the watcher.
+    fn watch_fifo(&self, directory: &Self::Directory, name: &str) -> Option<Self::Watch> {
+        // A command creates its FIFO before its first sleep, so the watcher may not be open yet.
         self.0.threads.watcher.open();
-        self.0.threads.watcher.watch_bell(directory.open_bell(name)?)
+        self.0.threads.watcher.watch_fifo(directory.open_fifo(name)?)
     }
 
     fn spawn(&self, job: Job) -> io::Result<()> {

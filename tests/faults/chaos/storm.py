@@ -24,7 +24,7 @@ TICK = 0.01
 # Even a short storm goes on until each of these has happened.
 MUST_HAPPEN = {"SIGKILL", "SIGSTOP", "forks", "cancelled", "timed out", "granted to a child", "granted after waiting"}
 # This long without an admission, or without an end, is a hang.
-PATIENCE = 20
+TIMEOUT = 20
 PR_SET_PDEATHSIG, PR_SET_CHILD_SUBREAPER = 1, 36
 prctl = ctypes.CDLL(None).prctl
 
@@ -111,7 +111,7 @@ class Storm:
         return [child for child in psutil.Process().children(recursive=True) if not has_ended(child.pid)]
 
     def until(self, condition, what, meanwhile=lambda: None):
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not condition():
             if time.monotonic() > deadline:
                 raise TimeoutError(f"{what} never came: {self.witness.complaints}")

@@ -5,13 +5,13 @@ use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, typed_cap, typed_count, typed_time};
-use spawngate::{Options, quoted, typed_size};
+use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, parse_cap, parse_count, parse_time};
+use spawngate::{Options, parse_size, quoted};
 use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
 use spawngate_system::System;
 
 use super::values::{Jobs, choice};
-use crate::exit::Failure;
+use crate::exit::CommandError;
 
 const ORCA_POOL: &str = "terminals";
 
@@ -81,7 +81,7 @@ fn command() -> Command {
         ])
 }
 
-pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
+pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> {
     let given = match command().try_get_matches_from(words) {
         Ok(matches) => Given(matches),
         Err(error) if error.kind() == ErrorKind::DisplayHelp => return Ok(Parsed::Help(error.to_string())),
@@ -89,12 +89,12 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
     };
     given.check_repeats()?;
     let (weight, jobs) =
-        (given.value("weight", typed_count)?, given.value("jobs", |it| Jobs::parse(host, it))?);
+        (given.value("weight", parse_count)?, given.value("jobs", |it| Jobs::parse(host, it))?);
     let request = RequestOptions {
         intent: given.value("intent", |it| choice(&INTENT, it))?,
         weight: weight.unwrap_or(1),
-        memory: given.value("memory", typed_size)?,
-        timeout: given.value("timeout", typed_time)?,
+        memory: given.value("memory", parse_size)?,
+        timeout: given.value("timeout", parse_time)?,
         wait: Some(!given.0.get_flag("no-wait")),
         defers: !given.0.get_flag("no-defer"),
         ..RequestOptions::default()
@@ -102,7 +102,7 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
     let (orca, follows_group) = (given.0.get_flag("orca"), given.0.get_flag("follow-group"));
     let pool = given.text("pool").unwrap_or(if orca { ORCA_POOL } else { "jobs" }.into());
     let on_ledger_error = given.value("on-ledger-error", |it| choice(&ON_LEDGER_ERROR, it))?;
-    let limit = given.value("limit", |it| typed_cap(host, it))?;
+    let limit = given.value("limit", |it| parse_cap(host, it))?;
     if orca && pool != ORCA_POOL {
         return Err(misuse(&format!("with --orca the pool is {ORCA_POOL}, not {}", quoted(&pool))));
     }
@@ -119,7 +119,7 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
     }
     let program: Vec<OsString> = given.0.get_many("program").into_iter().flatten().cloned().collect();
     let Some(file) = program.first().map(|first| Path::new(first).file_name().unwrap_or_default()) else {
-        return Err(Failure::mistake("name the program to run, as in: spawngate run -- make test"));
+        return Err(CommandError::usage("name the program to run, as in: spawngate run -- make test"));
     };
     let options = Options {
         // Never the arguments, which may hold secrets.
@@ -131,7 +131,8 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, Failure> {
         orca,
         ..Options::new(&pool)
     };
-    let too_long = |label: &str| Failure::mistake(LABEL.mistake(format!("one of {}", label.chars().count())));
+    let too_long =
+        |label: &str| CommandError::usage(LABEL.error(format!("one of {}", label.chars().count())));
     let label = given.text("label").map(|it| (LABEL.parse)(&it).ok_or_else(|| too_long(&it))).transpose()?;
     let is_quiet = given.0.get_flag("quiet");
     Ok(Parsed::Run(Box::new(Flags { options, request, jobs, label, follows_group, is_quiet, program })))
@@ -141,7 +142,7 @@ struct Given(ArgMatches);
 
 impl Given {
     /// With two values for one option, either choice could be the wrong one.
-    fn check_repeats(&self) -> Result<(), Failure> {
+    fn check_repeats(&self) -> Result<(), CommandError> {
         for name in self.0.ids().filter(|name| *name != "program") {
             let values: Vec<_> = self.0.get_raw(name.as_str()).into_iter().flatten().collect();
             if let Some(pair) = values.windows(2).find(|pair| pair[0] != pair[1]) {
@@ -156,14 +157,21 @@ impl Given {
         self.0.get_one::<OsString>(name).map(|text| text.to_string_lossy().into_owned())
     }
 
-    fn value<T>(&self, name: &str, parse: impl Fn(&str) -> Result<T, String>) -> Result<Option<T>, Failure> {
+    fn value<T>(
+        &self,
+        name: &str,
+        parse: impl Fn(&str) -> Result<T, String>,
+    ) -> Result<Option<T>, CommandError> {
         let parsed = self.text(name).map(|text| parse(&text)).transpose();
         parsed.map_err(|mistake| misuse(&format!("argument --{name}: {mistake}")))
     }
 }
 
-fn misuse(message: &str) -> Failure {
-    Failure::mistake(format!("{} (see spawngate run --help)", message.chars().take(300).collect::<String>()))
+fn misuse(message: &str) -> CommandError {
+    CommandError::usage(format!(
+        "{} (see spawngate run --help)",
+        message.chars().take(300).collect::<String>()
+    ))
 }
 
 /// In one line, and in the words of the other subcommands.

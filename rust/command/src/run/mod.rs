@@ -9,24 +9,24 @@ mod waiting;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use spawngate::{Blocking, Gate, Keeper, Notes, Origin, Settings};
+use spawngate::{Blocking, Gate, Keeper, LogRecords, Origin, Settings};
 use spawngate_system::{Environment, Launcher, System};
 
 use self::flags::{Flags, Parsed};
 use self::jobs::Share;
-use crate::exit::{FAILED, Failure};
+use crate::exit::{CommandError, FAILED};
 use crate::output;
 use crate::program::{Program, run_in_slot};
 
-pub fn run(launcher: &Launcher, words: &[OsString]) -> Result<i32, Failure> {
+pub fn run(launcher: &Launcher, words: &[OsString]) -> Result<i32, CommandError> {
     let host = System::unthreaded();
     let flags = match flags::parse(&host, words)? {
         Parsed::Run(flags) => flags,
         Parsed::Help(text) => return Ok(io::stdout().write_all(text.as_bytes()).map_or(FAILED, |()| 0)),
     };
-    let mut notes = Notes::default();
-    let settings = Settings::resolve(&host, flags.options.clone(), &mut notes)?;
-    output::warn(notes);
+    let mut log = LogRecords::default();
+    let settings = Settings::resolve(&host, flags.options.clone(), &mut log)?;
+    output::warn(log);
     // The gate holds the keeper for as long as it is open.
     let gate = Gate::join(&Keeper::new(host), &settings, Origin::New, |_| ())?;
     let ended = run_in(&gate, launcher, &flags);
@@ -34,7 +34,7 @@ pub fn run(launcher: &Launcher, words: &[OsString]) -> Result<i32, Failure> {
     ended
 }
 
-fn run_in(gate: &Gate<System>, launcher: &Launcher, flags: &Flags) -> Result<i32, Failure> {
+fn run_in(gate: &Gate<System>, launcher: &Launcher, flags: &Flags) -> Result<i32, CommandError> {
     gate.check_ledger()?;
     let mut request = flags.request;
     if let Some(jobs) = flags.jobs {

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use spawngate::{Gate, Status, duration, pid_words, size};
-use spawngate_protocol::{Awaiting, Instant, Intent, Request};
+use spawngate_protocol::{Instant, Intent, Request, WaitReason};
 use spawngate_system::{Clock, System};
 
 use crate::output;
@@ -28,13 +28,13 @@ impl Notices {
         Self { next: if is_quiet { Instant::NEVER } else { first }, request, is_terminal }
     }
 
-    pub fn give_if_due(&mut self, gate: &Gate<System>, awaiting: Awaiting) {
+    pub fn give_if_due(&mut self, gate: &Gate<System>, awaiting: WaitReason) {
         let now = gate.host().instant();
         if now < self.next {
             return;
         }
         let (mut status, ahead) = gate.standing();
-        if awaiting == Awaiting::Memory {
+        if awaiting == WaitReason::Memory {
             status = gate.with_memory(status);
         }
         let mut line = self.explanation(&status, awaiting);
@@ -54,7 +54,7 @@ impl Notices {
         matches!(self.request.options.intent, Some(Intent::AutomaticRestore | Intent::Automation))
     }
 
-    fn explanation(&self, status: &Status, awaiting: Awaiting) -> String {
+    fn explanation(&self, status: &Status, awaiting: WaitReason) -> String {
         let Status { pool, in_use, limit, budget, .. } = status;
         let weight = self.request.options.weight;
         let largest = status.owners.first().filter(|owner| owner.in_use > 0).map(|owner| {
@@ -66,7 +66,7 @@ impl Notices {
         if status.paused == Some(true) && !self.request.options.defers && self.is_automatic() {
             return format!("waiting for the pause of {pool} to be lifted");
         }
-        if awaiting == Awaiting::Pressure {
+        if awaiting == WaitReason::Pressure {
             return format!("waiting for {}", awaiting.words());
         }
         if in_use.saturating_add(weight) > *limit {

@@ -1,6 +1,6 @@
 //! Values as people type them. A mistake completes "argument --name: ".
 
-use spawngate::arguments::{Rule, cpus, typed_count};
+use spawngate::arguments::{Rule, cpus, parse_count};
 use spawngate::quoted;
 use spawngate_system::System;
 
@@ -12,11 +12,11 @@ pub enum Jobs {
 
 impl Jobs {
     pub fn parse(host: &System, text: &str) -> Result<Self, String> {
-        let most = |text: &str| cpus(host, text).or_else(|| typed_count(text).ok());
+        let most = |text: &str| cpus(host, text).or_else(|| parse_count(text).ok());
         let parsed = match text.split_once("..") {
             None => most(text).map(Self::Exactly),
             // Too few cores are no mistake of the caller's.
-            Some((least, up_to)) => (typed_count(least).ok().zip(most(up_to)))
+            Some((least, up_to)) => (parse_count(least).ok().zip(most(up_to)))
                 .filter(|(least, most)| least <= most || cpus(host, up_to).is_some())
                 .map(|(least, most)| Self::Between(least, most)),
         };

@@ -30,7 +30,7 @@ pub fn acquire(gate: &Gate<System>, options: RequestOptions, flags: &Flags) -> R
     let acquired = loop {
         woken.0.store(false, Ordering::Relaxed);
         let outcome = gate.attempt(&Blocking, &mut pending, None);
-        output::warn(gate.take_notes());
+        output::warn(gate.take_log_records());
         match outcome {
             Err(error) => break Err(error),
             Ok(Outcome::Granted(slot, weight)) => break Ok((slot, weight)),
@@ -41,7 +41,7 @@ pub fn acquire(gate: &Gate<System>, options: RequestOptions, flags: &Flags) -> R
                 notices.give_if_due(gate, awaiting);
                 let until = notices.next.min(host.instant() + longest);
                 host.keep(|| {
-                    output::warn(gate.take_notes());
+                    output::warn(gate.take_log_records());
                     let is_over = woken.0.load(Ordering::Relaxed) || interruption.has_come();
                     Some(until.since(host.instant())).filter(|left| !left.is_zero() && !is_over)
                 });

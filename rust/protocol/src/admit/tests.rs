@@ -153,7 +153,7 @@ fn a_full_pool_is_not_written_to() {
     let mut pool = Scripted { seen: Conditions { usage: weighing(2), ..idle(2) }, ..pool() };
     assert!(matches!(once(&mut pool, &interactive()), Decision::Refuse(_)));
     let queued = Attempt { ask: Ask { queues: true, ..interactive().ask }, ..interactive() };
-    assert!(matches!(once(&mut pool, &queued), Decision::Wait(Awaiting::Cap)));
+    assert!(matches!(once(&mut pool, &queued), Decision::Wait(WaitReason::Cap)));
     assert_eq!(pool.steps, "ll");
 }
 
@@ -384,6 +384,6 @@ fn without_memory_a_request_queues_if_it_may_and_only_automatic_work_is_deferred
     assert!(!is_deferred(ask(Some(Intent::Interactive), Charge::Interactive)));
     assert_eq!(
         Verdict::without_memory(&Ask { queues: true, ..interactive().ask }),
-        Verdict::Wait(Awaiting::Memory)
+        Verdict::Wait(WaitReason::Memory)
     );
 }

@@ -126,7 +126,7 @@ impl Record {
     }
 }
 
-/// Adds a file's records to `into`. The answer is how many lines are damaged. One that has no end yet is being written.
+/// Adds a file's records to `into`. Returns how many lines are damaged. One that has no end yet is being written.
 pub fn parse_records(bytes: &[u8], into: &mut Vec<Record>) -> u64 {
     let mut damaged = 0;
     let lines = bytes.split_inclusive(|byte| *byte == b'\n');

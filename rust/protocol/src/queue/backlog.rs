@@ -54,7 +54,7 @@ impl Backlogs {
         }
     }
 
-    /// The answer is the waiter that is now its client's first, if that has changed.
+    /// Returns the waiter that is now its client's first, if that has changed.
     pub fn leave(&mut self, ticket: Ticket, request: &Request, place: Instant) -> Option<Ticket> {
         let lane = self.lanes.get_mut(&kind_of(request))?;
         if lane.first != ticket {

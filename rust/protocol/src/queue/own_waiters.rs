@@ -15,7 +15,7 @@ use crate::format::{Described, MAX_WAITERS, Need, Rank, Waiter};
 use crate::memory::HEAD_LOOKS;
 use crate::request::{Ask, Attempt, Request, Ticket};
 use crate::time::Instant;
-use crate::verdict::{Awaiting, Conditions, Verdict};
+use crate::verdict::{Conditions, Verdict, WaitReason};
 
 pub struct Waiting {
     ticket: Ticket,
@@ -23,7 +23,7 @@ pub struct Waiting {
     waiter: Waiter,
     label: Option<String>,
     /// What keeps it back, if only its own gate can see that.
-    kept_by: Option<Awaiting>,
+    kept_by: Option<WaitReason>,
     waker: Waker,
     /// On which it last attempted. The tasks of an event loop share one, and are stuck together.
     thread: ThreadId,
@@ -42,7 +42,7 @@ impl Waiting {
         ticket: Ticket,
         request: Request,
         attempt: &Attempt<'_>,
-        awaiting: Awaiting,
+        awaiting: WaitReason,
         memory: Option<Need>,
         waker: Waker,
     ) -> Self {
@@ -66,7 +66,7 @@ impl Waiting {
             thread: thread::current().id(),
             woken: None,
             reads_pressure: false,
-            gathers: awaiting == Awaiting::Memory,
+            gathers: awaiting == WaitReason::Memory,
             looks_at: attempt.now.instant + HEAD_LOOKS,
         }
     }
@@ -176,7 +176,7 @@ impl Queue {
         self.waiting.values_mut().for_each(|waiting| waiting.looks_at = Instant(0));
     }
 
-    /// Replaces any place that the request has. The answer is whether other gates need to be told.
+    /// Replaces any place that the request has. Returns whether other gates need to be told.
     pub fn insert(&mut self, waiting: Waiting) -> bool {
         let shown = |it: &Waiting| (it.waiter, it.gathers, it.kept_by);
         let is_news = self.remove(waiting.ticket).as_ref().map(shown) != Some(shown(&waiting));
@@ -194,7 +194,7 @@ impl Queue {
     }
 
     /// For a request that has left `place` for good. If it was its client's first, the next gets a place: at the end
-    /// if it was `served`, and else its own. The answer is whether one did.
+    /// if it was `served`, and else its own. Returns whether one did.
     pub fn pass_turn(
         &mut self,
         ticket: Ticket,
@@ -227,7 +227,7 @@ impl Queue {
         Some(chosen.waker.clone())
     }
 
-    /// An allowance that is spent or refilled moves a waiter between the two classes. The answer is whether any moved.
+    /// An allowance that is spent or refilled moves a waiter between the two classes. Returns whether any moved.
     pub fn recharge(&mut self, charge_of: impl Fn(&Request) -> Charge) -> bool {
         let moved =
             self.waiting.iter().filter(|(_, waiting)| charge_of(&waiting.request) != waiting.waiter.charge);
@@ -318,7 +318,7 @@ impl Queue {
                     false
                 }
                 Verdict::Wait(awaiting) if ask.weight <= real.limit => {
-                    if let Awaiting::Token(wait) = awaiting {
+                    if let WaitReason::Token(wait) = awaiting {
                         turns.note_chance(wait);
                     }
                     turns.is_behind |= real.verdict(&ask).is_go();

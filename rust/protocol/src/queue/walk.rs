@@ -80,7 +80,7 @@ impl<'a> Walk<'a> {
         self.line.spare()
     }
 
-    /// The answer is the waiters that it has passed which have their slots, and need memory.
+    /// Returns the waiters that it has passed which have their slots, and need memory.
     pub fn finish(self) -> Vec<Waiter> {
         for rival in self.rivals {
             if let Some(turn) = rival.best_turn {

@@ -30,7 +30,7 @@ fn refusal(ask: Ask, now: Conditions) -> (Reason, bool) {
 fn a_user_waits_for_three_starting_until_the_deadline() {
     let ask = Ask { charge: Charge::User, ..automatic(RESUME, SECOND) };
     let busy = Conditions { user_starting: 3, critical: true, paused: Some(Paused::Gate), ..idle() };
-    assert_eq!(decide(&ask, &busy), Verdict::Wait(Awaiting::UserStarting));
+    assert_eq!(decide(&ask, &busy), Verdict::Wait(WaitReason::UserStarting));
     assert_eq!(decide(&ask, &Conditions { user_starting: 2, ..busy }), Verdict::Go { spends_token: false });
     assert_eq!(decide(&Ask { remaining: Duration::ZERO, ..ask }, &busy), Verdict::Go { spends_token: false });
 }
@@ -39,7 +39,7 @@ fn a_user_waits_for_three_starting_until_the_deadline() {
 fn pressure_defers_the_declared_and_holds_the_rest() {
     let critical = Conditions { critical: true, paused: Some(Paused::Gate), ..idle() };
     assert_eq!(refusal(automatic(RESUME, SECOND), critical), (Reason::Pressure, true));
-    assert_eq!(decide(&automatic(None, SECOND), &critical), Verdict::Wait(Awaiting::Pressure));
+    assert_eq!(decide(&automatic(None, SECOND), &critical), Verdict::Wait(WaitReason::Pressure));
     assert_eq!(refusal(automatic(None, Duration::ZERO), critical), (Reason::Pressure, false));
 }
 
@@ -49,7 +49,7 @@ fn a_pause_and_the_live_limit_stop_only_the_deferrable() {
     assert_eq!(refusal(automatic(RESTORE, SECOND), paused), (Reason::Paused, true));
     assert_eq!(refusal(automatic(RESTORE, SECOND), using(8, 8, 0)), (Reason::LiveCap, true));
     let queued = Ask { queues: true, ..automatic(RESTORE, SECOND) };
-    assert_eq!(decide(&queued, &using(8, 8, 0)), Verdict::Wait(Awaiting::Live));
+    assert_eq!(decide(&queued, &using(8, 8, 0)), Verdict::Wait(WaitReason::Live));
     for intent in [None, RESUME] {
         assert_eq!(decide(&automatic(intent, SECOND), &paused), Verdict::Go { spends_token: true });
     }
@@ -60,9 +60,9 @@ fn only_a_request_that_queues_stays_through_a_pause_and_pressure_and_only_until_
     let stays = Ask { queues: true, defers: false, ..automatic(RESTORE, SECOND) };
     let paused = |whose| Conditions { paused: Some(whose), ..idle() };
     for (now, awaiting, reason, is_local) in [
-        (paused(Paused::Gate), Awaiting::Resume(Paused::Gate), Reason::Paused, true),
-        (paused(Paused::Pool), Awaiting::Resume(Paused::Pool), Reason::Paused, false),
-        (Conditions { critical: true, ..idle() }, Awaiting::Pressure, Reason::Pressure, true),
+        (paused(Paused::Gate), WaitReason::Resume(Paused::Gate), Reason::Paused, true),
+        (paused(Paused::Pool), WaitReason::Resume(Paused::Pool), Reason::Paused, false),
+        (Conditions { critical: true, ..idle() }, WaitReason::Pressure, Reason::Pressure, true),
     ] {
         assert_eq!(decide(&stays, &now), Verdict::Wait(awaiting));
         assert_eq!((awaiting.is_local(), awaiting.name()), (is_local, reason.name()));
@@ -76,11 +76,11 @@ fn only_a_request_that_queues_stays_through_a_pause_and_pressure_and_only_until_
 #[test]
 fn a_token_that_would_come_too_late_is_not_waited_for() {
     let empty = Conditions { owed: 3 * TOKEN, ..idle() };
-    assert!(matches!(decide(&automatic(RESTORE, 2 * SECOND), &empty), Verdict::Wait(Awaiting::Token(_))));
+    assert!(matches!(decide(&automatic(RESTORE, 2 * SECOND), &empty), Verdict::Wait(WaitReason::Token(_))));
     assert_eq!(refusal(automatic(RESTORE, SECOND / 2), empty), (Reason::Deadline, true));
     assert_eq!(decide(&automatic(None, SECOND / 2), &empty), Verdict::Go { spends_token: false });
     let also_starting = Conditions { owed: 3 * TOKEN, ..using(3, 3, 3) };
-    assert_eq!(decide(&automatic(RESTORE, SECOND / 2), &also_starting), Verdict::Wait(Awaiting::Starting));
+    assert_eq!(decide(&automatic(RESTORE, SECOND / 2), &also_starting), Verdict::Wait(WaitReason::Starting));
 }
 
 #[test]
@@ -98,9 +98,9 @@ fn a_deadline_says_when_the_next_token_comes_and_one_just_in_time_is_waited_for(
     else {
         panic!("no time to retry after")
     };
-    assert_eq!(decide(&automatic(RESTORE, wait), &empty), Verdict::Wait(Awaiting::Token(wait)));
+    assert_eq!(decide(&automatic(RESTORE, wait), &empty), Verdict::Wait(WaitReason::Token(wait)));
     let queued = Ask { queues: true, ..automatic(RESTORE, wait) };
-    assert_eq!(decide(&queued, &Conditions { limit: 0, ..empty }), Verdict::Wait(Awaiting::Token(wait)));
+    assert_eq!(decide(&queued, &Conditions { limit: 0, ..empty }), Verdict::Wait(WaitReason::Token(wait)));
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn reasons_keep_their_released_names() {
         serde_json::to_string(&reasons).unwrap(),
         r#"["host_cap","live_cap","paused","pressure","deadline"]"#
     );
-    assert_eq!(Awaiting::Cap.words(), "a free slot");
+    assert_eq!(WaitReason::Cap.words(), "a free slot");
 }
 
 fn any_ask() -> impl Strategy<Value = Ask> {
@@ -170,12 +170,12 @@ fn a_loan_helps_only_where_other_slots_are_in_the_way() {
     let refusal =
         |reason| Verdict::Refuse(Refusal { reason, deferred: true, at_cap: true, retry_after: None });
     let helped = [
-        Verdict::Wait(Awaiting::Cap),
-        Verdict::Wait(Awaiting::Live),
+        Verdict::Wait(WaitReason::Cap),
+        Verdict::Wait(WaitReason::Live),
         refusal(Reason::HostCap),
         refusal(Reason::LiveCap),
     ];
     let others =
-        [Verdict::Go { spends_token: false }, Verdict::Wait(Awaiting::Starting), refusal(Reason::Paused)];
+        [Verdict::Go { spends_token: false }, Verdict::Wait(WaitReason::Starting), refusal(Reason::Paused)];
     assert!(helped.into_iter().all(Verdict::lacks_room) && !others.into_iter().any(Verdict::lacks_room));
 }

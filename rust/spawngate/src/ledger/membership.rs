@@ -7,7 +7,7 @@ use std::io;
 use std::path::PathBuf;
 
 use spawngate_protocol::{Name, Names, OwnEntry, Parked, Record, Trouble};
-use spawngate_system::{Directory, Fault, Host};
+use spawngate_system::{Directory, Host, IoError};
 
 use super::own_files::OwnFiles;
 use super::peer_file::PeerOf;
@@ -41,7 +41,7 @@ struct Joined<D: Directory> {
 
 #[derive(Default)]
 struct Health {
-    fault: Option<Fault>,
+    fault: Option<IoError>,
     /// The fault is in reading, or in opening the directory.
     is_blind: bool,
     is_busy: bool,
@@ -72,7 +72,7 @@ impl<H: Host> Membership<H> {
         if self.health.is_busy { Some(Trouble::Busy) } else { self.fault().map(|_| Trouble::Unusable) }
     }
 
-    pub fn fault(&self) -> Option<&Fault> {
+    pub fn fault(&self) -> Option<&IoError> {
         self.health.fault.as_ref()
     }
 
@@ -111,7 +111,7 @@ impl<H: Host> Membership<H> {
         !self.is_outside && self.parked().is_none()
     }
 
-    /// The answer is whether it was outside, and so has an entry to publish.
+    /// Returns whether it was outside, and so has an entry to publish.
     pub fn come_in(&mut self) -> bool {
         let needs_entry = std::mem::take(&mut self.is_outside) && self.is_listed();
         if needs_entry {
@@ -176,12 +176,12 @@ impl<H: Host> Membership<H> {
     }
 
     /// Forgets all trouble. What it returns goes to [`Membership::finish_joining`].
-    pub fn begin_joining(&mut self) -> Option<Fault> {
+    pub fn begin_joining(&mut self) -> Option<IoError> {
         (self.health.is_blind, self.health.is_busy) = (false, false);
         self.health.fault.take()
     }
 
-    pub fn finish_joining(&mut self, earlier: Option<Fault>) {
+    pub fn finish_joining(&mut self, earlier: Option<IoError>) {
         match self.trouble() {
             // A join that a busy file cut short proves nothing.
             Some(Trouble::Busy) => self.health.fault = self.health.fault.take().or(earlier),
@@ -190,7 +190,7 @@ impl<H: Host> Membership<H> {
         }
     }
 
-    /// Opens or creates the ledger if need be, and holds a marker in it. The answer is whether it is a new one.
+    /// Opens or creates the ledger if need be, and holds a marker in it. Returns whether it is a new one.
     pub fn attach(&mut self, host: &H, settings: &mut Settings) -> bool {
         let is_new =
             !self.is_attached && self.open(host, settings).map_err(|fault| self.go_blind(fault)).is_ok();
@@ -223,7 +223,7 @@ impl<H: Host> Membership<H> {
         }
     }
 
-    /// Does ahead of time what it can of the next `publish`, which meets any error again. The answer is whether it could.
+    /// Does ahead of time what it can of the next `publish`, which meets any error again. Returns whether it could.
     pub fn prepare(&mut self) -> bool {
         self.trouble().is_none()
             && self.joined.as_mut().is_some_and(|joined| joined.own_files.prepare(&joined.directory).is_ok())
@@ -288,7 +288,7 @@ impl<H: Host> Membership<H> {
         (self.reader, self.is_attached) = (Reader::default(), false);
     }
 
-    pub fn fail(&mut self, fault: Fault) {
+    pub fn fail(&mut self, fault: IoError) {
         if fault.is_busy() {
             self.health.is_busy = true;
         } else {
@@ -297,7 +297,7 @@ impl<H: Host> Membership<H> {
     }
 
     /// The old directory is left only once a new one is open: what is wrong with its path may pass.
-    fn open(&mut self, host: &H, settings: &mut Settings) -> Result<(), Fault> {
+    fn open(&mut self, host: &H, settings: &mut Settings) -> Result<(), IoError> {
         settings.follow_user(host);
         let directory = host.open(&settings.location, true)?;
         self.leave(false);
@@ -317,7 +317,7 @@ impl<H: Host> Membership<H> {
     ) {
         let Some(joined) = self.joined.as_mut().filter(|_| self.is_attached) else { return };
         if let Err(error) = write(&mut joined.own_files, &joined.directory) {
-            let fault = Fault::io(&error, &joined.path);
+            let fault = IoError::io(&error, &joined.path);
             self.fail(fault);
         }
     }
@@ -328,12 +328,12 @@ impl<H: Host> Membership<H> {
         read: impl FnOnce(&mut Reader<H::Directory>, &mut Joined<H::Directory>) -> io::Result<T>,
     ) -> Option<T> {
         let joined = self.joined.as_mut().filter(|_| self.is_attached && !self.health.is_blind)?;
-        let answer = read(&mut self.reader, joined).map_err(|error| Fault::io(&error, &joined.path));
+        let answer = read(&mut self.reader, joined).map_err(|error| IoError::io(&error, &joined.path));
         answer.map_err(|fault| self.go_blind(fault)).ok()
     }
 
     /// A snapshot that cannot be kept up would count slots for ever after their release.
-    fn go_blind(&mut self, fault: Fault) {
+    fn go_blind(&mut self, fault: IoError) {
         if !fault.is_busy() {
             (self.reader, self.health.is_blind) = (Reader::default(), true);
         }

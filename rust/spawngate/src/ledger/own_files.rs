@@ -77,7 +77,7 @@ impl<D: Directory> OwnFiles<D> {
 
     /// `listen` is given the bell's name.
     pub fn hang_bell<T>(&mut self, directory: &D, listen: impl Fn(&str) -> Option<T>) -> Option<T> {
-        if !directory.allows_bells() {
+        if !directory.has_fifos() {
             return None;
         }
         let name = bell_of(&self.names.stem);
@@ -95,7 +95,7 @@ impl<D: Directory> OwnFiles<D> {
     }
 
     pub fn has_lost_bell(&self, directory: &D) -> bool {
-        self.has_bell && directory.is_unheard(&bell_of(&self.names.stem))
+        self.has_bell && directory.has_no_listener(&bell_of(&self.names.stem))
     }
 
     pub fn remove_bell(&mut self, directory: &D) {

@@ -2,7 +2,7 @@
 //! and the waiters that gather it. It is written, read and outlived like any other.
 
 use spawngate_protocol::{Entry, OwnEntry, Slot, Trouble, Usage};
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::membership::Membership;
 use crate::settings::Settings;
@@ -61,7 +61,7 @@ impl<H: Host> PromiseLedger<H> {
         self.bytes.push(b'\n');
         match written {
             Ok(()) => self.membership.publish(&self.bytes),
-            Err(error) => self.membership.fail(Fault::invalid(error, self.settings.location.path())),
+            Err(error) => self.membership.fail(IoError::invalid(error, self.settings.location.path())),
         }
         self.is_written = claim.is_none() && self.membership.trouble().is_none();
     }
@@ -73,7 +73,7 @@ impl<H: Host> PromiseLedger<H> {
         }
     }
 
-    /// The entry stays for as long as it has slots. The answer is false if it must be tried again.
+    /// The entry stays for as long as it has slots. Returns false if it must be tried again.
     pub fn leave(&mut self, host: &H, may_rejoin: bool) -> bool {
         let is_attached = self.membership.check_attached();
         let outlasts = !self.own.slots().is_empty() && (is_attached || may_rejoin);

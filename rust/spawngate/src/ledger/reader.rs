@@ -5,7 +5,7 @@ use spawngate_protocol::{Names, Snapshot};
 use spawngate_system::Directory;
 
 use super::peer_file::{PeerFile, PeerOf, new_peer};
-use crate::problem::Problem;
+use crate::diagnostic::Diagnostic;
 
 /// How many files a report names before it only counts them.
 const MAX_NAMED: usize = 16;
@@ -19,7 +19,7 @@ pub struct Reader<D: Directory> {
     /// Of versions that have been replaced. Dropping one can free its file, which on some disks takes milliseconds.
     pub spent_pins: Vec<D::Pin>,
     /// Whether the last listing showed these folders.
-    pub has_bells: bool,
+    pub has_listeners: bool,
     pub has_parked: bool,
     pub(super) strangers: Strangers,
     pub(super) buffer: Vec<u8>,
@@ -51,7 +51,7 @@ impl<D: Directory> Default for Reader<D> {
         Self {
             snapshot,
             has_news: true,
-            has_bells: false,
+            has_listeners: false,
             has_parked: false,
             pause_pinned: None,
             copy_pinned: None,
@@ -65,18 +65,18 @@ impl<D: Directory> Default for Reader<D> {
 }
 
 impl<D: Directory> Reader<D> {
-    pub fn problems(&self) -> Vec<Problem> {
+    pub fn problems(&self) -> Vec<Diagnostic> {
         let files = self.snapshot.peers.iter().map(|peer| &peer.file);
         let entries = files.filter_map(|file| Some((&file.names.entry, file.trouble.as_ref()?)));
         // A parser's message may quote the file at any length.
-        let ignored = |(name, why): (&String, &String)| Problem::IgnoredFile {
+        let ignored = |(name, why): (&String, &String)| Diagnostic::IgnoredFile {
             name: name.clone(),
             why: why.chars().take(200).collect(),
         };
         let strangers = self.strangers.named.iter().map(|(name, why)| (name, why));
         let mut problems: Vec<_> = entries.chain(strangers).take(MAX_NAMED).map(ignored).collect();
         let unnamed = (self.troubled + self.strangers.count).saturating_sub(problems.len());
-        problems.extend((unnamed > 0).then_some(Problem::MoreIgnoredFiles(unnamed)));
+        problems.extend((unnamed > 0).then_some(Diagnostic::MoreIgnoredFiles(unnamed)));
         problems
     }
 

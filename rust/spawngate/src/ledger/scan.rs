@@ -41,7 +41,7 @@ impl<D: Directory> Reader<D> {
         for peer in &mut self.snapshot.peers {
             (peer.file.listed, peer.file.has_marker) = (Listed::Missed, false);
         }
-        (self.has_bells, self.has_parked) = (false, false);
+        (self.has_listeners, self.has_parked) = (false, false);
         let (mut listing, mut names) = (Listing::default(), 0);
         directory.list(|name, inode| {
             self.note_name(&mut listing, own_stem, name, inode);
@@ -125,7 +125,7 @@ impl<D: Directory> Reader<D> {
             }),
             Name::Other => {
                 listing.copy = listing.copy.or((name == SAVED_COPY.as_bytes()).then_some(inode));
-                self.has_bells |= name == BELLS.as_bytes();
+                self.has_listeners |= name == BELLS.as_bytes();
                 self.has_parked |= name == PARKED.as_bytes();
                 None
             }

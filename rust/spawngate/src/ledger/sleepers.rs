@@ -38,7 +38,7 @@ impl<D: Directory> Reader<D> {
         let read = |parked: Parked| {
             let id = OwnerId::of_gate(&parked.stem).filter(|_| parked.stem != own_stem)?;
             let seen = id.process_in(ours).map(|process| host.find(process));
-            if seen == Some(None) || directory.is_unheard(&bell_of(&parked.stem)) {
+            if seen == Some(None) || directory.has_no_listener(&bell_of(&parked.stem)) {
                 let _ = directory.remove(&parked.path());
                 return None;
             }
@@ -51,7 +51,7 @@ impl<D: Directory> Reader<D> {
         if self.has_parked {
             let _ = directory.remove_folder(PARKED);
         }
-        if self.has_bells {
+        if self.has_listeners {
             self.remove_unheard_bells(host, directory);
         }
         owners
@@ -65,7 +65,7 @@ impl<D: Directory> Reader<D> {
         for_each_name(directory, BELLS, |name| stems.extend(str::from_utf8(name).map(str::to_owned)));
         for stem in stems.iter().filter(|stem| !self.has_entry_of(stem)) {
             let bell = bell_of(stem);
-            if OwnerId::of_gate(stem).is_some_and(|id| directory.is_unheard(&bell) && !lives(id)) {
+            if OwnerId::of_gate(stem).is_some_and(|id| directory.has_no_listener(&bell) && !lives(id)) {
                 let _ = directory.remove(&bell);
             }
         }

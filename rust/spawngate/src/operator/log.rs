@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 use spawngate_protocol::{LargestHolder, Record, Tally, Total, totals};
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::pool::Operator;
 use crate::stored::{History, Lines, logs_beside, saved_folder};
@@ -42,7 +42,7 @@ pub struct LogLine {
 
 impl<H: Host> Operator<'_, H> {
     /// A user who has no home has no log.
-    pub fn log(&self, since_unix_ms: i64) -> Result<Log, Fault> {
+    pub fn log(&self, since_unix_ms: i64) -> Result<Log, IoError> {
         let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
         let Lines { mut records, damaged } = history.map_or(Ok(Lines::default()), |it| it.read())?;
         let totals = totals(&records);

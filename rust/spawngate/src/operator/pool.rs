@@ -5,16 +5,16 @@ use std::io;
 use std::path::Path;
 
 use spawngate_protocol::{BUSY_PAUSE, Bucket, Overrides, Promised, Record, Uses, scope};
-use spawngate_system::{Fault, FileKind, Host, Scrutiny, is_busy};
+use spawngate_system::{FileKind, Host, IoError, Precision, is_busy};
 
 use crate::arguments::POOL;
+use crate::diagnostic::Diagnostic;
 use crate::ledger::{ParkedOwner, Reader, Rules};
-use crate::problem::Problem;
+use crate::measurement::{Measurement, locate, pairs_to_locate, read_limits};
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
 use crate::stored::{History, Saved, saved_folder};
-use crate::survey::{Survey, locate, pairs_to_locate, read_limits};
 
 pub struct Operator<'a, H> {
     pub host: &'a H,
@@ -29,38 +29,38 @@ impl<H: Host> Operator<'_, H> {
         status
     }
 
-    /// Measures the slots of all pools that have a `memory`. The answer is what they use.
+    /// Measures the slots of all pools that have a `memory`. Returns what they use.
     pub(crate) fn add_memory(&self, status: &mut Status) -> Uses {
         let (host, settings) = (self.host, &self.settings.of_memory(self.host));
         let reader = match (Operator { host, settings }).read_ledger(false, &mut Vec::new()) {
             Ok((reader, _)) => reader,
-            Err(fault) => {
+            Err(error) => {
                 let is_known = !status.shared
-                    || status.problems.iter().any(|it| matches!(it, Problem::PromisesUnusable(_)));
-                status
-                    .problems
-                    .extend((!fault.is_not_found() && !is_known).then_some(Problem::PromisesUnusable(fault)));
+                    || status.problems.iter().any(|it| matches!(it, Diagnostic::PromisesUnusable(_)));
+                status.problems.extend(
+                    (!error.is_not_found() && !is_known).then_some(Diagnostic::PromisesUnusable(error)),
+                );
                 Reader::default()
             }
         };
-        let problems = reader.problems().into_iter().map(Problem::among_promises);
+        let problems = reader.problems().into_iter().map(Diagnostic::among_promises);
         status.problems.extend(problems.filter(|it| !status.problems.contains(it)).collect::<Vec<_>>());
         let (members, scope): (Vec<_>, _) = (reader.snapshot.members().collect(), scope(host.identity()));
         let roots = Promised::roots(&members, scope);
         let (mut limits, _) = read_limits(host, settings.memory_limit);
         limits.located = locate(host, pairs_to_locate(&limits, &members));
-        let (survey, _) = Survey::take(host, &limits, &roots, Scrutiny::Close { one_in: 5 });
-        let promises = Promised::among(&members, scope, &survey.uses);
-        status.add_memory(&survey, &promises, settings.memory_floor, scope);
-        survey.uses
+        let (measurement, _) = Measurement::take(host, &limits, &roots, Precision::Exact { one_in: 5 });
+        let promises = Promised::among(&members, scope, &measurement.uses);
+        status.add_memory(&measurement, &promises, settings.memory_floor, scope);
+        measurement.uses
     }
 
     pub fn status_without_memory(&self) -> Status {
         let (saved, options) = (self.saved(), &self.settings.options);
         let mut killed = Vec::new();
-        let ((reader, parked), fault) = match self.read_ledger(false, &mut killed) {
+        let ((reader, parked), error) = match self.read_ledger(false, &mut killed) {
             Ok(read) => (read, None),
-            Err(fault) => (Default::default(), Some(fault).filter(|fault| !fault.is_not_found())),
+            Err(error) => (Default::default(), Some(error).filter(|error| !error.is_not_found())),
         };
         let snapshot = &reader.snapshot;
         let with_budget = snapshot.peers.iter().filter(|peer| peer.entry.header.budget.is_some());
@@ -80,7 +80,7 @@ impl<H: Host> Operator<'_, H> {
             budget,
             owed: snapshot.owed(&Bucket::of(&budget), None, now),
             pool_pause: saved.pause.max(snapshot.pool_pause),
-            fault: fault.as_ref(),
+            error: error.as_ref(),
             problems: [&reader.problems(), saved.problems(snapshot.saved_copy)].concat(),
             ignored: &self.settings.ignored,
             now,
@@ -91,12 +91,12 @@ impl<H: Host> Operator<'_, H> {
         status
     }
 
-    pub(super) fn append_to_log(&self, mut records: Vec<Record>) -> Result<(), Problem> {
+    pub(super) fn append_to_log(&self, mut records: Vec<Record>) -> Result<(), Diagnostic> {
         if records.is_empty() {
             return Ok(());
         }
         let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
-        history.and_then(|history| history.append(&mut records)).map_err(Problem::Log)
+        history.and_then(|history| history.append(&mut records)).map_err(Diagnostic::Log)
     }
 
     /// The pools in the same directory as this one that have a ledger, or something saved that is in force. This one
@@ -113,7 +113,7 @@ impl<H: Host> Operator<'_, H> {
                     || !saved.problems.is_empty()
             }));
         }
-        if self.host.open(location, false).is_err_and(|fault| !fault.is_not_found()) {
+        if self.host.open(location, false).is_err_and(|error| !error.is_not_found()) {
             pools.insert(self.settings.options.pool.clone());
         }
         pools
@@ -133,7 +133,7 @@ impl<H: Host> Operator<'_, H> {
         &self,
         create: bool,
         killed: &mut Vec<Record>,
-    ) -> Result<(Reader<H::Directory>, Vec<ParkedOwner>), Fault> {
+    ) -> Result<(Reader<H::Directory>, Vec<ParkedOwner>), IoError> {
         let options = &self.settings.options;
         let (host, location, rules) =
             (self.host, &self.settings.location, Rules::new(options.budget, options));
@@ -154,7 +154,7 @@ impl<H: Host> Operator<'_, H> {
             match read() {
                 Ok(()) => break,
                 Err(error) if is_busy(&error) => host.sleep(BUSY_PAUSE),
-                Err(error) => return Err(Fault::io(&error, location.path())),
+                Err(error) => return Err(IoError::io(&error, location.path())),
             }
         }
         let parked = reader.review_sleepers(host, &directory, "");

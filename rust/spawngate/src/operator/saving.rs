@@ -4,11 +4,11 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 use spawngate_protocol::{Event, LargestHolder, Overrides, POOL_PAUSE, Record, SavedBudget};
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::pool::Operator;
-use crate::log::Notes;
-use crate::problem::Problem;
+use crate::diagnostic::Diagnostic;
+use crate::log::LogRecords;
 use crate::stored::{self, BUDGET_FILE, LIMIT_FILE, Saved, saved_folder, write_copy};
 
 impl<H: Host> Operator<'_, H> {
@@ -17,13 +17,13 @@ impl<H: Host> Operator<'_, H> {
     }
 
     /// `None` removes the saved cap.
-    pub fn save_limit(&self, limit: Option<u32>) -> Result<Notes, Fault> {
+    pub fn save_limit(&self, limit: Option<u32>) -> Result<LogRecords, IoError> {
         let words = limit.map_or("the saved cap was removed".into(), |it| format!("a cap of {it} was saved"));
         self.save(LIMIT_FILE, limit.map(|_| Overrides { limit, ..Overrides::default() }), Event::Limit, words)
     }
 
     /// The fields that `changes` leaves out stay as they are. `None` removes the saved budget.
-    pub fn save_budget(&self, changes: Option<SavedBudget>) -> Result<Notes, Fault> {
+    pub fn save_budget(&self, changes: Option<SavedBudget>) -> Result<LogRecords, IoError> {
         let budget = changes.map(|changes| changes.or(self.overrides().budget));
         let words =
             budget.map_or("the saved budget was removed".into(), |it| format!("saved: {}", listed(it)));
@@ -31,7 +31,7 @@ impl<H: Host> Operator<'_, H> {
     }
 
     /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
-    pub fn set_paused(&self, paused: bool) -> Result<Notes, Fault> {
+    pub fn set_paused(&self, paused: bool) -> Result<LogRecords, IoError> {
         let (saved, shown) = (
             self.saved(),
             self.read_ledger(true, &mut Vec::new()).map(|(reader, _)| reader.snapshot.pool_pause),
@@ -41,11 +41,11 @@ impl<H: Host> Operator<'_, H> {
         let write = |path: PathBuf| stored::write(self.host, &path, &next);
         let in_ledger = shown.and_then(|_| write(self.settings.location.path().join(POOL_PAUSE)));
         let in_home = self.saved_path(POOL_PAUSE).and_then(write);
-        let (event, mut notes) = (if paused { Event::Paused } else { Event::Resumed }, Notes::default());
+        let (event, mut log) = (if paused { Event::Paused } else { Event::Resumed }, LogRecords::default());
         if in_home.is_ok() || in_ledger.is_ok() {
-            self.record(event, format!("an operator {} the pool", event.name()), &mut notes);
+            self.record(event, format!("an operator {} the pool", event.name()), &mut log);
         }
-        in_home.and(in_ledger).map(|()| notes)
+        in_home.and(in_ledger).map(|()| log)
     }
 
     fn save(
@@ -54,8 +54,8 @@ impl<H: Host> Operator<'_, H> {
         content: Option<impl Serialize>,
         event: Event,
         words: String,
-    ) -> Result<Notes, Fault> {
-        let (path, before, mut notes) = (self.saved_path(name)?, self.overrides(), Notes::default());
+    ) -> Result<LogRecords, IoError> {
+        let (path, before, mut log) = (self.saved_path(name)?, self.overrides(), LogRecords::default());
         match content {
             Some(content) => stored::write(self.host, &path, &content)?,
             None => stored::remove(self.host, &path)?,
@@ -65,17 +65,17 @@ impl<H: Host> Operator<'_, H> {
         let after = Saved::read_over(self.host, folder, copy).overrides;
         // A ledger that cannot be used is reported with the status.
         if self.host.open(&self.settings.location, after != Overrides::default()).is_ok()
-            && let Err(fault) = write_copy(self.host, &self.settings.location.path(), after)
+            && let Err(error) = write_copy(self.host, &self.settings.location.path(), after)
         {
-            notes.warn(Problem::SavedCopy(fault));
+            log.warn(Diagnostic::SavedCopy(error));
         }
         if after != before {
-            self.record(event, words, &mut notes);
+            self.record(event, words, &mut log);
         }
-        Ok(notes)
+        Ok(log)
     }
 
-    fn record(&self, event: Event, words: String, notes: &mut Notes) {
+    fn record(&self, event: Event, words: String, log: &mut LogRecords) {
         let status = self.status_without_memory();
         let holder = status.owners.first().filter(|owner| owner.in_use > 0);
         let record = Record {
@@ -93,7 +93,7 @@ impl<H: Host> Operator<'_, H> {
             ..Record::new(event, self.host.unix_ms())
         };
         if let Err(problem) = self.append_to_log(vec![record]) {
-            notes.warn(problem);
+            log.warn(problem);
         }
     }
 
@@ -103,7 +103,7 @@ impl<H: Host> Operator<'_, H> {
         stored::read_copy(self.host, &self.settings.location.path())
     }
 
-    fn saved_path(&self, name: &str) -> Result<PathBuf, Fault> {
+    fn saved_path(&self, name: &str) -> Result<PathBuf, IoError> {
         Ok(saved_folder(self.host, self.settings).ok_or_else(|| stored::homeless(name))?.join(name))
     }
 }

@@ -4,10 +4,10 @@ use std::task::Waker;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Ask, Attempt, Awaiting, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Instant, Mode, Nest,
-    Now, OwnEntry, Pool, Pressure, Request, Share, Ticket, Tries, Trouble, Usage, Verdict, Waiting,
+    Ask, Attempt, BUSY_PAUSE, Charge, Claim, Conditions, Decision, Effort, Instant, Mode, Nest, Now,
+    OwnEntry, Pool, Pressure, Request, Share, Ticket, Tries, Trouble, Usage, Verdict, WaitReason, Waiting,
 };
-use spawngate_system::{Fault, Host, Scrutiny};
+use spawngate_system::{Host, IoError, Precision};
 
 use super::effects::Errand;
 use super::own_slots::SlotId;
@@ -30,7 +30,7 @@ pub struct PendingRequest {
     waker: Waker,
     tries: Tries,
     /// While it is in the queue.
-    awaits: Option<Awaiting>,
+    awaits: Option<WaitReason>,
     /// By the end of a wait the holder has gone, so the log is given the pool as it was when `awaits` last changed.
     occupancy: Option<Occupancy>,
     /// In the queue, as of its latest attempt.
@@ -66,7 +66,7 @@ pub enum Outcome {
     /// With its weight.
     Granted(SlotId, u32),
     /// Attempt again when woken, or after this long.
-    Wait(Awaiting, Duration),
+    Wait(WaitReason, Duration),
     /// A race was lost or a file was busy, and there may still be room. Attempt again after this long.
     Retry(Duration),
     /// The request is automatic. Attempt again with what the program's callable says of the pressure.
@@ -87,7 +87,7 @@ pub struct Prepared {
     searches: bool,
     limits: bool,
     cgroups: bool,
-    survey: Option<Scrutiny>,
+    measurement: Option<Precision>,
     /// What a gate that only observes would have answered for want of memory.
     observed: Option<Verdict>,
 }
@@ -234,7 +234,7 @@ impl<H: Host> Owner<H> {
             Decision::Wait(awaiting) => {
                 let need = self.need(&attempt);
                 self.enqueue(Waiting::new(ticket, request, &attempt, awaiting, need, pending.waker.clone()));
-                let is_new_cause = pending.awaits.map(Awaiting::name) != Some(awaiting.name());
+                let is_new_cause = pending.awaits.map(WaitReason::name) != Some(awaiting.name());
                 if is_new_cause || pending.occupancy.as_ref().is_none_or(|it| it.holder.is_none()) {
                     pending.occupancy = Some(self.occupancy(Some(awaiting)));
                 }
@@ -262,9 +262,9 @@ impl<H: Host> Owner<H> {
             self.effects.errands.push(Errand::LocateCgroups);
             return true;
         }
-        if let Some(scrutiny) = self.next_survey(attempt, prepared.survey) {
-            prepared.survey = Some(scrutiny);
-            self.effects.errands.push(Errand::Survey(scrutiny));
+        if let Some(precision) = self.next_survey(attempt, prepared.measurement) {
+            prepared.measurement = Some(precision);
+            self.effects.errands.push(Errand::Measurement(precision));
             return true;
         }
         self.settings.options.mode == Mode::Observe && prepared.observed.replace(verdict).is_none()
@@ -283,8 +283,8 @@ impl<H: Host> Owner<H> {
             && self.membership.reader.snapshot.peers.iter().any(|peer| peer.fairness.has_unused_turn())
     }
 
-    fn always_busy(&self) -> Fault {
-        Fault::invalid("other programs keep its files open", self.settings.location.path())
+    fn always_busy(&self) -> IoError {
+        IoError::invalid("other programs keep its files open", self.settings.location.path())
     }
 
     fn needs_readings(
@@ -327,7 +327,7 @@ impl<H: Host> Owner<H> {
     }
 
     fn leave_queue(&mut self, pending: &mut PendingRequest) {
-        if pending.awaits == Some(Awaiting::Memory) {
+        if pending.awaits == Some(WaitReason::Memory) {
             self.queue.look_for_memory_at_once();
         }
         if pending.awaits.take().is_none() {
@@ -383,7 +383,7 @@ impl<H: Host> Pool for Admission<'_, H> {
 
     fn report_vanishing_entry(&mut self) {
         let cause = "something removes this gate's entry as soon as it is written";
-        self.owner.membership.fail(Fault::invalid(cause, self.owner.settings.location.path()));
+        self.owner.membership.fail(IoError::invalid(cause, self.owner.settings.location.path()));
     }
 
     fn conditions(&self, attempt: &Attempt<'_>) -> Conditions {

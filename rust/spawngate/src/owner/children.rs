@@ -77,7 +77,7 @@ impl<H: Host> Owner<H> {
         Ok(())
     }
 
-    /// The answer is whether the slot was still held.
+    /// Returns whether the slot was still held.
     pub fn release(&mut self, id: SlotId) -> bool {
         let was_held = self.slot(id).is_some() && self.slots.remove(id).is_some();
         match was_held {
@@ -182,7 +182,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    /// Drops the `wanted` slots whose process has ended, and ends warm-ups. The answer is whether anything changed.
+    /// Drops the `wanted` slots whose process has ended, and ends warm-ups. Returns whether anything changed.
     pub(super) fn collect_children(&mut self, wanted: impl Fn(&OwnSlot<H::Watch>) -> bool) -> bool {
         if self.slots.children == 0 {
             return false;

@@ -32,7 +32,7 @@ impl<H: Host> Owner<H> {
         let mut is_new = false;
         if let (Post::Doze(ahead), None) = (post, &self.schedule.bell) {
             let listen = |own: &mut OwnFiles<_>, directory: &_| {
-                own.hang_bell(directory, |name| self.host.watch_bell(directory, name))
+                own.hang_bell(directory, |name| self.host.watch_fifo(directory, name))
             };
             self.schedule.bell = self.membership.with_own_files(listen).flatten();
             is_new = self.schedule.bell.is_some();

@@ -2,9 +2,9 @@
 
 use std::task::Waker;
 
-use spawngate_system::Scrutiny;
+use spawngate_system::Precision;
 
-use crate::log::Notes;
+use crate::log::LogRecords;
 use crate::searches::Search;
 use crate::stored::StateChange;
 
@@ -21,7 +21,7 @@ pub enum Errand {
     /// Finds out which cgroup limits bind the processes of other cgroup namespaces.
     LocateCgroups,
     /// Measures all slots that have a `memory`.
-    Survey(Scrutiny),
+    Measurement(Precision),
     /// Measures the gate's own.
     SampleMemory,
     Search(Search),
@@ -47,7 +47,7 @@ impl Errand {
 pub struct Effects {
     pub errands: Vec<Errand>,
     pub state_changes: Vec<StateChange>,
-    pub notes: Notes,
+    pub notes: LogRecords,
     pub wakers: Vec<Waker>,
     pub wakes_keeper: bool,
     pub has_new_pause: bool,

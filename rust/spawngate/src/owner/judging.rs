@@ -93,7 +93,7 @@ impl<H: Host> Owner<H> {
         self.queue.judge(attempt, real, || snapshot.rivals(own, attempt.now))
     }
 
-    /// Skips the gates whose waiters are in the way but are dead, stopped or hung. The answer is whether any were.
+    /// Skips the gates whose waiters are in the way but are dead, stopped or hung. Returns whether any were.
     pub(super) fn skip_absent_rivals(&mut self, now: Instant) -> bool {
         let before = self.membership.reader.snapshot.gates_in_line(now);
         self.probe(|peer| peer.fairness.is_in_the_way());

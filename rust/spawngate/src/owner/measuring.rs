@@ -12,8 +12,8 @@ use spawngate_system::Host;
 use super::effects::Errand;
 use super::schedule::LOOK;
 use super::state::Owner;
+use crate::measurement::{Measurement, pairs_to_locate};
 use crate::sizes::size;
-use crate::survey::{Survey, pairs_to_locate};
 use crate::text::shortened;
 
 /// A change that is below both of these, in bytes and as one part in so many, is not worth a write.
@@ -43,15 +43,15 @@ impl<H: Host> Owner<H> {
         self.memory.limits.located = located;
     }
 
-    /// What a survey begins from.
+    /// What a measurement begins from.
     pub fn plan_survey(&self) -> (Limits, Vec<Child>) {
         (self.memory.limits.clone(), self.promised_roots())
     }
 
-    pub fn note_survey(&mut self, (survey, read): (Survey, io::Result<()>)) {
+    pub fn note_survey(&mut self, (measurement, read): (Measurement, io::Result<()>)) {
         self.known(USES_UNKNOWN, read);
-        self.note_own_uses(&survey.uses);
-        self.memory.survey = Some((survey, self.host.instant()));
+        self.note_own_uses(&measurement.uses);
+        self.memory.measurement = Some((measurement, self.host.instant()));
     }
 
     /// The processes to measure, and how many gates may be doing the same.
@@ -87,7 +87,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    /// The keeper's share. The answer is when it is next needed.
+    /// The keeper's share. Returns when it is next needed.
     pub(super) fn tend_promises(&mut self, now: Instant) -> Instant {
         let Some(ledger) = &mut self.memory.ledger else { return Instant::NEVER };
         if self.slots.promises > 0 && now >= self.memory.next_sample {

@@ -106,7 +106,7 @@ impl<H: Host> Owner<H> {
         if !self.published.is_listed_since {
             self.rescan();
         }
-        if self.membership.reader.has_bells {
+        if self.membership.reader.has_listeners {
             let parked = self.membership.list_parked();
             vacated.into_iter().for_each(|place| self.ring_behind(place, &parked));
         }
@@ -114,7 +114,7 @@ impl<H: Host> Owner<H> {
 
     fn ring_behind(&self, place: Place, parked: &[Parked]) {
         let Some(directory) = self.membership.directory() else { return };
-        let ring = |neighbour: &Neighbour<'_>| directory.ring(&bell_of(neighbour.stem));
+        let ring = |neighbour: &Neighbour<'_>| directory.notify(&bell_of(neighbour.stem));
         let line = self.neighbours(place.line, parked, self.host.instant());
         self.nearest(line.iter().filter(|it| it.since > place.since), ring);
         line.iter()

@@ -82,7 +82,7 @@ impl<H: Host> Owner<H> {
         self.nest(attempt.since)?.share(&attempt.ask, attempt.max_weight, &real)
     }
 
-    /// Lowers a request that could never have its weight. The answer is whether it did.
+    /// Lowers a request that could never have its weight. Returns whether it did.
     pub(super) fn settle_for_less(&mut self, request: &mut Request) -> bool {
         let (asked, limit) = (request.options.weight, self.limit());
         let Some(weight) = self.nest(request.since).and_then(|nest| nest.settled_weight(asked, limit)) else {

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Attempt, Awaiting, Charge, Conditions, Event, Grant, Mode, NOTABLE_WAIT, Reason, Record, Refusal,
-    Request, Verdict,
+    Attempt, Charge, Conditions, Event, Grant, Mode, NOTABLE_WAIT, Reason, Record, Refusal, Request, Verdict,
+    WaitReason,
 };
 use spawngate_system::Host;
 
@@ -66,7 +66,7 @@ impl<H: Host> Owner<H> {
         };
         let event = if refusal.deferred { Event::Deferred } else { Event::Refused };
         let detail = refused.why_not_full().or(refused.memory_needed.map(|_| "too little memory is free"));
-        let occupancy = self.occupancy(refused.memory_needed.map(|_| Awaiting::Memory));
+        let occupancy = self.occupancy(refused.memory_needed.map(|_| WaitReason::Memory));
         let record = Record {
             reason: Some(refusal.reason.name().into()),
             detail: detail.map(Into::into),
@@ -112,7 +112,7 @@ impl<H: Host> Owner<H> {
         &mut self,
         request: &Request,
         label: Option<&str>,
-        (awaited, occupancy): (Awaiting, Occupancy),
+        (awaited, occupancy): (WaitReason, Occupancy),
         is_granted: bool,
     ) {
         let waited = self.host.instant().since(request.since);

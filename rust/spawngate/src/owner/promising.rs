@@ -2,7 +2,7 @@
 //! with a `memory` comes near a slot, so the others pay nothing.
 
 use spawngate_protocol::{Claim, Header, Member, Trouble, VERSION};
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::state::Owner;
 use crate::ledger::{PeerOf, PromiseLedger, Rules};
@@ -86,7 +86,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    /// For a gate that closes, or that has no promise. The answer is false if it must be tried again.
+    /// For a gate that closes, or that has no promise. Returns false if it must be tried again.
     pub(super) fn leave_promises(&mut self) -> bool {
         self.update_own_promises();
         // Whoever started a command may remove its directory as soon as the program has ended.
@@ -105,7 +105,7 @@ impl<H: Host> Owner<H> {
         self.memory.ledger.as_ref()?.membership.trouble()
     }
 
-    pub(super) fn promises_fault(&self) -> Option<&Fault> {
+    pub(super) fn promises_fault(&self) -> Option<&IoError> {
         self.memory.ledger.as_ref()?.membership.fault()
     }
 

@@ -1,7 +1,7 @@
 //! Writing the gate's entry, and reading the others.
 
 use spawngate_protocol::{Claim, Event, OwnEntry, Record, Slot, Usage, encode_plain, overlap, scope};
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::recording::Occupancy;
 use super::state::{Owner, Published};
@@ -27,7 +27,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    /// Makes sure that the gate is in the ledger at its path, or has trouble that says why not. The answer is
+    /// Makes sure that the gate is in the ledger at its path, or has trouble that says why not. Returns
     /// whether it had to join, and so has just tried to publish.
     pub fn connect(&mut self) -> bool {
         if self.membership.check_attached() && self.membership.trouble().is_none() {
@@ -61,7 +61,7 @@ impl<H: Host> Owner<H> {
         self.check_promises();
     }
 
-    /// The answer is whether it has left one directory for another.
+    /// Returns whether it has left one directory for another.
     pub(super) fn attach_and_publish(&mut self) -> bool {
         let (had_joined, is_new) =
             (self.membership.has_joined(), self.membership.attach(&self.host, &mut self.settings));
@@ -112,7 +112,7 @@ impl<H: Host> Owner<H> {
         }
         match self.encode(claim) {
             Ok(()) => self.membership.publish(&self.published.bytes),
-            Err(error) => self.membership.fail(Fault::invalid(error, self.settings.location.path())),
+            Err(error) => self.membership.fail(IoError::invalid(error, self.settings.location.path())),
         }
     }
 

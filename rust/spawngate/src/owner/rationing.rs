@@ -9,14 +9,14 @@ use spawngate_protocol::{
     Attempt, Demand, Effort, Fit, Footprint, Instant, Limits, Need, Promise, Promised, RENEW_PLACE, Room,
     Uses, Verdict, gatherers, lenders, scope,
 };
-use spawngate_system::{Host, Scrutiny};
+use spawngate_system::{Host, Precision};
 
 use super::state::Owner;
 use crate::status::MemoryStatus;
 
-/// A grant on a survey of this age is as safe as one that was made then, since `available` has not fallen meanwhile.
+/// A grant on a measurement of this age is as safe as one that was made then, since `available` has not fallen meanwhile.
 const SURVEY_LASTS: Duration = Duration::from_millis(250);
-const CLOSE: Scrutiny = Scrutiny::Close { one_in: 50 };
+const CLOSE: Precision = Precision::Exact { one_in: 50 };
 /// Keeps a lender's domain apart from the numbers of cgroups.
 const NESTED: u64 = 1 << 63;
 
@@ -63,34 +63,42 @@ impl<H: Host> Owner<H> {
 
     /// For a request that begins an attempt.
     pub(super) fn forget_old_readings(&mut self, now: Instant) {
-        self.memory.survey.take_if(|(_, taken)| now.since(*taken) > SURVEY_LASTS);
+        self.memory.measurement.take_if(|(_, taken)| now.since(*taken) > SURVEY_LASTS);
         // A process whose parent has ended is no longer inside the slot.
         self.memory.ancestors.take_if(|_| !self.memory.inside.is_empty());
     }
 
     /// The reading that could yet find room for a request that has had `last`.
-    pub(super) fn next_survey(&mut self, attempt: &Attempt<'_>, last: Option<Scrutiny>) -> Option<Scrutiny> {
+    pub(super) fn next_survey(
+        &mut self,
+        attempt: &Attempt<'_>,
+        last: Option<Precision>,
+    ) -> Option<Precision> {
         let roots = self.promised_roots();
-        let (scrutiny, at_best): (_, Uses) = match (last, &self.memory.survey) {
+        let (precision, at_best): (_, Uses) = match (last, &self.memory.measurement) {
             _ if roots.is_empty() => return None,
             // A refusal says how much is free, and a borrower must know what its lender has left.
             (None, _) if !attempt.ask.may_queue() || !self.memory.inside.is_empty() => {
-                return Some(Scrutiny::Quick);
+                return Some(Precision::Rough);
             }
-            (None, _) => (Scrutiny::Quick, self.uses_if_fully_grown()),
-            (Some(Scrutiny::Quick), Some((survey, _))) => (
+            (None, _) => (Precision::Rough, self.uses_if_fully_grown()),
+            (Some(Precision::Rough), Some((measurement, _))) => (
                 CLOSE,
-                survey.uses.iter().map(|(root, it)| (*root, Footprint { least: it.most, ..*it })).collect(),
+                measurement
+                    .uses
+                    .iter()
+                    .map(|(root, it)| (*root, Footprint { least: it.most, ..*it }))
+                    .collect(),
             ),
             _ => return None,
         };
         let room = self.with_demand(attempt, |owner, demand| {
             owner.room(&owner.memory.limits, &at_best, demand, |_| true)
         });
-        room.filter(|room| room.fit == Fit::Yes).map(|_| scrutiny)
+        room.filter(|room| room.fit == Fit::Yes).map(|_| precision)
     }
 
-    /// The best that a survey could find: each slot uses its whole `memory`, and so promises nothing more.
+    /// The best that a measurement could find: each slot uses its whole `memory`, and so promises nothing more.
     fn uses_if_fully_grown(&self) -> Uses {
         let mut uses = Uses::default();
         for promised in
@@ -133,7 +141,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    /// And after them. The answer is whether its entries must be written, to keep its waiters' places.
+    /// And after them. Returns whether its entries must be written, to keep its waiters' places.
     pub(super) fn renews_place(&mut self, now: Instant) -> bool {
         let Some(header) = self.memory.ledger.as_ref().map(|ledger| &ledger.own.header) else { return false };
         if self.schedule.doze.is_some() {
@@ -164,8 +172,8 @@ impl<H: Host> Owner<H> {
     }
 
     fn surveyed(&self) -> Option<(Limits, &Uses)> {
-        let (survey, _) = self.memory.survey.as_ref()?;
-        Some((self.memory.limits.clone().no_more_than(&survey.limits), &survey.uses))
+        let (measurement, _) = self.memory.measurement.as_ref()?;
+        Some((self.memory.limits.clone().no_more_than(&measurement.limits), &measurement.uses))
     }
 
     fn room(

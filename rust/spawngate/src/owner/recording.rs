@@ -4,13 +4,13 @@ use std::cmp::Reverse;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Awaiting, Entry, Event, Instant, LargestHolder, Member, Record, Tally, Usage, counted,
+    Entry, Event, Instant, LargestHolder, Member, Record, Tally, Usage, WaitReason, counted,
 };
-use spawngate_system::{Directory, Fault, Host};
+use spawngate_system::{Directory, Host, IoError};
 
 use super::effects::Errand;
 use super::state::Owner;
-use crate::problem::Problem;
+use crate::diagnostic::Diagnostic;
 
 /// So that a burst is one write.
 const GATHER_FOR: Duration = Duration::from_millis(10);
@@ -40,14 +40,14 @@ impl<H: Host> Owner<H> {
     }
 
     /// `left` could not be written.
-    pub fn note_written(&mut self, written: Result<(), Fault>, left: Vec<Record>) {
+    pub fn note_written(&mut self, written: Result<(), IoError>, left: Vec<Record>) {
         if !left.is_empty() {
             let newer = std::mem::replace(&mut self.unwritten.tally, Tally::of(left)).into_lines();
             newer.into_iter().for_each(|record| self.tally(record));
             self.write_by(self.host.instant() + RETRY_AFTER);
         }
-        let is_its_own = |it: &Fault| !self.unwritten.is_excused && !H::Directory::is_shortage(it.os_error);
-        let problem = written.err().filter(is_its_own).map(Problem::Log);
+        let is_its_own = |it: &IoError| !self.unwritten.is_excused && !H::Directory::is_shortage(it.os_error);
+        let problem = written.err().filter(is_its_own).map(Diagnostic::Log);
         self.reports.has_news |= self.unwritten.problem != problem;
         self.unwritten.problem = problem;
     }
@@ -66,17 +66,17 @@ impl<H: Host> Owner<H> {
     }
 
     /// Its holder is the owner that has the most of what is `awaited`, or else the most slots.
-    pub(super) fn occupancy(&self, awaited: Option<Awaiting>) -> Occupancy {
+    pub(super) fn occupancy(&self, awaited: Option<WaitReason>) -> Occupancy {
         let own = Entry { header: self.own_header(), ..Entry::default() };
         let members =
-            if awaited == Some(Awaiting::Memory) { self.promise_members() } else { self.members(&own) };
+            if awaited == Some(WaitReason::Memory) { self.promise_members() } else { self.members(&own) };
         let held = |Member { entry, .. }: &Member<'_>| match awaited {
-            Some(Awaiting::Memory) => {
+            Some(WaitReason::Memory) => {
                 let promises = entry.slots().iter().filter_map(|slot| slot.memory.as_ref());
                 promises.fold(0, |sum, promise| promise.bytes.saturating_add(sum))
             }
-            Some(Awaiting::Live) => entry.header.usage.automatic.into(),
-            Some(Awaiting::Starting) => entry.header.usage.starting.into(),
+            Some(WaitReason::Live) => entry.header.usage.automatic.into(),
+            Some(WaitReason::Starting) => entry.header.usage.starting.into(),
             _ => entry.header.usage.in_use.into(),
         };
         // A borrower and a racer's claim are younger than the true holder, so a tie goes to the oldest.
@@ -88,7 +88,7 @@ impl<H: Host> Owner<H> {
             name: member.entry.header.name.clone(),
             pid: member.id.pid(),
             in_use: member.entry.header.usage.in_use,
-            memory: (awaited == Some(Awaiting::Memory)).then(|| held(member)),
+            memory: (awaited == Some(WaitReason::Memory)).then(|| held(member)),
         });
         let others = self.membership.reader.snapshot.usage();
         Occupancy {
@@ -128,7 +128,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    /// The keeper's share. The answer is when it is next needed.
+    /// The keeper's share. Returns when it is next needed.
     pub(super) fn tend_records(&mut self, now: Instant) -> Instant {
         self.plan_writing();
         if self.unwritten.due.is_some_and(|due| now >= due) {

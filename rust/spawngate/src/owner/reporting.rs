@@ -1,12 +1,12 @@
 //! What an owner says about its pool and its troubles, in a status and in the log.
 
 use spawngate_protocol::{Event, OnLedgerError, scope};
-use spawngate_system::{Directory, Fault, Host};
+use spawngate_system::{Directory, Host, IoError};
 
 use super::state::{Owner, Reports};
+use crate::diagnostic::Diagnostic;
 use crate::ledger::ParkedOwner;
 use crate::log::Level;
-use crate::problem::Problem;
 use crate::status::{Status, StatusSource};
 
 impl<H: Host> Owner<H> {
@@ -52,7 +52,7 @@ impl<H: Host> Owner<H> {
             budget: self.budget(),
             owed: self.owed(now),
             pool_pause: self.pool_pause(),
-            fault: self.membership.fault(),
+            error: self.membership.fault(),
             problems: self.problems(),
             ignored: &self.settings.ignored,
             now,
@@ -70,21 +70,21 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    pub fn fault(&self) -> Option<&Fault> {
+    pub fn fault(&self) -> Option<&IoError> {
         self.membership.fault()
     }
 
-    pub fn note_state_dir(&mut self, problem: Option<Problem>) {
+    pub fn note_state_dir(&mut self, problem: Option<Diagnostic>) {
         (self.reports.state_dir, self.reports.has_news) = (problem, true);
     }
 
-    pub fn note_keeper(&mut self, problem: Option<Problem>) {
+    pub fn note_keeper(&mut self, problem: Option<Diagnostic>) {
         self.schedule.has_keeper = problem.is_none();
         (self.reports.keeper, self.reports.has_news) = (problem, true);
     }
 
-    pub fn note_copied(&mut self, copied: Result<(), Fault>) {
-        (self.reports.saved_copy, self.reports.has_news) = (copied.err().map(Problem::SavedCopy), true);
+    pub fn note_copied(&mut self, copied: Result<(), IoError>) {
+        (self.reports.saved_copy, self.reports.has_news) = (copied.err().map(Diagnostic::SavedCopy), true);
     }
 
     /// Sends each problem to the log once, and again only if it went away in between.
@@ -103,7 +103,7 @@ impl<H: Host> Owner<H> {
             let logged = std::mem::replace(&mut self.reports.logged_problems, problems.clone());
             for problem in problems.into_iter().filter(|problem| !logged.contains(problem)) {
                 self.effects.notes.warn(&problem);
-                if !matches!(problem, Problem::Log(_)) {
+                if !matches!(problem, Diagnostic::Log(_)) {
                     self.record_words(Event::Trouble, problem);
                 }
             }
@@ -125,7 +125,7 @@ impl<H: Host> Owner<H> {
                 } else {
                     ""
                 };
-                let problem = Problem::LedgerUnusable(fault.clone());
+                let problem = Diagnostic::LedgerUnusable(fault.clone());
                 // Where requests fail, the program hears of it anyway.
                 let is_silent = self.settings.options.on_ledger_error == OnLedgerError::Local;
                 let level = if is_silent { Level::Alarm } else { Level::Warning };
@@ -144,21 +144,24 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    fn problems(&self) -> Vec<Problem> {
+    fn problems(&self) -> Vec<Diagnostic> {
         let Reports { state_dir, keeper, saved_copy, .. } = &self.reports;
         let of_saved = self.saved.values.problems(self.membership.reader.snapshot.saved_copy);
         let outside = of_saved
             .iter()
             .chain([state_dir, keeper, saved_copy, &self.unwritten.problem].into_iter().flatten());
         // Where the pool's ledger cannot be used, that is said, and the cause is mostly the same.
-        let fault =
-            self.promises_fault().filter(|_| self.fault().is_none()).cloned().map(Problem::PromisesUnusable);
+        let fault = self
+            .promises_fault()
+            .filter(|_| self.fault().is_none())
+            .cloned()
+            .map(Diagnostic::PromisesUnusable);
         let junk = self
             .memory
             .ledger
             .iter()
             .flat_map(|it| it.membership.reader.problems())
-            .map(Problem::among_promises);
+            .map(Diagnostic::among_promises);
         self.membership
             .reader
             .problems()

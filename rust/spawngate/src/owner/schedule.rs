@@ -65,7 +65,7 @@ impl<Watch> Schedule<Watch> {
         }
     }
 
-    /// The answer is whether the saved settings were due.
+    /// Returns whether the saved settings were due.
     pub fn take_reading(&mut self, now: Instant) -> bool {
         let is_due = now >= self.read_saved;
         if is_due {

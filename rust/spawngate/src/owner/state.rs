@@ -10,14 +10,14 @@ use spawngate_system::{Host, Location};
 use super::effects::{Effects, Errand};
 use super::own_slots::OwnSlots;
 use super::schedule::Schedule;
+use crate::diagnostic::Diagnostic;
 use crate::error::Error;
 use crate::ledger::{Membership, PromiseLedger};
-use crate::problem::Problem;
+use crate::measurement::Measurement;
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Counters, Holder, largest_holders};
 use crate::stored::{Saved, StateChange};
-use crate::survey::Survey;
 
 pub struct Owner<H: Host> {
     pub(super) host: H,
@@ -85,7 +85,7 @@ pub struct MemoryState<H: Host> {
     /// As the latest request found them.
     pub limits: Limits,
     /// With when it was taken.
-    pub survey: Option<(Survey, Instant)>,
+    pub measurement: Option<(Measurement, Instant)>,
     /// Read when there is a promise that is old enough to be around this process.
     pub ancestors: Option<Vec<Process>>,
     /// The slots around its requests.
@@ -100,12 +100,12 @@ pub struct MemoryState<H: Host> {
 
 impl<H: Host> Default for MemoryState<H> {
     fn default() -> Self {
-        let (ledger, limits, survey, ancestors, inside, breaks_deadlock, in_the_way, sampling) =
+        let (ledger, limits, measurement, ancestors, inside, breaks_deadlock, in_the_way, sampling) =
             Default::default();
         Self {
             ledger,
             limits,
-            survey,
+            measurement,
             ancestors,
             inside,
             breaks_deadlock,
@@ -161,19 +161,19 @@ pub struct Unwritten {
     pub rested: Instant,
     /// The ledger was unusable too when the last write began. That is reported, and mostly has the same cause.
     pub is_excused: bool,
-    pub problem: Option<Problem>,
+    pub problem: Option<Diagnostic>,
 }
 
 #[derive(Default)]
 pub struct Reports {
     pub counters: Counters,
-    pub state_dir: Option<Problem>,
-    pub keeper: Option<Problem>,
-    pub saved_copy: Option<Problem>,
+    pub state_dir: Option<Diagnostic>,
+    pub keeper: Option<Diagnostic>,
+    pub saved_copy: Option<Diagnostic>,
     /// Whether a problem outside the ledger may have changed.
     pub has_news: bool,
     /// What the log already has.
-    pub logged_problems: Vec<Problem>,
+    pub logged_problems: Vec<Diagnostic>,
     pub logged_fault: bool,
     pub logged_promises_fault: bool,
     pub logged_sensors: Vec<&'static str>,

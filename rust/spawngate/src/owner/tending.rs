@@ -134,7 +134,7 @@ impl<H: Host> Owner<H> {
         }
     }
 
-    /// The answer is whether the gate may need another post than the one that it took.
+    /// Returns whether the gate may need another post than the one that it took.
     fn look_once(&mut self, now: Now) -> bool {
         let is_late = now.instant.since(self.schedule.look) > LATE;
         self.schedule.looked = now.instant;

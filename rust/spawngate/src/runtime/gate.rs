@@ -12,7 +12,7 @@ use super::caller::{Blocking, Caller};
 use super::keeper::Keeper;
 use super::shared::SharedOwner;
 use crate::error::Error;
-use crate::log::{Courier, Notes};
+use crate::log::{LogForwarder, LogRecords};
 use crate::operator::Operator;
 use crate::owner::{Errand, LOOK, Outcome, Owner, PendingRequest, Prepared, SlotId, Step, Tie};
 use crate::settings::Settings;
@@ -36,13 +36,13 @@ impl<H: Host> Gate<H> {
         keeper: &Arc<Keeper<H>>,
         settings: &Settings,
         origin: Origin,
-        courier: Courier,
+        forwarder: LogForwarder,
     ) -> Result<Self, Error> {
         let (is_forked, inherited) = match origin {
             Origin::New => (false, None),
             Origin::Forked(pause) => (true, pause),
         };
-        let owner = Arc::new(SharedOwner::new(keeper.host().clone(), settings.clone(), is_forked, courier));
+        let owner = Arc::new(SharedOwner::new(keeper.host().clone(), settings.clone(), is_forked, forwarder));
         keeper.enrol(&owner, settings)?;
         owner.run(vec![Errand::ReadSaved]);
         owner.blocking(Owner::join);
@@ -54,7 +54,7 @@ impl<H: Host> Gate<H> {
     /// Fails as a request would.
     pub fn check_ledger(&self) -> Result<(), Error> {
         self.owner.blocking(|owner| match (owner.settings().options.on_ledger_error, owner.fault()) {
-            (OnLedgerError::Raise, Some(fault)) => Err(fault.clone().into()),
+            (OnLedgerError::Raise, Some(error)) => Err(error.clone().into()),
             _ => Ok(()),
         })
     }
@@ -64,7 +64,7 @@ impl<H: Host> Gate<H> {
     }
 
     /// What the gate has had to say since this was last called.
-    pub fn take_notes(&self) -> Notes {
+    pub fn take_log_records(&self) -> LogRecords {
         self.owner.outbox.take()
     }
 
@@ -155,7 +155,7 @@ impl<H: Host> Gate<H> {
         self.owner.blocking(|owner| owner.leave_program(id));
     }
 
-    /// The answer is whether the slot was still held.
+    /// Returns whether the slot was still held.
     pub fn release(&self, caller: &impl Caller, id: SlotId) -> bool {
         self.owner.with(caller, |owner| owner.release(id))
     }

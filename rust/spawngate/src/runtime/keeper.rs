@@ -13,10 +13,10 @@ use spawngate_system::{Events, Host, lock};
 
 use super::caller::Caller;
 use super::shared::SharedOwner;
+use crate::diagnostic::Diagnostic;
 use crate::error::Error;
-use crate::log::{Level, Note, Notes};
+use crate::log::{Level, LogRecord, LogRecords};
 use crate::owner::Errand;
-use crate::problem::Problem;
 use crate::settings::Settings;
 
 /// Each gate takes three descriptors and reads all the others, so many of them on one pool are a mistake.
@@ -77,7 +77,7 @@ impl<H: Host> Keeper<H> {
                  all the others, and one that runs out of descriptors cannot keep the cap; share one Gate instead",
                 settings.options.pool
             );
-            owner.outbox.add(Notes(vec![Note { level: Level::Alarm, text }]));
+            owner.outbox.add(LogRecords(vec![LogRecord { level: Level::Alarm, text }]));
         }
         gates.open.push(Enrolled { owner: Arc::downgrade(owner), ledger, is_plain });
         Ok(())
@@ -100,7 +100,7 @@ impl<H: Host> Keeper<H> {
         drop(gates);
         self.host.wake_keeper();
         owner.is_kept.store(started.is_ok(), Ordering::Relaxed);
-        let problem = started.err().map(|error| Problem::NoKeeper(error.to_string()));
+        let problem = started.err().map(|error| Diagnostic::NoKeeper(error.to_string()));
         owner.with(caller, |owner| owner.note_keeper(problem));
     }
 

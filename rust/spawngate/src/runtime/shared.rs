@@ -10,14 +10,14 @@ use std::task::Waker;
 use std::thread;
 
 use spawngate_protocol::{BUSY_PAUSE, Pause};
-use spawngate_system::{Host, Inheritable, Scrutiny, lock};
+use spawngate_system::{Host, Inheritable, Precision, lock};
 
 use super::caller::Caller;
-use crate::log::{Courier, Notes, Outbox};
+use crate::log::{LogForwarder, LogRecords, Outbox};
+use crate::measurement::{Measurement, locate, read_declared, read_limits, read_uses};
 use crate::owner::{Errand, Owner, Signals};
 use crate::settings::Settings;
 use crate::stored::{History, StateChange, StateDir, copy_to_ledger};
-use crate::survey::{Survey, locate, read_declared, read_limits, read_uses};
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
 const YIELDS: u32 = 64;
@@ -39,7 +39,7 @@ pub struct SharedOwner<H: Host> {
     state_changes: Mutex<VecDeque<StateChange>>,
     /// The keeper's errands that have not ended.
     under_way: Mutex<Vec<Errand>>,
-    courier: Courier,
+    forwarder: LogForwarder,
     /// From the settings, for readings that are taken without the lock.
     memory_limit: Option<u64>,
 }
@@ -48,11 +48,11 @@ pub struct SharedOwner<H: Host> {
 pub struct Done<T> {
     pub answer: T,
     pub errands: Vec<Errand>,
-    has_notes: bool,
+    has_records: bool,
 }
 
 impl<H: Host> SharedOwner<H> {
-    pub fn new(host: H, settings: Settings, is_forked: bool, courier: Courier) -> Self {
+    pub fn new(host: H, settings: Settings, is_forked: bool, forwarder: LogForwarder) -> Self {
         let options = &settings.options;
         let state_dir =
             options.state_dir.as_ref().map(|it| StateDir::new(host.clone(), it, &options.pool).into());
@@ -67,7 +67,7 @@ impl<H: Host> SharedOwner<H> {
             state_dir,
             state_changes: Mutex::default(),
             under_way: Mutex::default(),
-            courier,
+            forwarder,
         }
     }
 
@@ -104,7 +104,7 @@ impl<H: Host> SharedOwner<H> {
     /// For the keeper. Its errands go to [`SharedOwner::run_in_background`], less those that are under way already.
     pub fn in_background<T>(&self, act: impl FnOnce(&mut Owner<H>) -> T) -> Done<T> {
         let mut done = self.locked(act);
-        self.send_courier(done.has_notes);
+        self.start_forwarder(done.has_records);
         let mut under_way = lock(&self.under_way);
         done.errands.retain(|errand| !(errand.is_repeated() && under_way.contains(errand)));
         under_way.extend(&done.errands);
@@ -112,7 +112,7 @@ impl<H: Host> SharedOwner<H> {
     }
 
     pub fn run_in_background(&self, errand: Errand) {
-        self.send_courier(self.run(vec![errand]));
+        self.start_forwarder(self.run(vec![errand]));
         lock(&self.under_way).retain(|other| *other != errand);
     }
 
@@ -126,23 +126,23 @@ impl<H: Host> SharedOwner<H> {
         lock(&self.under_way).retain(|other| *other != errand);
     }
 
-    /// The answer is whether they left anything for the log.
+    /// Returns whether they left anything for the log.
     pub fn run(&self, errands: Vec<Errand>) -> bool {
-        let (mut errands, mut has_notes) = (VecDeque::from(errands), false);
+        let (mut errands, mut has_records) = (VecDeque::from(errands), false);
         while let Some(errand) = errands.pop_front() {
             for done in self.run_one(errand) {
-                has_notes |= done.has_notes;
+                has_records |= done.has_records;
                 let new: Vec<_> = done.errands.into_iter().filter(|it| !errands.contains(it)).collect();
                 errands.extend(new);
             }
         }
-        has_notes
+        has_records
     }
 
     /// The pause that an earlier run left, or that the way it ended calls for.
     pub fn recover_pause(&self) -> Option<Pause> {
         let resumed = self.state_dir.as_ref().map(|_| self.blocking(|owner| owner.pool_pause().resumed))?;
-        let mut notes = Notes::default();
+        let mut notes = LogRecords::default();
         let (pause, done) = self.with_state_dir(|state_dir| state_dir.recover(resumed, &mut notes))?;
         self.outbox.add(notes);
         self.run(done.errands);
@@ -157,10 +157,10 @@ impl<H: Host> SharedOwner<H> {
             Errand::ReadSignals => vec![self.read_signals()],
             Errand::CountProcesses => {
                 let (signals, table) = (self.read_signals(), self.host.process_table());
-                let Done { answer: trip, errands, has_notes } =
+                let Done { answer: trip, errands, has_records } =
                     self.locked(|owner| owner.note_processes(table));
                 let tripped = trip.map(|trip| [self.read_saved(), self.locked(|owner| owner.trip(&trip))]);
-                [signals, Done { answer: (), errands, has_notes }]
+                [signals, Done { answer: (), errands, has_records }]
                     .into_iter()
                     .chain(tripped.into_iter().flatten())
                     .collect()
@@ -174,10 +174,10 @@ impl<H: Host> SharedOwner<H> {
                 let located = locate(&self.host, pairs);
                 vec![self.locked(|owner| owner.note_located(located))]
             }
-            Errand::Survey(scrutiny) => {
+            Errand::Measurement(precision) => {
                 let (before, roots) = lock(&self.owner).plan_survey();
-                let survey = Survey::take(&self.host, &before, &roots, scrutiny);
-                vec![self.locked(|owner| owner.note_survey(survey))]
+                let measurement = Measurement::take(&self.host, &before, &roots, precision);
+                vec![self.locked(|owner| owner.note_survey(measurement))]
             }
             Errand::SampleMemory => vec![self.sample_memory()],
             Errand::Search(search) => {
@@ -234,7 +234,7 @@ impl<H: Host> SharedOwner<H> {
         let began = self.host.instant();
         let (roots, gates) = lock(&self.owner).plan_sample();
         let uses =
-            read_uses(&self.host, &roots, Scrutiny::Close { one_in: gates.saturating_mul(SAMPLES_CLOSELY) });
+            read_uses(&self.host, &roots, Precision::Exact { one_in: gates.saturating_mul(SAMPLES_CLOSELY) });
         let took = self.host.instant().since(began);
         self.locked(|owner| owner.note_sample(uses, took, gates))
     }
@@ -245,9 +245,9 @@ impl<H: Host> SharedOwner<H> {
         Some((answer, self.locked(|owner| owner.note_state_dir(state_dir.problem()))))
     }
 
-    fn send_courier(&self, has_notes: bool) {
-        if has_notes && self.outbox.engage_courier() {
-            (self.courier)(self.outbox.clone());
+    fn start_forwarder(&self, has_records: bool) {
+        if has_records && self.outbox.begin_forwarding() {
+            (self.forwarder)(self.outbox.clone());
         }
     }
 
@@ -273,7 +273,7 @@ impl<H: Host> SharedOwner<H> {
     ) -> Done<T> {
         let answer = act(&mut owner);
         let effects = owner.take_effects();
-        let has_notes = !effects.notes.0.is_empty();
+        let has_records = !effects.notes.0.is_empty();
         self.outbox.add(effects.notes);
         self.is_closed.store(owner.is_closed(), Ordering::Relaxed);
         if effects.has_new_pause {
@@ -288,6 +288,6 @@ impl<H: Host> SharedOwner<H> {
         if effects.wakes_keeper {
             self.host.wake_keeper();
         }
-        Done { answer, errands: effects.errands, has_notes }
+        Done { answer, errands: effects.errands, has_records }
     }
 }

@@ -6,12 +6,12 @@ use spawngate_protocol::{
     Bucket, Budget, Demand, Header, Instant, Loans, Member, Now, PoolPause, Promised, Room, Slot, State,
     Usage, counted_slots,
 };
-use spawngate_system::{Fault, Location};
+use spawngate_system::{IoError, Location};
 
 use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, Status};
 use super::memory::MemoryStatus;
-use crate::problem::Problem;
-use crate::survey::Survey;
+use crate::diagnostic::Diagnostic;
+use crate::measurement::Measurement;
 
 const HOLDERS_NAMED: usize = 3;
 
@@ -41,8 +41,8 @@ pub struct StatusSource<'a> {
     pub budget: Budget,
     pub owed: u64,
     pub pool_pause: PoolPause,
-    pub fault: Option<&'a Fault>,
-    pub problems: Vec<Problem>,
+    pub error: Option<&'a IoError>,
+    pub problems: Vec<Diagnostic>,
     /// The variables that the reader ignores.
     pub ignored: &'a [String],
     pub now: Now,
@@ -51,20 +51,23 @@ pub struct StatusSource<'a> {
 impl Status {
     pub(crate) fn add_memory(
         &mut self,
-        survey: &Survey,
+        measurement: &Measurement,
         promises: &[Promised<'_>],
         floor: Option<u64>,
         scope: u32,
     ) {
-        let room = Room::tightest(&survey.limits, promises, &Demand { floor, ..Demand::default() });
-        self.memory = room.map(|room| MemoryStatus::of(&room, &survey.limits, promises, scope));
+        let room = Room::tightest(&measurement.limits, promises, &Demand { floor, ..Demand::default() });
+        self.memory = room.map(|room| MemoryStatus::of(&room, &measurement.limits, promises, scope));
         for slot in self.owners.iter_mut().flat_map(|owner| &mut owner.slots).filter(|it| it.pid.is_some()) {
             // An adopted slot has two.
             let from = promises.partition_point(|it| it.slot.since < slot.since);
             let as_old = promises[from..].iter().take_while(|it| it.slot.since == slot.since);
             for it in as_old.filter(|it| it.slot.tied().map(|child| child.pid) == slot.pid) {
-                let found =
-                    it.root().and_then(|root| survey.uses.get(&root.process())).copied().unwrap_or_default();
+                let found = it
+                    .root()
+                    .and_then(|root| measurement.uses.get(&root.process()))
+                    .copied()
+                    .unwrap_or_default();
                 slot.memory = Some(it.promise.bytes);
                 slot.memory_used = found.used().or(it.promise.used);
                 slot.memory_peak = slot.memory_peak.max(found.peak()).max(it.promise.peak);
@@ -90,7 +93,7 @@ impl StatusSource<'_> {
         }
         owners.retain(|owner| owner.state != State::Gone || !owner.slots.is_empty());
         owners.sort_by_key(|owner| (Reverse(owner.in_use), owner.pid));
-        let mut problems: Vec<_> = self.fault.cloned().map(Problem::LedgerUnusable).into_iter().collect();
+        let mut problems: Vec<_> = self.error.cloned().map(Diagnostic::LedgerUnusable).into_iter().collect();
         problems.append(&mut self.problems);
         problems.extend(self.disagreement().into_iter().chain(self.ignored_variables()));
         Status {
@@ -99,7 +102,7 @@ impl StatusSource<'_> {
             limit: self.limit,
             in_use: usage.in_use,
             waiting: owners.iter().fold(0, |sum, owner| owner.waiting.saturating_add(sum)),
-            shared: self.fault.is_none(),
+            shared: self.error.is_none(),
             problems,
             owners,
             budget: BudgetStatus {

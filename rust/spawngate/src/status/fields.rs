@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use spawngate_protocol::{Budget, Charge, Instant, Pressure, Reason, State, Verdict};
 
 use super::memory::MemoryStatus;
-use crate::problem::Problem;
+use crate::diagnostic::Diagnostic;
 
 #[derive(Debug, Serialize)]
 pub struct Status {
@@ -16,7 +16,7 @@ pub struct Status {
     pub in_use: u32,
     pub waiting: u32,
     pub shared: bool,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
     /// The largest first.
     pub owners: Vec<OwnerStatus>,
     pub budget: BudgetStatus,

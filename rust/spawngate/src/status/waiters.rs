@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Ask, Awaiting, Conditions, Described, Intent, Member, Mode, Paused, Remarks, Usage, Verdict, Waiter,
+    Ask, Conditions, Described, Intent, Member, Mode, Paused, Remarks, Usage, Verdict, WaitReason, Waiter,
 };
 
 use super::describe::StatusSource;
@@ -47,7 +47,7 @@ fn reason_of(waiter: &Waiter, conditions: &Conditions) -> &'static str {
     match conditions.verdict(&ask) {
         Verdict::Wait(awaiting) => awaiting.name(),
         _ if waiter.blocked_locally => "own_gate",
-        _ if waiter.memory.is_some() => Awaiting::Memory.name(),
+        _ if waiter.memory.is_some() => WaitReason::Memory.name(),
         _ => "turn",
     }
 }

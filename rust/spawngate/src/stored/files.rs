@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spawngate_protocol::{FormatError, MAX_STORED, OwnerId, decode_stored, encode_stored, new_stem, scope};
-use spawngate_system::{Fault, FileKind, Host};
+use spawngate_system::{FileKind, Host, IoError};
 
 /// The ending of a file that is still being written. The rest of its name is its writer's.
 const DRAFT: &str = ".spawngate.tmp";
@@ -16,7 +16,7 @@ const DRAFT: &str = ".spawngate.tmp";
 const DRAFTED_WITHIN: Duration = Duration::from_secs(60);
 
 /// `None` if there is no such file.
-pub fn read<T: DeserializeOwned>(host: &impl Host, path: &Path) -> Result<Option<T>, Fault> {
+pub fn read<T: DeserializeOwned>(host: &impl Host, path: &Path) -> Result<Option<T>, IoError> {
     read_with(host, path, decode_stored)
 }
 
@@ -24,29 +24,29 @@ pub fn read_with<T>(
     host: &impl Host,
     path: &Path,
     decode: fn(&[u8]) -> Result<T, FormatError>,
-) -> Result<Option<T>, Fault> {
+) -> Result<Option<T>, IoError> {
     match host.read_file(path, MAX_STORED) {
-        Ok(bytes) => decode(&bytes).map(Some).map_err(|error| Fault::invalid(error, path)),
+        Ok(bytes) => decode(&bytes).map(Some).map_err(|error| IoError::invalid(error, path)),
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),
-        Err(error) => Err(Fault::io(&error, path)),
+        Err(error) => Err(IoError::io(&error, path)),
     }
 }
 
-pub fn write(host: &impl Host, path: &Path, content: &impl Serialize) -> Result<(), Fault> {
+pub fn write(host: &impl Host, path: &Path, content: &impl Serialize) -> Result<(), IoError> {
     write_bytes(host, path, &encode(path, content)?)
 }
 
-pub fn write_bytes(host: &impl Host, path: &Path, bytes: &[u8]) -> Result<(), Fault> {
+pub fn write_bytes(host: &impl Host, path: &Path, bytes: &[u8]) -> Result<(), IoError> {
     host.write_file(path, &new_draft(host, path), bytes)
 }
 
-pub fn write_locked<H: Host>(host: &H, path: &Path, content: &impl Serialize) -> Result<H::Locked, Fault> {
+pub fn write_locked<H: Host>(host: &H, path: &Path, content: &impl Serialize) -> Result<H::Locked, IoError> {
     host.write_locked_file(path, &new_draft(host, path), &encode(path, content)?)
 }
 
-pub fn remove(host: &impl Host, path: &Path) -> Result<(), Fault> {
+pub fn remove(host: &impl Host, path: &Path) -> Result<(), IoError> {
     match host.remove_file(path) {
-        Err(error) if error.kind() != ErrorKind::NotFound => Err(Fault::io(&error, path)),
+        Err(error) if error.kind() != ErrorKind::NotFound => Err(IoError::io(&error, path)),
         _ => Ok(()),
     }
 }
@@ -56,9 +56,9 @@ pub fn list<T>(
     host: &impl Host,
     folder: &Path,
     parse: impl Fn(&OsStr) -> Option<T>,
-) -> Result<Vec<(PathBuf, T)>, Fault> {
+) -> Result<Vec<(PathBuf, T)>, IoError> {
     let listing = match host.list_folder(folder) {
-        Err(error) if error.kind() != ErrorKind::NotFound => return Err(Fault::io(&error, folder)),
+        Err(error) if error.kind() != ErrorKind::NotFound => return Err(IoError::io(&error, folder)),
         listing => listing.unwrap_or_default(),
     };
     let files = listing.into_iter().filter(|(_, kind)| *kind == FileKind::Regular);
@@ -79,8 +79,8 @@ pub fn sweep_drafts(host: &impl Host, folder: &Path) {
     }
 }
 
-pub fn homeless(name: &str) -> Fault {
-    Fault::invalid("this user has no home folder to save it in; set SPAWNGATE_SAVED_DIR", name)
+pub fn homeless(name: &str) -> IoError {
+    IoError::invalid("this user has no home folder to save it in; set SPAWNGATE_SAVED_DIR", name)
 }
 
 fn new_draft(host: &impl Host, path: &Path) -> PathBuf {
@@ -89,6 +89,6 @@ fn new_draft(host: &impl Host, path: &Path) -> PathBuf {
     folder.join(new_stem(host.identity(), host.nonce()) + DRAFT)
 }
 
-fn encode(path: &Path, content: &impl Serialize) -> Result<Vec<u8>, Fault> {
-    encode_stored(content).map_err(|error| Fault::invalid(error, path))
+fn encode(path: &Path, content: &impl Serialize) -> Result<Vec<u8>, IoError> {
+    encode_stored(content).map_err(|error| IoError::invalid(error, path))
 }

@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use spawngate_protocol::{MAX_ARCHIVE, Record, archive, parse_records};
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::files;
 
@@ -56,32 +56,32 @@ pub fn logs_beside(saved_folder: &Path) -> Option<PathBuf> {
 }
 
 impl<'a, H: Host> History<'a, H> {
-    pub fn beside(host: &'a H, saved_folder: Option<&Path>) -> Result<Self, Fault> {
+    pub fn beside(host: &'a H, saved_folder: Option<&Path>) -> Result<Self, IoError> {
         let folder = saved_folder.and_then(|it| Some(logs_beside(it)?.join(it.file_name()?)));
         Ok(Self { host, folder: folder.ok_or_else(|| files::homeless(LOGS))? })
     }
 
     /// What has been written is taken out of `records`.
-    pub fn append(&self, records: &mut Vec<Record>) -> Result<(), Fault> {
+    pub fn append(&self, records: &mut Vec<Record>) -> Result<(), IoError> {
         let mut idle_tries = 0;
         while !records.is_empty() {
             let before = records.len();
             self.append_some(records)?;
             idle_tries = if records.len() < before { 0 } else { idle_tries + 1 };
             if idle_tries == TRIES {
-                return Err(Fault::invalid("it fills faster than it can be written", &self.folder));
+                return Err(IoError::invalid("it fills faster than it can be written", &self.folder));
             }
         }
         Ok(())
     }
 
-    pub fn read(&self) -> Result<Lines, Fault> {
+    pub fn read(&self) -> Result<Lines, IoError> {
         let try_reading = || self.read_up_to(&self.list()?, u64::MAX);
         let mut tries = (1..TRIES).map(|_| try_reading());
-        tries.find(|read| !read.as_ref().is_err_and(Fault::is_not_found)).unwrap_or_else(try_reading)
+        tries.find(|read| !read.as_ref().is_err_and(IoError::is_not_found)).unwrap_or_else(try_reading)
     }
 
-    fn append_some(&self, records: &mut Vec<Record>) -> Result<(), Fault> {
+    fn append_some(&self, records: &mut Vec<Record>) -> Result<(), IoError> {
         let listing = self.list()?;
         if listing.archive == 0 && listing.segments.is_empty() {
             self.remove_abandoned();
@@ -110,12 +110,12 @@ impl<'a, H: Host> History<'a, H> {
         if start < FULL && end >= FULL { self.archive_before(newest) } else { Ok(()) }
     }
 
-    fn begin(&self, segment: u64) -> Result<(), Fault> {
+    fn begin(&self, segment: u64) -> Result<(), IoError> {
         self.host.append_file(&self.path(segment, SEGMENT), &[], &|_| false).map(drop)
     }
 
     /// `full` itself is left out, since its last line may not be all there yet.
-    fn archive_before(&self, full: u64) -> Result<(), Fault> {
+    fn archive_before(&self, full: u64) -> Result<(), IoError> {
         let listing = self.tidy()?;
         if listing.segments.first().is_some_and(|first| *first < full) {
             match self.read_up_to(&listing, full - 1) {
@@ -123,14 +123,14 @@ impl<'a, H: Host> History<'a, H> {
                     files::write_bytes(self.host, &self.path(full - 1, ARCHIVE), &archive(lines.records))?
                 }
                 // Another has done it.
-                Err(fault) if fault.is_not_found() => {}
-                Err(fault) => return Err(fault),
+                Err(error) if error.is_not_found() => {}
+                Err(error) => return Err(error),
             }
         }
         self.tidy().map(drop)
     }
 
-    fn tidy(&self) -> Result<Listing, Fault> {
+    fn tidy(&self) -> Result<Listing, IoError> {
         let listing = self.list()?;
         listing.spent.iter().try_for_each(|path| files::remove(self.host, path)).map(|()| listing)
     }
@@ -161,9 +161,10 @@ impl<'a, H: Host> History<'a, H> {
         Some(())
     }
 
-    fn read_up_to(&self, listing: &Listing, last: u64) -> Result<Lines, Fault> {
-        let read =
-            |path: PathBuf| self.host.read_file(&path, MAX_ARCHIVE).map_err(|error| Fault::io(&error, &path));
+    fn read_up_to(&self, listing: &Listing, last: u64) -> Result<Lines, IoError> {
+        let read = |path: PathBuf| {
+            self.host.read_file(&path, MAX_ARCHIVE).map_err(|error| IoError::io(&error, &path))
+        };
         let mut lines = Lines::default();
         if listing.archive > 0 {
             lines.damaged += parse_records(&read(self.path(listing.archive, ARCHIVE))?, &mut lines.records);
@@ -176,12 +177,12 @@ impl<'a, H: Host> History<'a, H> {
         }
         // After a newer archive, a writer that was late may have made an empty file under a segment's name.
         if self.list()?.archive != listing.archive {
-            return Err(Fault::io(&ErrorKind::NotFound.into(), &self.folder));
+            return Err(IoError::io(&ErrorKind::NotFound.into(), &self.folder));
         }
         Ok(lines)
     }
 
-    fn list(&self) -> Result<Listing, Fault> {
+    fn list(&self) -> Result<Listing, IoError> {
         let files = files::list(self.host, &self.folder, |name| {
             number_in(name, ARCHIVE).map(|it| (it, true)).or(number_in(name, SEGMENT).map(|it| (it, false)))
         })?;

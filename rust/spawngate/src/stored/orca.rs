@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use sha2::{Digest, Sha256};
 use spawngate_protocol::parse_orca_limit;
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::files;
 use crate::settings::Settings;
@@ -16,6 +16,6 @@ pub fn orca_limit_file(host: &impl Host, settings: &Settings) -> Option<PathBuf>
     Some(folder.join(format!("{:016x}", u64::from_be_bytes(*digest.first_chunk()?))).join("terminals.json"))
 }
 
-pub fn read_orca_limit(host: &impl Host, path: &Path) -> Result<Option<u32>, Fault> {
+pub fn read_orca_limit(host: &impl Host, path: &Path) -> Result<Option<u32>, IoError> {
     files::read_with(host, path, parse_orca_limit)
 }

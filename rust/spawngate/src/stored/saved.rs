@@ -5,12 +5,12 @@
 use std::path::{Path, PathBuf};
 
 use spawngate_protocol::{FormatError, Overrides, POOL_PAUSE, PoolPause, SAVED_COPY, fingerprint};
-use spawngate_system::{Directory, Fault, Host};
+use spawngate_system::{Directory, Host, IoError};
 
 use super::files;
 use super::orca::{orca_limit_file, read_orca_limit};
 use super::overrides::{Fields, budget_in, limit_in, overrides_in};
-use crate::problem::Problem;
+use crate::diagnostic::Diagnostic;
 use crate::settings::Settings;
 
 pub const LIMIT_FILE: &str = "limit.json";
@@ -43,7 +43,7 @@ pub struct Saved {
     pub pause: PoolPause,
     orca_file: Option<PathBuf>,
     pub orca_limit: Option<u32>,
-    pub problems: Vec<Problem>,
+    pub problems: Vec<Diagnostic>,
 }
 
 impl Saved {
@@ -65,9 +65,9 @@ impl Saved {
     pub fn reread<H: Host>(self, host: &H) -> Self {
         let (orca_file, mut orca_limit) = (self.orca_file.clone(), self.orca_limit);
         let read = orca_file.as_ref().map_or(Ok(None), |file| read_orca_limit(host, file));
-        let fault = own_fault::<H>(read.map(|limit| orca_limit = limit));
+        let error = own_error::<H>(read.map(|limit| orca_limit = limit));
         let mut saved = Self { orca_file, orca_limit, ..self.reread_folder(host) };
-        saved.problems.extend(fault.map(Problem::OrcaCap));
+        saved.problems.extend(error.map(Diagnostic::OrcaCap));
         saved
     }
 
@@ -81,9 +81,9 @@ impl Saved {
         // A folder that cannot be read need not be reported a third time.
         let budget = if limit.is_err() && pause.is_err() { Ok(()) } else { budget };
         let problems = [
-            own_fault::<H>(limit).map(Problem::SavedCap),
-            own_fault::<H>(budget).map(Problem::SavedBudget),
-            own_fault::<H>(pause).map(Problem::SavedPause),
+            own_error::<H>(limit).map(Diagnostic::SavedCap),
+            own_error::<H>(budget).map(Diagnostic::SavedBudget),
+            own_error::<H>(pause).map(Diagnostic::SavedPause),
         ];
         Self { problems: problems.into_iter().flatten().collect(), ..self }
     }
@@ -98,7 +98,7 @@ impl Saved {
     }
 
     /// A home that cannot be seen is no problem where the ledger has a copy.
-    pub fn problems(&self, copy: Option<Overrides>) -> &[Problem] {
+    pub fn problems(&self, copy: Option<Overrides>) -> &[Diagnostic] {
         if copy.is_some() && self.sight == Sight::Nothing { &[] } else { &self.problems }
     }
 
@@ -115,7 +115,7 @@ impl Saved {
 
 /// Brings the copies in `ledger`, which must be private, up to date. An operator may save meanwhile, so it reads again
 /// after it has written.
-pub fn copy_to_ledger(host: &impl Host, folder: &Path, ledger: &Path) -> Result<(), Fault> {
+pub fn copy_to_ledger(host: &impl Host, folder: &Path, ledger: &Path) -> Result<(), IoError> {
     let of_pause = ledger.join(POOL_PAUSE);
     for _ in 0..3 {
         let copy = read_copy(host, ledger);
@@ -135,7 +135,7 @@ pub fn read_copy(host: &impl Host, ledger: &Path) -> Option<Overrides> {
     read(host, &ledger.join(SAVED_COPY), overrides_in).ok().flatten()
 }
 
-pub fn write_copy(host: &impl Host, ledger: &Path, overrides: Overrides) -> Result<(), Fault> {
+pub fn write_copy(host: &impl Host, ledger: &Path, overrides: Overrides) -> Result<(), IoError> {
     let path = ledger.join(SAVED_COPY);
     if overrides == Overrides::default() {
         files::remove(host, &path)
@@ -145,8 +145,8 @@ pub fn write_copy(host: &impl Host, ledger: &Path, overrides: Overrides) -> Resu
 }
 
 /// A want of descriptors says nothing about a file, and the ledger reports it.
-fn own_fault<H: Host>(read: Result<(), Fault>) -> Option<Fault> {
-    read.err().filter(|fault| !H::Directory::is_shortage(fault.os_error))
+fn own_error<H: Host>(read: Result<(), IoError>) -> Option<IoError> {
+    read.err().filter(|error| !H::Directory::is_shortage(error.os_error))
 }
 
 fn sight_of(host: &impl Host, folder: &Path) -> Sight {
@@ -168,8 +168,8 @@ fn read<T>(
     host: &impl Host,
     path: &Path,
     check: fn(&Fields) -> Result<T, FormatError>,
-) -> Result<Option<T>, Fault> {
+) -> Result<Option<T>, IoError> {
     files::read(host, path)?
-        .map(|fields| check(&fields).map_err(|error| Fault::invalid(error, path)))
+        .map(|fields| check(&fields).map_err(|error| IoError::invalid(error, path)))
         .transpose()
 }

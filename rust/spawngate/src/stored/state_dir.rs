@@ -9,11 +9,11 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use spawngate_protocol::{LastRun, Lock, MAX_TEXT, OwnerId, Pause, RunMarker, Unclean, new_stem, scope};
-use spawngate_system::{Fault, Host};
+use spawngate_system::{Host, IoError};
 
 use super::files;
-use crate::log::Notes;
-use crate::problem::Problem;
+use crate::diagnostic::Diagnostic;
+use crate::log::LogRecords;
 
 const RUNNING: &str = ".running";
 const PAUSED: &str = "paused";
@@ -38,7 +38,7 @@ pub struct StateDir<H: Host> {
     marker: Option<(PathBuf, H::Locked)>,
     /// Markers of dead owners that stay because their pause could not be stored.
     evidence: Vec<PathBuf>,
-    fault: Option<Fault>,
+    error: Option<IoError>,
 }
 
 #[derive(PartialEq)]
@@ -54,23 +54,22 @@ enum Fate {
 impl<H: Host> StateDir<H> {
     pub fn new(host: H, folder: &Path, pool: &str) -> Self {
         let prefix = format!("spawngate-{pool}.");
-        Self { host, folder: folder.into(), prefix, marker: None, evidence: Vec::new(), fault: None }
+        Self { host, folder: folder.into(), prefix, marker: None, evidence: Vec::new(), error: None }
     }
 
-    pub fn problem(&self) -> Option<Problem> {
-        self.fault
+    pub fn problem(&self) -> Option<Diagnostic> {
+        self.error
             .as_ref()
-            .map(|it| Problem::StateDir { folder: self.folder.clone(), cause: it.cause.clone() })
+            .map(|it| Diagnostic::StateDir { folder: self.folder.clone(), cause: it.cause.clone() })
     }
 
     /// The pause that a new gate starts with. `resumed` is the pool's last resume.
-    pub fn recover(&mut self, resumed: u64, notes: &mut Notes) -> Option<Pause> {
+    pub fn recover(&mut self, resumed: u64, log: &mut LogRecords) -> Option<Pause> {
         files::sweep_drafts(&self.host, &self.folder);
-        let unclean_ends = self.find_unclean_ends(notes);
+        let unclean_ends = self.find_unclean_ends(log);
         // After the markers: whoever removed one meanwhile has stored its pause by now.
         self.forget_pause_before(resumed);
-        let kept =
-            self.read::<Pause>(&self.path(PAUSED), notes).filter(|pause| pause.after_resume >= resumed);
+        let kept = self.read::<Pause>(&self.path(PAUSED), log).filter(|pause| pause.after_resume >= resumed);
         let kept = kept.map(|pause| Pause { reason: pause.reason.chars().take(MAX_TEXT).collect(), ..pause });
         if unclean_ends.is_empty() {
             return kept;
@@ -79,7 +78,7 @@ impl<H: Host> StateDir<H> {
         let new = |reason: &str| Pause { reason: reason.into(), since_unix_ms: now, after_resume: resumed };
         let pause = kept.or(unclean_ends.into_iter().find_map(LastRun::reason_to_pause).map(new));
         if pause.is_none() {
-            notes.warn("the last run was cut short by a reboot; if this one is too, the next starts paused");
+            log.warn("the last run was cut short by a reboot; if this one is too, the next starts paused");
         }
         if self.write(UNCLEAN, &Unclean { found_unix_ms: now })
             && pause.as_ref().is_none_or(|it| self.write(PAUSED, it))
@@ -106,14 +105,14 @@ impl<H: Host> StateDir<H> {
         }
     }
 
-    fn find_unclean_ends(&mut self, notes: &mut Notes) -> Vec<LastRun> {
+    fn find_unclean_ends(&mut self, log: &mut LogRecords) -> Vec<LastRun> {
         let (boot, mut ends) = (self.host.identity().boot.clone(), Vec::new());
         for (path, id) in self.markers() {
             match self.fate(&path, id) {
                 Fate::Runs => continue,
                 Fate::Replaced => self.remove(&path),
                 fate @ (Fate::Dead | Fate::DeadIfRebooted) => {
-                    let Some(marker) = self.read::<RunMarker>(&path, notes) else { continue };
+                    let Some(marker) = self.read::<RunMarker>(&path, log) else { continue };
                     if fate == Fate::Dead || marker.boot != boot {
                         ends.push(LastRun::of(&marker, &boot));
                         self.evidence.push(path);
@@ -194,17 +193,17 @@ impl<H: Host> StateDir<H> {
             OwnerId::of_gate(name.to_str()?.strip_prefix(&self.prefix)?.strip_suffix(RUNNING)?)
         };
         files::list(&self.host, &self.folder, id)
-            .map_err(|fault| self.fault = Some(fault))
+            .map_err(|error| self.error = Some(error))
             .unwrap_or_default()
     }
 
     /// A file that is corrupt reads as a missing one, and is removed.
-    fn read<T: DeserializeOwned>(&mut self, path: &Path, notes: &mut Notes) -> Option<T> {
+    fn read<T: DeserializeOwned>(&mut self, path: &Path, log: &mut LogRecords) -> Option<T> {
         match files::read(&self.host, path) {
             Ok(content) => return content,
-            Err(fault) if fault.os_error.is_some() => self.fault = Some(fault),
-            Err(fault) => {
-                notes.warn(format!("ignoring a corrupt file: {fault}"));
+            Err(error) if error.os_error.is_some() => self.error = Some(error),
+            Err(error) => {
+                log.warn(format!("ignoring a corrupt file: {error}"));
                 self.remove(path);
             }
         }
@@ -213,17 +212,17 @@ impl<H: Host> StateDir<H> {
 
     fn write(&mut self, ending: &str, content: &impl Serialize) -> bool {
         self.note_write(files::write(&self.host, &self.path(ending), content).err());
-        self.fault.is_none()
+        self.error.is_none()
     }
 
     /// The first fault stands until a write works, so that one cause under two names is logged once.
-    fn note_write(&mut self, fault: Option<Fault>) {
-        self.fault = fault.map(|fault| self.fault.take().unwrap_or(fault));
+    fn note_write(&mut self, error: Option<IoError>) {
+        self.error = error.map(|error| self.error.take().unwrap_or(error));
     }
 
     fn remove(&mut self, path: &Path) {
-        if let Err(fault) = files::remove(&self.host, path) {
-            self.fault = Some(fault);
+        if let Err(error) = files::remove(&self.host, path) {
+            self.error = Some(error);
         }
     }
 }

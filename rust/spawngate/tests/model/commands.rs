@@ -1,7 +1,7 @@
 //! `spawngate run` among other gates: its loans, its budget, and its hours as a program.
 
 use spawngate::{Blocking, Options, Outcome};
-use spawngate_protocol::{Awaiting, Budget, Intent, RequestOptions};
+use spawngate_protocol::{Budget, Intent, RequestOptions, WaitReason};
 use spawngate_system::Events;
 
 use crate::daemon::{Daemon, Request};
@@ -89,7 +89,7 @@ fn heavy_borrowers_wait_for_a_slot_that_can_end_and_not_for_each_other() {
     assert_eq!(woken(&pool, &first, &mut request), None);
     let second = command(&pool, Some(&outers[1]));
     assert!(matches!(second.settle(&mut second.request(weighing(3), None)), Ok(Outcome::Granted(_, 2))));
-    assert!(second.take_notes().0[0].text.starts_with("3 slots of pool can never be free or lent"));
+    assert!(second.take_log_records().0[0].text.starts_with("3 slots of pool can never be free or lent"));
     [&second, &outers[1]].into_iter().for_each(|gate| pool.set_life(gate, Life::Reaped));
     assert_eq!(woken(&pool, &first, &mut request), Some(3));
 }
@@ -112,7 +112,7 @@ fn neither_a_lowered_cap_nor_a_full_budget_keeps_a_borrower_waiting() {
     program(&pool, Some(&outer), automatic);
     pool.options.limit = Some(1);
     program(&pool, Some(&outer), queued());
-    assert_eq!(wait(&command(&pool, None), automatic).1, Awaiting::Live);
+    assert_eq!(wait(&command(&pool, None), automatic).1, WaitReason::Live);
 }
 
 #[test]
@@ -137,7 +137,7 @@ fn an_elastic_request_gets_what_the_dead_held_or_waited_for() {
     let (mut request, ..) = wait(&gate, RequestOptions { max_weight: Some(9), ..queued() });
     pool.pass(SECOND);
     let _behind = wait(&waiter, queued());
-    gate.tend(Events::ANY);
+    gate.tick(Events::ANY);
     [&holder, &waiter].into_iter().for_each(|gate| pool.set_life(gate, Life::Reaped));
     let Ok(Outcome::Granted(id, 4)) = gate.settle(&mut request) else { panic!("less than all") };
     assert_eq!(gate.slot(&Blocking, id).unwrap().weight, 4);

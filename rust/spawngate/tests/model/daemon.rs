@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex};
 use std::task::Wake;
 use std::time::Duration;
 
-use spawngate::{Blocking, Error, Gate, Keeper, Notes, Options, Origin, Outcome, PendingRequest, Settings};
+use spawngate::{
+    Blocking, Error, Gate, Keeper, LogRecords, Options, Origin, Outcome, PendingRequest, Settings,
+};
 use spawngate_protocol::RequestOptions;
 use spawngate_system::{Clock, Events, lock};
 
@@ -26,23 +28,23 @@ pub struct Request {
 }
 
 #[derive(Default)]
-pub struct Tended {
+pub struct Tick {
     /// The tickets of the requests that have been woken since the last turn.
     pub wake: Vec<u64>,
     /// `None` if no keeper runs.
     pub again_in: Option<Duration>,
 }
 
-struct Note(u64, Arc<Mutex<Vec<u64>>>);
+struct LogRecord(u64, Arc<Mutex<Vec<u64>>>);
 
-impl Wake for Note {
+impl Wake for LogRecord {
     fn wake(self: Arc<Self>) {
         lock(&self.1).push(self.0);
     }
 }
 
 pub fn settings(host: &Simulated, options: Options) -> Settings {
-    Settings::resolve(host, options, &mut Notes::default()).expect("valid options")
+    Settings::resolve(host, options, &mut LogRecords::default()).expect("valid options")
 }
 
 impl Daemon {
@@ -61,7 +63,7 @@ impl Daemon {
         let ticket = *lock(&self.tickets) + 1;
         *lock(&self.tickets) = ticket;
         let request = spawngate_protocol::Request { options, since: self.host().instant() };
-        let waker = Arc::new(Note(ticket, self.woken.clone())).into();
+        let waker = Arc::new(LogRecord(ticket, self.woken.clone())).into();
         Request { ticket, pending: self.gate.request(request, label, waker) }
     }
 
@@ -80,19 +82,19 @@ impl Daemon {
     }
 
     /// One turn of the keeper, without the jobs that it starts.
-    pub fn turn(&self, events: Events) -> Tended {
+    pub fn turn(&self, events: Events) -> Tick {
         let again_in = self.host().turn_keeper(events);
-        Tended { wake: std::mem::take(&mut lock(&self.woken)), again_in }
+        Tick { wake: std::mem::take(&mut lock(&self.woken)), again_in }
     }
 
     pub fn run_jobs(&self) {
         self.host().take_jobs().into_iter().for_each(|job| job());
     }
 
-    pub fn tend(&self, events: Events) -> Tended {
-        let tended = self.turn(events);
+    pub fn tick(&self, events: Events) -> Tick {
+        let tick = self.turn(events);
         self.run_jobs();
-        tended
+        tick
     }
 }
 

@@ -40,7 +40,7 @@ fn live(pool: &Pool, gate: &Daemon, check: impl Fn(usize)) {
         for process in [leader, member] {
             pool.solo.machine().end(process, Life::Zombie);
             pool.pass(SECOND);
-            gate.tend(CHANGE);
+            gate.tick(CHANGE);
         }
     }
     gate.abort(&mut waiter);
@@ -64,7 +64,7 @@ fn failure(what: Use<'_>, kind: ErrorKind) -> Option<ErrorKind> {
     }
 }
 
-/// The answer is whether anything failed, and whether the gate warned.
+/// Returns whether anything failed, and whether the gate warned.
 fn fail_from(first: u32, count: u32, kind: ErrorKind, memory: Option<u64>) -> (bool, bool) {
     let pool = Pool::new(3);
     pool.solo.machine().witness.terms.memory = memory;
@@ -85,7 +85,7 @@ fn fail_from(first: u32, count: u32, kind: ErrorKind, memory: Option<u64>) -> (b
     pool.solo.stop_intercepting();
 
     // It mends by itself, once a call has been able to start its keeper.
-    if gate.tend(CHANGE).again_in.is_none() {
+    if gate.tick(CHANGE).again_in.is_none() {
         gate.status();
     }
     pool.keep(&gate, SECOND);
@@ -98,7 +98,10 @@ fn fail_from(first: u32, count: u32, kind: ErrorKind, memory: Option<u64>) -> (b
     assert_eq!(pool.solo.disk.list(Path::new(STATE_DIR)), [], "{story}");
     (
         uses.load(SeqCst) > first,
-        gate.take_notes().0.iter().any(|note| note.level == Level::Warning && !note.text.contains("paused")),
+        gate.take_log_records()
+            .0
+            .iter()
+            .any(|note| note.level == Level::Warning && !note.text.contains("paused")),
     )
 }
 

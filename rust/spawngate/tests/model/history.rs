@@ -132,11 +132,11 @@ fn a_writer_may_stall_at_any_step_while_others_turn_the_log_over() {
             step -= i32::from(matches!(what, Use::Call(Call::Storage)));
             for _ in (0..meanwhile).filter(|_| step == 0 && matches!(what, Use::Call(Call::Storage))) {
                 burst(&inner, &other, bursts.fetch_add(1, SeqCst));
-                other.tend(Default::default());
+                other.tick(Default::default());
             }
             None
         });
-        late.tend(Default::default());
+        late.tick(Default::default());
         pool.solo.stop_intercepting();
     }
     [&late, &other].into_iter().for_each(|gate| gate.close());

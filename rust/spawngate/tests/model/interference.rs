@@ -3,7 +3,7 @@
 use std::io::ErrorKind;
 use std::sync::Arc;
 
-use spawngate::{Blocking, Error, Options, Outcome, Problem};
+use spawngate::{Blocking, Diagnostic, Error, Options, Outcome};
 use spawngate_protocol::{Budget, Intent, OnLedgerError, Reason, RequestOptions};
 
 use crate::daemon::Daemon;
@@ -112,7 +112,7 @@ fn an_entry_that_is_always_removed_is_trouble_with_the_ledger() {
             | ((24, Ok(Outcome::Granted(..))), OnLedgerError::Local) => {}
             other => panic!("{other:?}"),
         }
-        assert!(gate.take_notes().0[0].text.contains("removes this gate's entry"));
+        assert!(gate.take_log_records().0[0].text.contains("removes this gate's entry"));
         pool.solo.stop_intercepting();
     }
 }
@@ -163,7 +163,7 @@ fn a_scanner_that_opens_each_new_entry_delays_a_request_and_no_more() {
     let (retries, end) = retries_and_end(&gate, RequestOptions::default());
     assert!(retries > 0 && matches!(end, Ok(Outcome::Granted(..))), "{retries} {end:?}");
     pool.solo.stop_intercepting();
-    assert_eq!((take(&pool.join(), RequestOptions::default()), gate.take_notes().0.len()), (None, 0));
+    assert_eq!((take(&pool.join(), RequestOptions::default()), gate.take_log_records().0.len()), (None, 0));
 }
 
 #[test]
@@ -177,7 +177,7 @@ fn a_gate_that_cannot_write_counts_what_it_can_read() {
     take(&gate, RequestOptions::default()).unwrap();
     wait(&gate, queued());
     let status = gate.status();
-    assert!(status.in_use == 2 && matches!(status.problems[..], [Problem::LedgerUnusable(_)]));
+    assert!(status.in_use == 2 && matches!(status.problems[..], [Diagnostic::LedgerUnusable(_)]));
     holder.release(&Blocking, id);
     assert!(pool.keep(&gate, SECOND).is_some());
 }

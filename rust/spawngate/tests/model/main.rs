@@ -2,7 +2,7 @@
 //!
 //! [`explore`] tries every schedule of two or three owners, [`simulate`] tries random ones of more, and a
 //! [`witness`] that reads no entry judges both. [`timed`] checks the rules about time, [`commands`] those of `run`,
-//! and [`rationing`] the queue for memory. [`interference`] forces the rarest races,
+//! and [`memory`] the queue for memory. [`interference`] forces the rarest races,
 //! [`failures`] makes each use of the machine fail in turn, and [`damage`] feeds a gate spoilt files.
 //! The ignored tests are the long runs behind `make proof` and `make fuzz`.
 
@@ -15,8 +15,8 @@ mod history;
 mod host;
 mod interference;
 mod machine;
+mod memory;
 mod pool;
-mod rationing;
 mod simulate;
 mod solo;
 mod timed;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spawngate::{Blocking, Options, Outcome, SlotId, Tie};
-use spawngate_protocol::{Awaiting, Budget, Intent, RequestOptions};
+use spawngate_protocol::{Budget, Intent, RequestOptions, WaitReason};
 use spawngate_system::{Clock, Events};
 
 use crate::daemon::{Daemon, Request};
@@ -38,15 +38,15 @@ impl Pool {
         machine.now = machine.now + span;
     }
 
-    /// Plays the gate's keeper for at most `span`. The answer is after how long it woke a waiter, if it did.
+    /// Plays the gate's keeper for at most `span`. Returns after how long it woke a waiter, if it did.
     pub fn keep(&self, gate: &Daemon, span: Duration) -> Option<Duration> {
         let mut passed = Duration::ZERO;
         loop {
-            let tended = gate.tend(Events { change: passed.is_zero(), ..Events::default() });
-            if !tended.wake.is_empty() || passed == span {
-                return (!tended.wake.is_empty()).then_some(passed);
+            let tick = gate.tick(Events { change: passed.is_zero(), ..Events::default() });
+            if !tick.wake.is_empty() || passed == span {
+                return (!tick.wake.is_empty()).then_some(passed);
             }
-            let nap = tended.again_in.expect("an open gate").min(span - passed);
+            let nap = tick.again_in.expect("an open gate").min(span - passed);
             self.pass(nap);
             passed += nap;
         }
@@ -89,7 +89,7 @@ pub fn take(gate: &Daemon, wish: RequestOptions) -> Option<SlotId> {
     if let Ok(Outcome::Granted(id, _)) = gate.settle(&mut request) { Some(id) } else { None }
 }
 
-pub fn wait(gate: &Daemon, wish: RequestOptions) -> (Request, Awaiting, Duration) {
+pub fn wait(gate: &Daemon, wish: RequestOptions) -> (Request, WaitReason, Duration) {
     let mut request = gate.request(wish, None);
     match gate.settle(&mut request) {
         Ok(Outcome::Wait(awaiting, deadline)) => (request, awaiting, deadline),

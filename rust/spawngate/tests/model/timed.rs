@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use spawngate::{Blocking, Error, Options, Outcome, Tie};
-use spawngate_protocol::{Awaiting, Budget, Charge, Intent, Reason, RequestOptions};
+use spawngate_protocol::{Budget, Charge, Intent, Reason, RequestOptions, WaitReason};
 use spawngate_system::{Clock, Events, Processes};
 
 use crate::daemon::{CHANGE, Daemon, Request};
@@ -22,7 +22,7 @@ fn the_default_deadline_is_twelve_seconds() {
         let (starter, gate) = (pool.join(), pool.join());
         take(&starter, wish).unwrap();
         let (mut request, awaiting, deadline) = wait(&gate, wish);
-        assert_eq!((awaiting, deadline), (Awaiting::Starting, 12 * SECOND));
+        assert_eq!((awaiting, deadline), (WaitReason::Starting, 12 * SECOND));
         assert_eq!(pool.keep(&gate, deadline - MILLISECOND), None);
         assert!(matches!(gate.settle(&mut request), Ok(Outcome::Wait(_, MILLISECOND))));
         pool.pass(MILLISECOND);
@@ -57,7 +57,7 @@ fn an_entry_is_ignored_after_its_owners_stale_after_until_it_is_refreshed() {
     assert_eq!(reader.status().in_use, 2);
     pool.pass(MILLISECOND);
     assert_eq!(reader.status().in_use, 1, "the child counts whatever became of its owner");
-    holder.tend(Events::default());
+    holder.tick(Events::default());
     assert_eq!(reader.status().in_use, 2);
 }
 
@@ -137,7 +137,7 @@ fn a_head_whose_keeper_runs_but_whose_thread_hangs_is_passed_within_two_seconds(
     let pool = Pool::new(1);
     let [(head, _), (gate, mut request)] = line_of_two(&pool);
     let woken_at = (0..200).find(|_| {
-        head.tend(Events::default());
+        head.tick(Events::default());
         pool.keep(&gate, 10 * MILLISECOND).is_some()
     });
     assert!(woken_at.is_some_and(|hundredths| hundredths >= 99), "{woken_at:?}");
@@ -194,9 +194,9 @@ fn the_waiters_of_one_hung_thread_hold_up_the_pool_for_one_second_between_them()
     pool.pass(MILLISECOND);
     let (mut request, ..) = wait(&gate, queued());
     holder.release(&Blocking, id);
-    hung.tend(CHANGE);
+    hung.tick(CHANGE);
     pool.pass(SECOND);
-    hung.tend(Events::default());
+    hung.tick(Events::default());
     assert!(matches!(gate.settle(&mut request), Ok(Outcome::Granted(..))));
 }
 
@@ -303,7 +303,7 @@ fn the_end_of_an_orphans_warm_up_wakes_a_waiter() {
     let id = take(&owner, declared(Intent::Automation)).unwrap();
     pool.tie_to_child(&owner, id, Tie { warm_up: 300 * MILLISECOND, ..Tie::default() });
     pool.set_life(&owner, Life::Reaped);
-    assert_eq!(wait(&gate, declared(Intent::Automation)).1, Awaiting::Starting);
+    assert_eq!(wait(&gate, declared(Intent::Automation)).1, WaitReason::Starting);
     assert_eq!(pool.keep(&gate, SECOND), Some(300 * MILLISECOND));
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spawngate::{Blocking, Error, Operator, Options, Outcome, SlotId, Tie};
-use spawngate_protocol::{Awaiting, Budget, Intent, Order, Paused, Reason, RequestOptions};
+use spawngate_protocol::{Budget, Intent, Order, Paused, Reason, RequestOptions, WaitReason};
 
 use crate::daemon::{CHANGE, Daemon, Request, settings};
 use crate::machine::{HOUR, Life};
@@ -76,7 +76,7 @@ fn room_for_many_is_shared_round_by_round() {
     let mut waiters = Waiters(&pool, Vec::new());
     waiters.add("aaaaaaabbbbbbbc", &gate);
     gate.release(&Blocking, held);
-    let woken = gate.tend(CHANGE).wake;
+    let woken = gate.tick(CHANGE).wake;
     let marks =
         waiters.1.iter().filter(|(.., request)| woken.contains(&request.ticket)).map(|(mark, ..)| mark);
     assert_eq!(String::from_iter(marks), "aaabbbc");
@@ -159,7 +159,7 @@ fn a_request_that_stays_holds_up_nobody_in_a_pause_and_has_its_place_afterwards(
         pool.pass(MILLISECOND);
         wait(gate, staying())
     });
-    assert_eq!((awaiting, pool.keep(&first, 100 * SECOND)), (Awaiting::Resume(Paused::Pool), None));
+    assert_eq!((awaiting, pool.keep(&first, 100 * SECOND)), (WaitReason::Resume(Paused::Pool), None));
     let undeclared = take(&other, RequestOptions { restore: true, ..queued() }).unwrap();
     other.release(&Blocking, undeclared);
 
@@ -174,7 +174,7 @@ fn a_request_that_stays_is_deferred_at_its_deadline() {
     let gate = pool.join();
     gate.pause("a test").unwrap();
     let (mut request, awaiting, _) = wait(&gate, RequestOptions { timeout: Some(HOUR), ..staying() });
-    assert_eq!((awaiting, pool.keep(&gate, HOUR - MILLISECOND)), (Awaiting::Resume(Paused::Gate), None));
+    assert_eq!((awaiting, pool.keep(&gate, HOUR - MILLISECOND)), (WaitReason::Resume(Paused::Gate), None));
     pool.pass(MILLISECOND);
     assert!(matches!(gate.settle(&mut request), Err(Error::Refused(it)) if it.reason == Reason::Paused));
 }

@@ -24,7 +24,7 @@ impl Flag {
         self.0.store(0, Ordering::SeqCst);
     }
 
-    /// The answer is whether it is raised.
+    /// Returns whether it is raised.
     pub fn wait(&self, longest: Duration) -> bool {
         let (wait, timeout) =
             (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, TimeSpec::from(longest.min(LONGEST)));

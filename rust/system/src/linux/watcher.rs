@@ -1,4 +1,4 @@
-//! One descriptor for the keeper to sleep on, behind which are an eventfd to wake it, processes, directories and bells.
+//! One descriptor for the keeper to sleep on, behind which are an eventfd to wake it, processes, directories and FIFOs.
 
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::path::Path;
@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use super::pid::open_pidfd;
 use crate::mutex::lock;
 use crate::seam::Events;
-use crate::unix::{Bell, Descriptor};
+use crate::unix::{Descriptor, WakeFifo};
 
 /// A whole process may watch this many, or more if that is under a quarter of its descriptors.
 const FEW_PROCESSES: usize = 64;
@@ -26,7 +26,7 @@ const CHECK_WATCHES: Duration = Duration::from_secs(1);
 const WAKER: u64 = 0;
 const DIRECTORY: u64 = 1;
 const PROCESS: u64 = 2;
-const BELL: u64 = 3;
+const FIFO: u64 = 3;
 
 #[derive(Default)]
 pub struct Watcher(Mutex<State>);
@@ -41,7 +41,7 @@ struct State {
     /// By a serial number, since that of a descriptor may come again.
     processes: FxHashMap<u64, Descriptor>,
     last_serial: u64,
-    bells: Vec<Arc<Bell>>,
+    fifos: Vec<Arc<WakeFifo>>,
     checked: Option<Instant>,
     /// How often the program has closed our descriptors, and how many of those times the keeper has been told of.
     losses: u64,
@@ -55,7 +55,7 @@ impl State {
         }
         self.checked = Some(Instant::now());
         !(self.processes.values().all(Descriptor::is_intact)
-            && self.bells.iter().all(|bell| bell.is_intact()))
+            && self.fifos.iter().all(|fifo| fifo.is_intact()))
     }
 }
 
@@ -74,7 +74,7 @@ pub struct Watch {
 
 enum Target {
     Process(u64),
-    Bell(Arc<Bell>),
+    Fifo(Arc<WakeFifo>),
     /// With the losses before it. Each inotify instance numbers its watches from 1.
     Directory(WatchDescriptor, u64),
 }
@@ -93,7 +93,7 @@ impl Watcher {
         state.open.is_some()
     }
 
-    /// For when no gate is left to tend.
+    /// Called once the last gate has closed.
     pub fn close(&self) {
         self.lock().open = None;
     }
@@ -131,8 +131,8 @@ impl Watcher {
                 (WAKER, _) => _ = waker.read(),
                 // Bounded, since busy writers could refill it for ever. What is left wakes the keeper again.
                 (DIRECTORY, Some(inotify)) => _ = (0..64).find(|_| inotify.read_events().is_err()),
-                (BELL, _) => {
-                    events.watches_lost |= state.bells.iter().filter(|bell| !bell.silence()).count() > 0
+                (FIFO, _) => {
+                    events.watches_lost |= state.fifos.iter().filter(|fifo| !fifo.clear()).count() > 0
                 }
                 _ => {}
             }
@@ -180,13 +180,13 @@ impl Watcher {
         Some(Watch { watcher: self.clone(), target: Target::Directory(descriptor, state.losses) })
     }
 
-    pub fn watch_bell(self: &Arc<Self>, bell: Bell) -> Option<Watch> {
-        let (mut state, bell) = (self.lock(), Arc::new(bell));
+    pub fn watch_fifo(self: &Arc<Self>, fifo: WakeFifo) -> Option<Watch> {
+        let (mut state, fifo) = (self.lock(), Arc::new(fifo));
         // By edge, since one whose descriptor the program has closed could not be silenced.
         let (epoll, _) = state.open.as_ref()?;
-        epoll.0.add(&bell, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, BELL)).ok()?;
-        state.bells.push(bell.clone());
-        Some(Watch { watcher: self.clone(), target: Target::Bell(bell) })
+        epoll.0.add(&fifo, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLET, FIFO)).ok()?;
+        state.fifos.push(fifo.clone());
+        Some(Watch { watcher: self.clone(), target: Target::Fifo(fifo) })
     }
 
     /// If the program has closed any of the three descriptors, all are given up and opened anew.
@@ -227,10 +227,10 @@ impl Drop for Watch {
                     let _ = epoll.0.delete(pidfd);
                 }
             }
-            Target::Bell(bell) => {
-                state.bells.retain(|other| !Arc::ptr_eq(other, bell));
-                if let Some((epoll, _)) = state.open.as_ref().filter(|_| bell.is_intact()) {
-                    let _ = epoll.0.delete(bell);
+            Target::Fifo(fifo) => {
+                state.fifos.retain(|other| !Arc::ptr_eq(other, fifo));
+                if let Some((epoll, _)) = state.open.as_ref().filter(|_| fifo.is_intact()) {
+                    let _ = epoll.0.delete(fifo);
                 }
             }
             Target::Directory(descriptor, losses) if *losses == state.losses => {

@@ -76,14 +76,14 @@ impl Queue {
         Some(fd)
     }
 
-    /// Closing `fifo` ends the watch. A FIFO gives no event for the end of its writers here, and none is needed.
+    /// Closing `FIFO` ends the watch. A FIFO gives no event for the end of its writers here, and none is needed.
     pub fn add_fifo(&self, fifo: BorrowedFd<'_>) -> Option<()> {
         let number = fifo.as_raw_fd() as usize;
         change(&self.kqueue, number, EventFilter::EVFILT_READ, REPEATING, FilterFlag::empty())
     }
 
-    fn notify(&self, notes: FilterFlag) -> bool {
-        change(&self.kqueue, self.waker, EventFilter::EVFILT_USER, EvFlags::EV_ENABLE, notes).is_some()
+    fn notify(&self, log: FilterFlag) -> bool {
+        change(&self.kqueue, self.waker, EventFilter::EVFILT_USER, EvFlags::EV_ENABLE, log).is_some()
     }
 }
 
@@ -97,6 +97,6 @@ impl Drop for Queue {
 }
 
 /// With no room for events, the call takes none and does not wait.
-fn change(kqueue: &Kqueue, what: usize, filter: EventFilter, how: EvFlags, notes: FilterFlag) -> Option<()> {
-    kqueue.kevent(&[KEvent::new(what, filter, how, notes, 0, 0)], &mut [], None).ok().map(drop)
+fn change(kqueue: &Kqueue, what: usize, filter: EventFilter, how: EvFlags, log: FilterFlag) -> Option<()> {
+    kqueue.kevent(&[KEvent::new(what, filter, how, log, 0, 0)], &mut [], None).ok().map(drop)
 }

@@ -1,4 +1,4 @@
-//! What the keeper sleeps on: a wake-up, processes, directories and bells. It makes no call but through [`Queue`], so
+//! What the keeper sleeps on: a wake-up, processes, directories and FIFOs. It makes no call but through [`Queue`], so
 //! that Linux can test it.
 
 use std::os::fd::AsFd;
@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::kqueue::Queue;
 use crate::mutex::lock;
 use crate::seam::Events;
-use crate::unix::{Bell, Descriptor};
+use crate::unix::{Descriptor, WakeFifo};
 
 #[derive(Default)]
 pub struct Watcher(Mutex<State>);
@@ -21,7 +21,7 @@ struct State {
     /// One for each watch. The queue has one event for a pid, however many watch it.
     processes: Vec<u32>,
     directories: Vec<Weak<Descriptor>>,
-    bells: Vec<Weak<Bell>>,
+    fifos: Vec<Weak<WakeFifo>>,
     /// What the keeper has yet to be told.
     events: Events,
 }
@@ -29,7 +29,7 @@ struct State {
 pub enum Watch {
     Process(Arc<Watcher>, u32),
     Directory { _open: Arc<Descriptor> },
-    Bell { _open: Arc<Bell> },
+    Fifo { _open: Arc<WakeFifo> },
 }
 
 impl Watcher {
@@ -40,7 +40,7 @@ impl Watcher {
         state.queue.is_some()
     }
 
-    /// For when no gate is left to tend.
+    /// Called once the last gate has closed.
     pub fn close(&self) {
         self.lock().queue = None;
     }
@@ -60,9 +60,9 @@ impl Watcher {
     /// What has happened since the last call.
     pub fn drain(&self) -> Events {
         self.sleep(Duration::ZERO);
-        let State { directories, bells, events, .. } = &mut *lock(&self.0);
+        let State { directories, fifos, events, .. } = &mut *lock(&self.0);
         // A watch whose descriptor the program has closed falls silent.
-        if forget_lost(directories, Descriptor::is_intact) | forget_lost(bells, Bell::silence) {
+        if forget_lost(directories, Descriptor::is_intact) | forget_lost(fifos, WakeFifo::clear) {
             *events = Events::ANY;
         }
         std::mem::take(events)
@@ -85,11 +85,11 @@ impl Watcher {
         Some(Watch::Directory { _open: directory })
     }
 
-    pub fn watch_bell(self: &Arc<Self>, bell: Bell) -> Option<Watch> {
-        let (mut state, bell) = (self.lock(), Arc::new(bell));
-        state.queue.as_ref()?.add_fifo(bell.as_fd())?;
-        state.bells.push(Arc::downgrade(&bell));
-        Some(Watch::Bell { _open: bell })
+    pub fn watch_fifo(self: &Arc<Self>, fifo: WakeFifo) -> Option<Watch> {
+        let (mut state, fifo) = (self.lock(), Arc::new(fifo));
+        state.queue.as_ref()?.add_fifo(fifo.as_fd())?;
+        state.fifos.push(Arc::downgrade(&fifo));
+        Some(Watch::Fifo { _open: fifo })
     }
 
     /// A queue that is lost is given up, and every watch with it. The helper of a command that has waited finds it so.
@@ -102,7 +102,7 @@ impl Watcher {
     }
 }
 
-/// Also forgets those that were dropped. The answer is whether any that is still wanted was lost.
+/// Also forgets those that were dropped. Returns whether any that is still wanted was lost.
 fn forget_lost<T>(watched: &mut Vec<Weak<T>>, is_intact: impl Fn(&T) -> bool) -> bool {
     let mut has_lost = false;
     watched.retain(|it| {

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use spawngate_protocol::Lock;
 
-use super::fault::Fault;
+use super::io_error::IoError;
 
 pub const KEPT_FOR: Duration = Duration::from_secs(30 * 86_400);
 
@@ -32,7 +32,7 @@ pub trait Ledgers {
     fn default_base(&self) -> PathBuf;
     fn orca_location(&self) -> Location;
     /// Opens the ledger, and refuses one that is not private. Only `create` makes missing directories.
-    fn open(&self, location: &Location, create: bool) -> Result<Self::Directory, Fault>;
+    fn open(&self, location: &Location, create: bool) -> Result<Self::Directory, IoError>;
 }
 
 /// What was learnt of a file by reading it.
@@ -76,11 +76,11 @@ pub trait Directory: Send {
     /// locked or not, and a laptop can sleep for longer than that.
     fn keep_from_cleaners(&self, name: &str);
 
-    fn allows_bells(&self) -> bool;
-    /// Wakes whoever listens to a bell, if anyone does.
-    fn ring(&self, name: &str);
+    fn has_fifos(&self) -> bool;
+    /// Wakes whoever listens to a FIFO, if anyone does.
+    fn notify(&self, name: &str);
     /// True only on proof that nobody listens to it.
-    fn is_unheard(&self, name: &str) -> bool;
+    fn has_no_listener(&self, name: &str) -> bool;
 
     /// Leaves in `held` a marker that is locked for as long as it is kept and this process lives, but not by a
     /// forked child. One that is still in place is kept, since replacing it would let go of its lock.

@@ -80,11 +80,11 @@ pub trait Environment {
 
 /// What is done about pages that several processes share, on a system where telling them apart takes long.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Scrutiny {
-    /// No more than was done before.
-    Quick,
-    /// They are shared out again, if that keeps it to one part in so many of the time.
-    Close { one_in: u32 },
+pub enum Precision {
+    /// The last exact result is reused.
+    Rough,
+    /// They are divided among their users again, unless that would take more than one part in `one_in` of the time.
+    Exact { one_in: u32 },
 }
 
 /// All of these are slow, the more so on a machine that is short of memory.
@@ -108,5 +108,5 @@ pub trait Sensors {
     fn kernel_signals(&self) -> io::Result<Reading>;
     fn process_table(&self) -> io::Result<Vec<Row>>;
     /// One for each tree, in which a parent comes before its children.
-    fn footprints(&self, trees: &[Vec<Row>], scrutiny: Scrutiny) -> Vec<Footprint>;
+    fn footprints(&self, trees: &[Vec<Row>], precision: Precision) -> Vec<Footprint>;
 }

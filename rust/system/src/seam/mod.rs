@@ -2,16 +2,16 @@
 //!
 //! A call that is marked *slow* can take long on a healthy machine, and is never made under a gate's lock.
 
-mod fault;
+mod io_error;
 mod ledgers;
 mod machine;
 mod storage;
 mod threads;
 
-pub(crate) use self::fault::not_a_file;
-pub use self::fault::{Fault, is_busy};
+pub(crate) use self::io_error::not_a_file;
+pub use self::io_error::{IoError, is_busy};
 pub use self::ledgers::{Directory, KEPT_FOR, Ledgers, Location, Version};
-pub use self::machine::{Clock, Environment, Processes, Scrutiny, Sensors};
+pub use self::machine::{Clock, Environment, Precision, Processes, Sensors};
 pub use self::storage::{FileKind, Storage};
 pub use self::threads::{Events, Job, Threads, Turn};
 

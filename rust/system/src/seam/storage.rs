@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use spawngate_protocol::Lock;
 
-use super::fault::Fault;
+use super::io_error::IoError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -38,17 +38,17 @@ pub trait Storage {
 
     /// Writes `draft` and renames it, making any missing folder. A kill or a power cut at any instant leaves the old
     /// content or the new.
-    fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), Fault>;
+    fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), IoError>;
     /// The same, and the file is locked from before it has its name.
-    fn write_locked_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<Self::Locked, Fault>;
+    fn write_locked_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<Self::Locked, IoError>;
     /// Adds to the end of a file in one write, making the file and its folder if need be, and flushes nothing. Once it
-    /// is open, `may_write` is given its size. The answer is where the bytes end, if they were written.
+    /// is open, `may_write` is given its size. Returns where the bytes end, if they were written.
     fn append_file(
         &self,
         path: &Path,
         bytes: &[u8],
         may_write: &dyn Fn(u64) -> bool,
-    ) -> Result<Option<u64>, Fault>;
+    ) -> Result<Option<u64>, IoError>;
     /// Only an empty one.
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
     /// It stays removed through a power cut.

@@ -10,7 +10,7 @@ use super::ledgers::Ledgers;
 pub struct Events {
     /// A watched process has ended.
     pub exit: bool,
-    /// A watched directory has changed, a bell was rung, or a gate asked for the keeper.
+    /// A watched directory has changed, a wake FIFO was written to, or a gate asked for the keeper.
     pub change: bool,
     /// The program has closed some of our descriptors, so every watch must be made again.
     pub watches_lost: bool,
@@ -35,8 +35,8 @@ pub trait Threads: Ledgers {
     /// `None` when watches are used up or unavailable; the gate then polls.
     fn watch_process(&self, pid: u32) -> Option<Self::Watch>;
     fn watch_directory(&self, directory: &Self::Directory) -> Option<Self::Watch>;
-    /// Makes the bell if need be, in a folder that exists.
-    fn watch_bell(&self, directory: &Self::Directory, name: &str) -> Option<Self::Watch>;
+    /// Creates the wake FIFO if need be, in a folder that exists.
+    fn watch_fifo(&self, directory: &Self::Directory, name: &str) -> Option<Self::Watch>;
 
     fn spawn(&self, job: Job) -> io::Result<()>;
     /// Slow: waits a moment for the threads that were started here to end, unless they are found to have new work.

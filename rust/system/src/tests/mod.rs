@@ -1,7 +1,6 @@
 //! The real platform layer, with real processes and files. Every test runs on every platform unless it says why not.
 
 mod directory;
-mod doorbells;
 mod helper;
 #[cfg(target_os = "linux")]
 mod lost_kqueue;
@@ -10,6 +9,7 @@ mod processes;
 mod sensors;
 #[cfg(windows)]
 mod sharing;
+mod wake_events;
 mod watches;
 
 use std::time::{Duration, Instant};

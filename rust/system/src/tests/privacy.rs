@@ -3,7 +3,7 @@ use std::io::{Error, ErrorKind};
 use std::path::Path;
 
 use super::Place;
-use crate::{Directory, Fault, Ledgers, Location, System};
+use crate::{Directory, IoError, Ledgers, Location, System};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Others {
@@ -22,12 +22,12 @@ fn let_in(path: &Path, others: Others) {
     crate::windows::allow_everyone(if others == Others::Read { "FR" } else { "FA" }, path).unwrap();
 }
 
-fn refusal(location: &Location) -> Fault {
+fn refusal(location: &Location) -> IoError {
     System::current().open(location, true).err().unwrap()
 }
 
-fn kind(fault: &Fault) -> ErrorKind {
-    Error::from_raw_os_error(fault.os_error.unwrap()).kind()
+fn kind(error: &IoError) -> ErrorKind {
+    Error::from_raw_os_error(error.os_error.unwrap()).kind()
 }
 
 #[test]
@@ -43,9 +43,9 @@ fn a_pool_or_a_default_base_that_others_can_read_is_refused() {
         let place = Place::new();
         let (folder, path) = (place.open(), level(&place.location));
         let_in(&path, Others::Read);
-        let fault = refusal(&place.location);
-        assert_eq!((kind(&fault), &fault.path), (ErrorKind::PermissionDenied, &path));
-        assert!(fault.cause.contains("open to others"), "{fault}");
+        let error = refusal(&place.location);
+        assert_eq!((kind(&error), &error.path), (ErrorKind::PermissionDenied, &path));
+        assert!(error.cause.contains("open to others"), "{error}");
         assert!(path == place.location.base || !folder.is_current());
     }
 }
@@ -58,10 +58,10 @@ fn a_chosen_base_may_be_read_by_others_but_not_written() {
     let_in(&location.base, Others::Read);
     assert!(System::current().open(&location, true).unwrap().is_current());
     let_in(&location.base, Others::Write);
-    let fault = refusal(&location);
+    let error = refusal(&location);
     assert!(
-        kind(&fault) == ErrorKind::PermissionDenied && fault.cause.contains("others can write"),
-        "{fault}"
+        kind(&error) == ErrorKind::PermissionDenied && error.cause.contains("others can write"),
+        "{error}"
     );
 }
 

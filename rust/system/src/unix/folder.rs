@@ -14,12 +14,12 @@ use nix::sys::time::TimeSpec;
 use nix::unistd::{UnlinkatFlags, ftruncate, unlinkat};
 use spawngate_protocol::Lock;
 
-use super::bell::Bell;
 use super::descriptor::Descriptor;
 use super::pin::{Pin, Pinning};
 use super::stat::{fstat, stat_at};
+use super::wake_fifo::WakeFifo;
 use super::{files, private};
-use crate::seam::{Directory, Fault, KEPT_FOR, Location, Version, not_a_file};
+use crate::seam::{Directory, IoError, KEPT_FOR, Location, Version, not_a_file};
 
 const CAREFULLY: OFlag = OFlag::O_NOFOLLOW
     .union(OFlag::O_NONBLOCK)
@@ -37,23 +37,23 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn open(location: &Location, create: bool) -> Result<Self, Fault> {
+    pub fn open(location: &Location, create: bool) -> Result<Self, IoError> {
         let (fd, path) = (private::open_pool(location, create)?, location.path());
         // systemd-tmpfiles leaves alone a directory that is locked (tmpfiles.d(5)). Nothing else depends on this.
         // SAFETY: `flock` takes no pointers, and `fd` is open.
         unsafe { libc::flock(fd.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) };
         let pinning = files::pinning(fd.as_fd());
-        Ok(Self { fd: Descriptor::new(fd).map_err(|error| Fault::io(&error, &path))?, path, pinning })
+        Ok(Self { fd: Descriptor::new(fd).map_err(|error| IoError::io(&error, &path))?, path, pinning })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    /// `None` also under a umask that would keep other gates from ringing it.
-    pub fn open_bell(&self, name: &str) -> Option<Bell> {
-        Bell::make(&self.path.join(name));
-        Bell::of(self.open_file(name, OFlag::O_RDWR).ok()?)
+    /// `None` also under a umask that would keep other gates from writing to it.
+    pub fn open_fifo(&self, name: &str) -> Option<WakeFifo> {
+        WakeFifo::make(&self.path.join(name));
+        WakeFifo::of(self.open_file(name, OFlag::O_RDWR).ok()?)
     }
 
     fn open_file(&self, name: &str, flags: OFlag) -> io::Result<OwnedFd> {
@@ -140,15 +140,15 @@ impl Directory for Folder {
         let _ = utimensat(&self.fd, name, &until, &TimeSpec::UTIME_OMIT, UtimensatFlags::NoFollowSymlink);
     }
 
-    fn allows_bells(&self) -> bool {
+    fn has_fifos(&self) -> bool {
         true
     }
 
-    fn ring(&self, name: &str) {
-        self.open_file(name, OFlag::O_RDWR).ok().and_then(Bell::of).inspect(Bell::ring);
+    fn notify(&self, name: &str) {
+        self.open_file(name, OFlag::O_RDWR).ok().and_then(WakeFifo::of).inspect(WakeFifo::notify);
     }
 
-    fn is_unheard(&self, name: &str) -> bool {
+    fn has_no_listener(&self, name: &str) -> bool {
         matches!(
             openat(&self.fd, name, OFlag::O_WRONLY | CAREFULLY, OWNER_ONLY),
             Err(Errno::ENXIO | Errno::ENOENT)

@@ -98,7 +98,7 @@ mod linux {
     use nix::sys::prctl;
 
     /// Every process of its namespace is pid 1's. But `wait` passes over a child that sends no signal when it ends.
-    /// The answer is whether this is the child, or `None` if there was no fork.
+    /// Returns whether this is the child, or `None` if there was no fork.
     pub fn fork_unseen_if_init() -> Option<bool> {
         // SAFETY: with no flags and no stack this is a fork, of a process that has one thread.
         let clone = || unsafe { libc::syscall(libc::SYS_clone, 0usize, 0usize, 0usize, 0usize, 0usize) };

@@ -1,6 +1,5 @@
 //! What Linux and macOS have in common.
 
-mod bell;
 mod descriptor;
 #[cfg_attr(target_os = "linux", path = "files_linux.rs")]
 #[cfg_attr(target_os = "macos", path = "files_macos.rs")]
@@ -18,10 +17,10 @@ mod program;
 mod stat;
 mod terminal;
 mod user;
+mod wake_fifo;
 
 pub use std::fs::{remove_file, rename};
 
-pub use self::bell::Bell;
 pub use self::descriptor::Descriptor;
 pub use self::folder::Folder;
 pub use self::groups::{ProcessTable, has_vanished, is_member, search_group};
@@ -36,3 +35,4 @@ pub use self::private::create_own_folders;
 pub use self::process::{count_forks, forks, group_of, is_running_child, was_reaped, with_signals_blocked};
 pub use self::program::{Launcher, arguments};
 pub use self::terminal::start_on_terminal;
+pub use self::wake_fifo::WakeFifo;

@@ -13,11 +13,11 @@ use nix::unistd::geteuid;
 
 use super::stat::{FileStat, fstat};
 use super::user::is_outsider;
-use crate::seam::{Fault, Location};
+use crate::seam::{IoError, Location};
 
 const FOLDER: OFlag = OFlag::O_RDONLY.union(OFlag::O_DIRECTORY).union(OFlag::O_CLOEXEC);
 
-pub fn open_pool(location: &Location, create: bool) -> Result<OwnedFd, Fault> {
+pub fn open_pool(location: &Location, create: bool) -> Result<OwnedFd, IoError> {
     let base = if location.chosen {
         open_chosen(&location.base, create)?
     } else {
@@ -34,7 +34,7 @@ pub fn is_private(stat: &FileStat) -> bool {
 }
 
 /// Makes `path` and its missing parents, each for this user alone.
-pub fn create_own_folders(path: &Path) -> Result<(), Fault> {
+pub fn create_own_folders(path: &Path) -> Result<(), IoError> {
     let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
     if let Some(parent) = missing.last().and_then(|first| first.parent()) {
         refuse_as_root_in(parent)?;
@@ -43,7 +43,9 @@ pub fn create_own_folders(path: &Path) -> Result<(), Fault> {
         // The mode is set again because the umask may have taken some of it.
         let made = DirBuilder::new().mode(0o700).create(folder);
         match made.and_then(|()| fs::set_permissions(folder, Permissions::from_mode(0o700))) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(Fault::io(&error, folder)),
+            Err(error) if error.kind() != ErrorKind::AlreadyExists => {
+                return Err(IoError::io(&error, folder));
+            }
             _ => {}
         }
     }
@@ -56,7 +58,7 @@ pub fn create_folder_at(parent: impl AsFd, name: &Path) -> nix::Result<()> {
 }
 
 /// Root with a user's environment would leave a directory there that the user could never use or remove.
-fn refuse_as_root_in(parent: &Path) -> Result<(), Fault> {
+fn refuse_as_root_in(parent: &Path) -> Result<(), IoError> {
     match fs::metadata(parent).map(|found| found.uid()) {
         Ok(owner) if owner != 0 && geteuid().is_root() && !is_outsider(owner) => Err(refused(
             Errno::EACCES,
@@ -67,12 +69,13 @@ fn refuse_as_root_in(parent: &Path) -> Result<(), Fault> {
     }
 }
 
-fn open_chosen(path: &Path, create: bool) -> Result<OwnedFd, Fault> {
+fn open_chosen(path: &Path, create: bool) -> Result<OwnedFd, IoError> {
     if create {
         create_own_folders(path)?;
     }
-    let fd = openat(AT_FDCWD, path, FOLDER, Mode::empty()).map_err(|errno| Fault::io(&errno.into(), path))?;
-    let stat = fstat(&fd).map_err(|errno| Fault::io(&errno.into(), path))?;
+    let fd =
+        openat(AT_FDCWD, path, FOLDER, Mode::empty()).map_err(|errno| IoError::io(&errno.into(), path))?;
+    let stat = fstat(&fd).map_err(|errno| IoError::io(&errno.into(), path))?;
     if stat.st_uid != 0 {
         check_owner(&stat, path)?;
     }
@@ -84,7 +87,7 @@ fn open_chosen(path: &Path, create: bool) -> Result<OwnedFd, Fault> {
     Ok(fd)
 }
 
-fn open_private(parent: impl AsFd, name: &Path, path: &Path, create: bool) -> Result<OwnedFd, Fault> {
+fn open_private(parent: impl AsFd, name: &Path, path: &Path, create: bool) -> Result<OwnedFd, IoError> {
     let open = || openat(&parent, name, FOLDER | OFlag::O_NOFOLLOW, Mode::empty());
     let opened = match open() {
         Err(Errno::ENOENT) if create => match create_folder_at(&parent, name) {
@@ -98,9 +101,9 @@ fn open_private(parent: impl AsFd, name: &Path, path: &Path, create: bool) -> Re
             refused(Errno::ELOOP, path, "it is a symlink, not a directory".into())
         }
         Ok(found) if found.uid() != geteuid().as_raw() => another_owner(found.uid(), path),
-        _ => Fault::io(&errno.into(), path),
+        _ => IoError::io(&errno.into(), path),
     })?;
-    let stat = fstat(&fd).map_err(|errno| Fault::io(&errno.into(), path))?;
+    let stat = fstat(&fd).map_err(|errno| IoError::io(&errno.into(), path))?;
     check_owner(&stat, path)?;
     if !is_private(&stat) {
         let cause = format!("it is open to others (mode {:04o}); run chmod 700 on it", stat.st_mode & 0o7777);
@@ -109,14 +112,14 @@ fn open_private(parent: impl AsFd, name: &Path, path: &Path, create: bool) -> Re
     Ok(fd)
 }
 
-fn check_owner(stat: &FileStat, path: &Path) -> Result<(), Fault> {
+fn check_owner(stat: &FileStat, path: &Path) -> Result<(), IoError> {
     if stat.st_uid == geteuid().as_raw() { Ok(()) } else { Err(another_owner(stat.st_uid, path)) }
 }
 
-fn another_owner(owner: u32, path: &Path) -> Fault {
+fn another_owner(owner: u32, path: &Path) -> IoError {
     refused(Errno::EACCES, path, format!("it belongs to uid {owner}, not to this user (uid {})", geteuid()))
 }
 
-fn refused(errno: Errno, path: &Path, cause: String) -> Fault {
-    Fault::refused(errno as i32, path, cause)
+fn refused(errno: Errno, path: &Path, cause: String) -> IoError {
+    IoError::refused(errno as i32, path, cause)
 }

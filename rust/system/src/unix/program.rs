@@ -87,7 +87,7 @@ pub(super) fn open_descriptors() -> Option<Vec<RawFd>> {
     Some(listing.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).collect())
 }
 
-/// The answer is the handler that it had.
+/// Returns the handler that it had.
 pub(super) fn set(which: Signal, handler: SigHandler) -> SigHandler {
     // SAFETY: each function among the handlers makes only calls that are safe in a handler.
     unsafe { signal(which, handler) }.unwrap_or(SigHandler::SigDfl)

@@ -44,4 +44,4 @@ impl Pipe {
 }
 
 /// A named pipe cannot be in a directory here, so those who would listen to one poll.
-pub enum Bell {}
+pub enum WakeFifo {}

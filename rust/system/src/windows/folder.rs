@@ -18,11 +18,11 @@ use windows_sys::Win32::Storage::FileSystem::{
     GetFileInformationByHandleEx,
 };
 
-use super::absent::Bell;
+use super::absent::WakeFifo;
 use super::calls::{check, is_among};
 use super::retries::{Act, Retries};
 use super::{access, private};
-use crate::seam::{Directory, Fault, KEPT_FOR, Location, Version, not_a_file};
+use crate::seam::{Directory, IoError, KEPT_FOR, Location, Version, not_a_file};
 
 const SHORTAGES: [u32; 6] = [
     ERROR_TOO_MANY_OPEN_FILES,
@@ -45,18 +45,18 @@ pub struct Folder {
 }
 
 impl Folder {
-    pub fn open(location: &Location, create: bool) -> Result<Self, Fault> {
-        let fault = |error| Fault::io(&error, location.path());
-        let user = access::user().map_err(fault)?;
+    pub fn open(location: &Location, create: bool) -> Result<Self, IoError> {
+        let error = |error| IoError::io(&error, location.path());
+        let user = access::user().map_err(error)?;
         let (directory, path) = private::open_pool(location, &user, create)?;
-        Ok(Self { path, id: id_of(&directory).map_err(fault)?, user, retries: Retries::default() })
+        Ok(Self { path, id: id_of(&directory).map_err(error)?, user, retries: Retries::default() })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
-    pub fn open_bell(&self, _: &str) -> Option<Bell> {
+    pub fn open_fifo(&self, _: &str) -> Option<WakeFifo> {
         None
     }
 
@@ -147,13 +147,13 @@ impl Directory for Folder {
         let _ = file.and_then(|it| it.set_times(FileTimes::new().set_accessed(SystemTime::now() + KEPT_FOR)));
     }
 
-    fn allows_bells(&self) -> bool {
+    fn has_fifos(&self) -> bool {
         false
     }
 
-    fn ring(&self, _: &str) {}
+    fn notify(&self, _: &str) {}
 
-    fn is_unheard(&self, _: &str) -> bool {
+    fn has_no_listener(&self, _: &str) -> bool {
         true
     }
 

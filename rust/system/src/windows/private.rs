@@ -14,7 +14,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 };
 
 use super::access;
-use crate::seam::{Fault, Location};
+use crate::seam::{IoError, Location};
 
 const CHANGING: u32 = FILE_ADD_FILE
     | FILE_ADD_SUBDIRECTORY
@@ -28,27 +28,27 @@ const CHANGING: u32 = FILE_ADD_FILE
 const HARMLESS: u32 = FILE_TRAVERSE | FILE_READ_ATTRIBUTES | READ_CONTROL | SYNCHRONIZE;
 
 /// The pool's directory, and a path to it in which no length is too long and no name is a device's.
-pub fn open_pool(location: &Location, user: &str, create: bool) -> Result<(File, PathBuf), Fault> {
+pub fn open_pool(location: &Location, user: &str, create: bool) -> Result<(File, PathBuf), IoError> {
     let base = verbatim(&location.base);
     if create {
         create_own_folders(&location.base)?;
     }
     if location.chosen {
-        check_chosen(&base, user).map_err(|fault| Fault { path: location.base.clone(), ..fault })?;
+        check_chosen(&base, user).map_err(|error| IoError { path: location.base.clone(), ..fault })?;
     } else {
-        open_private(&base, user).map_err(|fault| Fault { path: location.base.clone(), ..fault })?;
+        open_private(&base, user).map_err(|error| IoError { path: location.base.clone(), ..fault })?;
     }
     let pool = base.join(&location.folder);
     let opened = match open_private(&pool, user) {
-        Err(fault) if create && fault.is_not_found() => create_folder(&pool, user)
-            .map_err(|error| Fault::io(&error, &pool))
+        Err(error) if create && error.is_not_found() => create_folder(&pool, user)
+            .map_err(|error| IoError::io(&error, &pool))
             .and_then(|()| open_private(&pool, user)),
         other => other,
     };
-    Ok((opened.map_err(|fault| Fault { path: location.path(), ..fault })?, pool))
+    Ok((opened.map_err(|error| IoError { path: location.path(), ..fault })?, pool))
 }
 
-pub fn open_private(path: &Path, user: &str) -> Result<File, Fault> {
+pub fn open_private(path: &Path, user: &str) -> Result<File, IoError> {
     let (directory, allowed) = open_owned(path, user, FILE_FLAG_OPEN_REPARSE_POINT)?;
     match allowed.iter().find(|(_, rights)| rights & !HARMLESS != 0) {
         Some((sid, _)) => {
@@ -61,11 +61,11 @@ pub fn open_private(path: &Path, user: &str) -> Result<File, Fault> {
 }
 
 /// Makes `path` and its missing parents, each for this user alone.
-pub fn create_own_folders(path: &Path) -> Result<(), Fault> {
+pub fn create_own_folders(path: &Path) -> Result<(), IoError> {
     let missing: Vec<_> = path.ancestors().take_while(|folder| !folder.exists()).collect();
     missing.into_iter().rev().try_for_each(|folder| {
         let made = access::user().and_then(|user| create_folder(&verbatim(folder), &user));
-        made.map_err(|error| Fault::io(&error, folder))
+        made.map_err(|error| IoError::io(&error, folder))
     })
 }
 
@@ -82,7 +82,7 @@ fn create_folder(path: &Path, user: &str) -> io::Result<()> {
     }
 }
 
-fn check_chosen(path: &Path, user: &str) -> Result<(), Fault> {
+fn check_chosen(path: &Path, user: &str) -> Result<(), IoError> {
     let (_, allowed) = open_owned(path, user, 0)?;
     allowed.iter().find(|(_, rights)| rights & CHANGING != 0).map_or(Ok(()), |(sid, _)| {
         Err(refused(ERROR_ACCESS_DENIED, path, format!("others can write in it ({sid}); name a private one")))
@@ -90,15 +90,15 @@ fn check_chosen(path: &Path, user: &str) -> Result<(), Fault> {
 }
 
 /// A directory of this user, and what it allows to strangers.
-fn open_owned(path: &Path, user: &str, flags: u32) -> Result<(File, Vec<(String, u32)>), Fault> {
-    let fault = |error| Fault::io(&error, path);
-    let directory = open_to_ask(path, flags).map_err(fault)?;
-    let found = directory.metadata().map_err(fault)?;
+fn open_owned(path: &Path, user: &str, flags: u32) -> Result<(File, Vec<(String, u32)>), IoError> {
+    let error = |error| IoError::io(&error, path);
+    let directory = open_to_ask(path, flags).map_err(error)?;
+    let found = directory.metadata().map_err(error)?;
     if !found.is_dir() {
         let what = if found.is_symlink() { "a symlink or a junction" } else { "a file" };
         return Err(refused(ERROR_DIRECTORY, path, format!("it is {what}, not a directory")));
     }
-    let strangers = access::strangers_to(user, &directory).map_err(fault)?;
+    let strangers = access::strangers_to(user, &directory).map_err(error)?;
     if let Some(owner) = strangers.owner {
         let cause = format!("it belongs to {owner}, not to this user ({user})");
         return Err(refused(ERROR_ACCESS_DENIED, path, cause));
@@ -121,8 +121,8 @@ fn verbatim(path: &Path) -> PathBuf {
     path
 }
 
-fn refused(code: u32, path: &Path, cause: String) -> Fault {
-    Fault::refused(code as i32, path, cause)
+fn refused(code: u32, path: &Path, cause: String) -> IoError {
+    IoError::refused(code as i32, path, cause)
 }
 
 #[cfg(test)]

@@ -15,7 +15,7 @@ use windows_sys::Win32::Storage::FileSystem::{
 use windows_sys::Win32::System::SystemServices::MAXIMUM_WAIT_OBJECTS;
 use windows_sys::Win32::System::Threading::{CreateEventW, INFINITE, SetEvent, WaitForMultipleObjects};
 
-use super::absent::Bell;
+use super::absent::WakeFifo;
 use super::calls::{own, wide};
 use super::process::{is_signalled, open_running};
 use crate::mutex::lock;
@@ -68,7 +68,7 @@ impl Watcher {
         state.waker.is_some()
     }
 
-    /// For when no gate is left to tend.
+    /// Called once the last gate has closed.
     pub fn close(&self) {
         self.lock().waker = None;
     }
@@ -117,8 +117,8 @@ impl Watcher {
         self.watch(MOST_PROCESSES, || open_running(pid).ok()?.map(Target::Process))
     }
 
-    pub fn watch_bell(&self, bell: Bell) -> Option<Watch> {
-        match bell {}
+    pub fn watch_fifo(&self, fifo: WakeFifo) -> Option<Watch> {
+        match fifo {}
     }
 
     pub fn watch_directory(self: &Arc<Self>, path: &Path) -> Option<Watch> {
@@ -156,7 +156,7 @@ impl State {
         }
     }
 
-    /// Notes what has happened, and drops each target that would stay signalled for ever.
+    /// LogRecords what has happened, and drops each target that would stay signalled for ever.
     fn collect(&mut self) {
         self.targets.retain(|_, target| match &**target {
             target if !is_signalled(target.handle()) => true,

@@ -31,7 +31,7 @@ fn attempt(since_ms: u64, charge: Charge) -> Attempt<'static> {
 }
 
 /// Its ticket is its `since_ms`.
-fn waiting(since_ms: u64, charge: Charge, awaiting: Awaiting) -> Waiting {
+fn waiting(since_ms: u64, charge: Charge, awaiting: WaitReason) -> Waiting {
     Waiting::new(
         since_ms,
         request(since_ms, charge),
@@ -46,7 +46,7 @@ fn queue(waiters: &[(u64, Charge)]) -> Queue {
     let mut queue = Queue::default();
     waiters
         .iter()
-        .for_each(|(since_ms, charge)| assert!(queue.insert(waiting(*since_ms, *charge, Awaiting::Cap))));
+        .for_each(|(since_ms, charge)| assert!(queue.insert(waiting(*since_ms, *charge, WaitReason::Cap))));
     queue
 }
 
@@ -168,7 +168,7 @@ fn what_is_set_aside_includes_starts_tokens_and_resumes() {
 #[test]
 fn a_waiter_is_woken_once_and_holds_up_nobody_after_a_second() {
     let (mut own, mut others) = (queue(&[(1, PERSON)]), others(&[&[(0, PERSON), (2, PERSON)]]));
-    own.insert(std::thread::spawn(|| waiting(3, PERSON, Awaiting::Cap)).join().unwrap());
+    own.insert(std::thread::spawn(|| waiting(3, PERSON, WaitReason::Cap)).join().unwrap());
     let full = take_turns(&mut own, &mut others, using(2), 10);
     assert_eq!((full.wake.len(), full.is_behind, full.changed, full.has_woken), (0, false, false, false));
     others.peers.clear();
@@ -236,7 +236,8 @@ fn a_gate_in_the_way_is_skipped_when_it_is_stopped_or_has_left_its_turn_for_a_se
 fn a_place_is_kept_moved_and_given_up() {
     let mut own = queue(&[(1, PERSON), (2, Charge::User)]);
     assert!(
-        !own.insert(waiting(1, PERSON, Awaiting::Live)) && own.insert(waiting(1, PERSON, Awaiting::Pressure))
+        !own.insert(waiting(1, PERSON, WaitReason::Live))
+            && own.insert(waiting(1, PERSON, WaitReason::Pressure))
     );
     assert_eq!((own.len(), own.has_automatic(), own.choose_pressure_reader().is_some()), (2, false, false));
     let spent = |request: &Request| if request.since == at_ms(2).instant { ROBOT } else { PERSON };
@@ -247,7 +248,7 @@ fn a_place_is_kept_moved_and_given_up() {
 
     let woken = Arc::<Count>::default();
     (0..100).for_each(|since| {
-        _ = own.insert(Waiting { waker: woken.clone().into(), ..waiting(since, PERSON, Awaiting::Cap) })
+        _ = own.insert(Waiting { waker: woken.clone().into(), ..waiting(since, PERSON, WaitReason::Cap) })
     });
     assert_eq!(own.front().len(), 64);
     own.into_wakers().for_each(Waker::wake);
@@ -285,7 +286,10 @@ fn elastic_waiters_get_the_same_whichever_looks_first() {
     assert_eq!([weight(4, 7), weight(6, 7), weight(6, 2)], [7, 1, 5]);
     let elastic = Attempt { max_weight: 8, ..attempt(5, PERSON) };
     let request = Request { options: RequestOptions::default(), since: elastic.since };
-    assert_eq!(Waiting::new(1, request, &elastic, Awaiting::Cap, None, Waker::noop().clone()).waiter.more, 7);
+    assert_eq!(
+        Waiting::new(1, request, &elastic, WaitReason::Cap, None, Waker::noop().clone()).waiter.more,
+        7
+    );
 }
 
 #[test]
@@ -304,7 +308,7 @@ fn a_waiters_place_is_behind_those_who_rank_before_it() {
     assert!(others.anyone_waits() && !Snapshot::<()>::default().anyone_waits());
 }
 
-fn needing_memory(since_ms: u64, domain: u64, awaiting: Awaiting) -> Waiting {
+fn needing_memory(since_ms: u64, domain: u64, awaiting: WaitReason) -> Waiting {
     let (request, need) = (request(since_ms, PERSON), Some(Need { bytes: 1, domain }));
     Waiting::new(since_ms, request, &attempt(since_ms, PERSON), awaiting, need, Waker::noop().clone())
 }
@@ -313,10 +317,10 @@ fn needing_memory(since_ms: u64, domain: u64, awaiting: Awaiting) -> Waiting {
 fn only_the_first_waiter_for_memory_looks_for_it_four_times_a_second() {
     let (mut own, mut others) = (queue(&[]), others(&[]));
     assert!(
-        own.insert(needing_memory(10, 0, Awaiting::Memory))
-            && own.insert(needing_memory(20, 0, Awaiting::Memory))
+        own.insert(needing_memory(10, 0, WaitReason::Memory))
+            && own.insert(needing_memory(20, 0, WaitReason::Memory))
     );
-    assert!(!own.insert(needing_memory(20, 0, Awaiting::Memory)));
+    assert!(!own.insert(needing_memory(20, 0, WaitReason::Memory)));
     let mut look = |own: &mut Queue, now_ms| {
         let turns = take_turns(own, &mut others, using(0), now_ms);
         (turns.wake.len(), turns.next_chance.map(|it| it.as_millis()), turns.changed)
@@ -332,7 +336,7 @@ fn only_the_first_waiter_for_memory_looks_for_it_four_times_a_second() {
 #[test]
 fn a_waiter_gathers_memory_only_while_it_could_have_a_slot_and_is_not_stuck() {
     let (mut own, mut others) = (queue(&[(5, PERSON)]), others(&[]));
-    own.insert(needing_memory(10, 0, Awaiting::Memory));
+    own.insert(needing_memory(10, 0, WaitReason::Memory));
     let mut gathering = |in_use, now_ms| {
         let changed = take_turns(&mut own, &mut others, using(in_use), now_ms).changed;
         (own.gathering().len(), changed)
@@ -344,7 +348,7 @@ fn a_waiter_gathers_memory_only_while_it_could_have_a_slot_and_is_not_stuck() {
 #[test]
 fn a_request_learns_who_ahead_of_it_has_a_slot_and_needs_memory() {
     let mut own = queue(&[(1, PERSON)]);
-    (2..40).for_each(|since_ms| _ = own.insert(needing_memory(since_ms, 0, Awaiting::Memory)));
+    (2..40).for_each(|since_ms| _ = own.insert(needing_memory(since_ms, 0, WaitReason::Memory)));
     assert_eq!(own.judge(&attempt(4, PERSON), idle(9), Vec::new).needing_memory.len(), 2);
     assert!(take_turns(&mut own, &mut others(&[]), idle(99), 40).is_kept_for_memory);
     assert!(!take_turns(&mut queue(&[(1, PERSON)]), &mut others(&[]), idle(99), 40).is_kept_for_memory);
@@ -360,10 +364,10 @@ fn of_client(since_ms: u64, client: i64) -> Request {
 fn enqueue(own: &mut Queue, since_ms: u64, client: i64) {
     let request = of_client(since_ms, client);
     let attempt = Attempt { since: own.place_of(since_ms, &request), ..attempt(since_ms, PERSON) };
-    own.insert(Waiting::new(since_ms, request, &attempt, Awaiting::Cap, None, Waker::noop().clone()));
+    own.insert(Waiting::new(since_ms, request, &attempt, WaitReason::Cap, None, Waker::noop().clone()));
 }
 
-/// The answer is whether another got a place.
+/// Returns whether another got a place.
 fn leave(own: &mut Queue, ticket: Ticket, client: i64, served_ms: Option<u64>) -> bool {
     let place = own.remove(ticket).expect("a waiter").place();
     own.pass_turn(ticket, &of_client(ticket, client), place, served_ms.map(|ms| at_ms(ms).instant))
@@ -405,13 +409,14 @@ fn backlogs_go_round_by_round_and_a_new_one_starts_at_the_present_round() {
 
 #[test]
 fn waiters_are_described_only_where_the_header_does_not_say_it_all() {
-    let labelled = Waiting { label: Some("job".into()), ..waiting(1, PERSON, Awaiting::Cap) };
-    let said =
-        [waiting(1, PERSON, Awaiting::Cap), labelled, waiting(1, ROBOT, Awaiting::Pressure)].map(|waiting| {
+    let labelled = Waiting { label: Some("job".into()), ..waiting(1, PERSON, WaitReason::Cap) };
+    let said = [waiting(1, PERSON, WaitReason::Cap), labelled, waiting(1, ROBOT, WaitReason::Pressure)].map(
+        |waiting| {
             let mut own = Queue::default();
             own.insert(waiting);
             own.described().pop().map(|it| (it.label, it.reason))
-        });
+        },
+    );
     assert_eq!(said, [None, Some((Some("job".into()), None)), Some((None, Some("pressure".into())))]);
 }
 
@@ -421,7 +426,7 @@ fn a_waiter_that_is_held_for_another_reason_is_news() {
     let options = RequestOptions { defers: false, ..request(1, ROBOT).options };
     own.insert(Waiting {
         request: Request { options, ..request(1, ROBOT) },
-        ..waiting(1, ROBOT, Awaiting::Pressure)
+        ..waiting(1, ROBOT, WaitReason::Pressure)
     });
     let paused = Conditions { paused: Some(crate::Paused::Gate), ..using(0) };
     assert_eq!(

@@ -155,9 +155,9 @@ fn exercise(gate: &Daemon, solo: &Solo, specimens: &[File], random: &mut Rng) {
         }
         let later = gate.host().instant() + Duration::from_millis([0, 1, 1100, 400_000][random.usize(..4)]);
         solo.machine().now = later;
-        let tended = gate.tend(Events { exit: random.bool(), ..CHANGE });
-        assert!(tended.again_in.is_some_and(|nap| !nap.is_zero()), "the keeper would spin");
-        if tended.wake.contains(&request.ticket) {
+        let tick = gate.tick(Events { exit: random.bool(), ..CHANGE });
+        assert!(tick.again_in.is_some_and(|nap| !nap.is_zero()), "the keeper would spin");
+        if tick.wake.contains(&request.ticket) {
             let _ = gate.attempt(&mut request);
         }
     }

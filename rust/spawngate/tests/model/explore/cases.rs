@@ -168,7 +168,7 @@ fn chain() -> Case {
 }
 
 /// On a machine of 9 bytes.
-fn rationed(name: &'static str, limit: u32, grants: u32, scripts: &[Script]) -> Case {
+fn with_memory(name: &'static str, limit: u32, grants: u32, scripts: &[Script]) -> Case {
     let case = case(name, limit, grants, scripts);
     Case { terms: Terms { memory: Some(9), ..case.terms }, ..case }
 }
@@ -178,19 +178,19 @@ const NEEDS: Script = &[Join, Need(1), Release, Race, Need(5)];
 const NEEDS_ELSEWHERE: Script = &[JoinOther, Need(1), Release, Race, Need(5)];
 
 fn last_bytes() -> Case {
-    rationed("the last bytes, from two pools", 4, 3, &[NEEDS, NEEDS_ELSEWHERE])
+    with_memory("the last bytes, from two pools", 4, 3, &[NEEDS, NEEDS_ELSEWHERE])
 }
 
 fn first_promises() -> Case {
-    rationed("two pools' first promises", 4, 1, &[&[Join, Race, Need(5)], &[JoinOther, Race, Need(5)]])
+    with_memory("two pools' first promises", 4, 1, &[&[Join, Race, Need(5)], &[JoinOther, Race, Need(5)]])
 }
 
 fn slot_and_bytes() -> Case {
-    rationed("the last slot and the last bytes", 1, 3, &[NEEDS, ASKS, NEEDS_ELSEWHERE])
+    with_memory("the last slot and the last bytes", 1, 3, &[NEEDS, ASKS, NEEDS_ELSEWHERE])
 }
 
 fn resizing(job: Script) -> Case {
-    rationed("a job changes size while it is measured", 4, 1, &[job, &[JoinOther, Race, Need(6)]])
+    with_memory("a job changes size while it is measured", 4, 1, &[job, &[JoinOther, Race, Need(6)]])
 }
 
 const GROWS: Script = &[Join, Need(4), Tie, Uses(1), Race, Uses(4)];
@@ -198,18 +198,18 @@ const SHRINKS: Script = &[Join, Need(4), Tie, Uses(4), Race, Uses(1)];
 
 fn used_once() -> Case {
     let scripts: [Script; 2] = [&[Join, Need(4), Tie, Uses(4), Race, Close], &[JoinOther, Race, Need(5)]];
-    rationed("what is used is not promised too", 4, 2, &scripts)
+    with_memory("what is used is not promised too", 4, 2, &scripts)
 }
 
 fn orphaned_promise() -> Case {
     let scripts: [Script; 2] = [&[Join, Need(5), Race, Tie, Uses(2), Die], NEEDS_ELSEWHERE];
-    Case { exits: 1, ..rationed("an orphan keeps its promise", 4, 2, &scripts) }
+    Case { exits: 1, ..with_memory("an orphan keeps its promise", 4, 2, &scripts) }
 }
 
 const BORROWS_BYTES: Script = &[Run(Some(0)), Race, Need(5)];
 
 fn lent_bytes() -> Case {
-    rationed(
+    with_memory(
         "two borrow one promise",
         4,
         2,
@@ -221,7 +221,7 @@ fn dying_lender_of_bytes() -> Case {
     let lender: Script = &[Run(None), Need(6), Exec, Race, Die];
     let stranger: Script = &[JoinOther, Need(1), Release, Race, Need(5)];
     let borrower: Script = &[Run(Some(1)), Need(1), Release, Race, Need(5)];
-    rationed("a promise ends beside a borrower and a stranger", 4, 3, &[stranger, lender, borrower])
+    with_memory("a promise ends beside a borrower and a stranger", 4, 3, &[stranger, lender, borrower])
 }
 
 fn on(platform: Platform, case: Case) -> Case {

@@ -88,7 +88,7 @@ impl Directory for Folder {
 
     fn list(&mut self, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
         let listed = self.early.take().map_or_else(|| self.listing(), Ok)?;
-        if self.port.has_bells() {
+        if self.port.has_listeners() {
             visit(BELLS.as_bytes(), 0);
         }
         for (name, is_last_read) in listed {
@@ -114,15 +114,15 @@ impl Directory for Folder {
         }
     }
 
-    fn allows_bells(&self) -> bool {
+    fn has_fifos(&self) -> bool {
         self.platform != Platform::Windows
     }
 
-    fn ring(&self, name: &str) {
-        self.port.ring(name);
+    fn notify(&self, name: &str) {
+        self.port.notify(name);
     }
 
-    fn is_unheard(&self, _: &str) -> bool {
+    fn has_no_listener(&self, _: &str) -> bool {
         false
     }
 

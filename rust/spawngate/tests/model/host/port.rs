@@ -60,11 +60,11 @@ pub trait Port: Send + Sync {
         None
     }
 
-    fn has_bells(&self) -> bool {
+    fn has_listeners(&self) -> bool {
         false
     }
 
-    fn ring(&self, _bell: &str) {}
+    fn notify(&self, _bell: &str) {}
 
     fn wake_keeper(&self) {}
 }

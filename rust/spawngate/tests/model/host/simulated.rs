@@ -11,8 +11,8 @@ use spawngate_protocol::{
     Sighting,
 };
 use spawngate_system::{
-    Clock, Environment, Events, Fault, FileKind, Host, Job, Ledgers, Location, Processes, Scrutiny, Sensors,
-    Storage, Threads, Turn, lock,
+    Clock, Environment, Events, FileKind, Host, IoError, Job, Ledgers, Location, Precision, Processes,
+    Sensors, Storage, Threads, Turn, lock,
 };
 
 use super::folder::Folder;
@@ -244,7 +244,7 @@ impl Sensors for Simulated {
         Ok(table.iter().map(row).collect())
     }
 
-    fn footprints(&self, trees: &[Vec<Row>], _: Scrutiny) -> Vec<Footprint> {
+    fn footprints(&self, trees: &[Vec<Row>], _: Precision) -> Vec<Footprint> {
         lock(&self.own.available).1 = true;
         let sums =
             trees.iter().map(|tree| tree.iter().map(|row| self.bytes(Op::Resident(row.process.pid))).sum());
@@ -263,11 +263,11 @@ impl Ledgers for Simulated {
         Location { base: self.default_base(), chosen: false, folder: "terminals".into() }
     }
 
-    fn open(&self, location: &Location, _create: bool) -> Result<Folder, Fault> {
-        self.port.allow(Call::OpenLedger).map_err(|error| Fault::io(&error, location.path()))?;
+    fn open(&self, location: &Location, _create: bool) -> Result<Folder, IoError> {
+        self.port.allow(Call::OpenLedger).map_err(|error| IoError::io(&error, location.path()))?;
         let ledger = match &*location.folder {
             MEMORY_LEDGER if self.memory.is_none() => {
-                return Err(Fault::io(&io::ErrorKind::NotFound.into(), location.path()));
+                return Err(IoError::io(&io::ErrorKind::NotFound.into(), location.path()));
             }
             MEMORY_LEDGER => Ledger::Memory,
             "other" => Ledger::OtherPool,
@@ -296,7 +296,7 @@ impl Threads for Simulated {
         self.port.watch(None)
     }
 
-    fn watch_bell(&self, _: &Folder, name: &str) -> Option<Arc<()>> {
+    fn watch_fifo(&self, _: &Folder, name: &str) -> Option<Arc<()>> {
         self.port.listen(name)
     }
 
@@ -342,15 +342,15 @@ impl Storage for Simulated {
         self.disk.lock_of(path)
     }
 
-    fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), Fault> {
+    fn write_file(&self, path: &Path, draft: &Path, bytes: &[u8]) -> Result<(), IoError> {
         self.write_locked_file(path, draft, bytes).map(drop)
     }
 
-    fn write_locked_file(&self, path: &Path, _draft: &Path, bytes: &[u8]) -> Result<Arc<()>, Fault> {
+    fn write_locked_file(&self, path: &Path, _draft: &Path, bytes: &[u8]) -> Result<Arc<()>, IoError> {
         self.port
             .allow(Call::Storage)
             .map(|()| self.disk.write(path, bytes))
-            .map_err(|it| Fault::io(&it, path))
+            .map_err(|it| IoError::io(&it, path))
     }
 
     fn append_file(
@@ -358,8 +358,8 @@ impl Storage for Simulated {
         path: &Path,
         bytes: &[u8],
         may_write: &dyn Fn(u64) -> bool,
-    ) -> Result<Option<u64>, Fault> {
-        let allow = || self.port.allow(Call::Storage).map_err(|it| Fault::io(&it, path));
+    ) -> Result<Option<u64>, IoError> {
+        let allow = || self.port.allow(Call::Storage).map_err(|it| IoError::io(&it, path));
         allow()?;
         let opened = self.disk.open(path);
         let size = lock(&opened).len() as u64;

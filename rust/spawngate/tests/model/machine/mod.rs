@@ -141,7 +141,7 @@ impl Machine {
         self.witness.terms.platform
     }
 
-    /// Removes each file that has been idle for so long. The answer is how many.
+    /// Removes each file that has been idle for so long. Returns how many.
     pub fn clean(&mut self, idle: Duration) -> usize {
         let is_idle = |file: &&File| file.kind != Kind::Folder && self.now.since(file.used) > idle;
         let names: Vec<_> = self.files.iter().filter(is_idle).map(|file| file.name.clone()).collect();

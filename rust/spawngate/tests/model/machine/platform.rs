@@ -17,7 +17,7 @@ pub const THREE_DAYS: Duration = Duration::from_secs(3 * 86_400);
 pub enum Platform {
     Linux,
     MacOs,
-    /// Also: it has no bells and no exchange of two names, and shows no process as stopped or as a zombie.
+    /// Also: it has no FIFOs and no exchange of two names, and shows no process as stopped or as a zombie.
     Windows,
 }
 

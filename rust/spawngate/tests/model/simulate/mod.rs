@@ -46,9 +46,9 @@ pub struct Plan {
     /// Whether no process can be watched.
     polls: bool,
     flaw: Option<Flaw>,
-    /// A flaw too: no watch ever rings.
+    /// A flaw too: no watch ever fires.
     is_deaf: bool,
-    has_mute_bells: bool,
+    loses_notifications: bool,
     ignores_order: bool,
 }
 
@@ -71,7 +71,7 @@ impl Plan {
             polls: false,
             flaw: None,
             is_deaf: false,
-            has_mute_bells: false,
+            loses_notifications: false,
             ignores_order: false,
         }
     }
@@ -222,5 +222,5 @@ fn a_gate_that_gives_no_turns_is_noticed() {
 #[test]
 fn without_watches_or_bells_a_waiter_is_seen_to_sleep_by_a_free_slot() {
     breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { is_deaf: true, ..plan });
-    breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { has_mute_bells: true, ..plan });
+    breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { loses_notifications: true, ..plan });
 }

@@ -85,19 +85,19 @@ impl Program {
     }
 
     fn serve(&mut self) {
-        let mut tend_at = Instant(0);
+        let mut tick_at = Instant(0);
         while !self.gate.is_closed() {
             let tasks = self.agenda.keys().map(|(due, _)| *due).take(1);
-            let due = tasks.chain(self.pending.values().map(|it| it.due)).fold(tend_at, Instant::min);
+            let due = tasks.chain(self.pending.values().map(|it| it.due)).fold(tick_at, Instant::min);
             let (events, now) = (self.actor.sleep(due), self.now());
-            if events.change || events.exit || now >= tend_at {
-                let tended = self.gate.turn(events);
-                tend_at = tended.again_in.map_or(Instant::NEVER, |nap| self.now() + nap);
+            if events.change || events.exit || now >= tick_at {
+                let tick = self.gate.turn(events);
+                tick_at = tick.again_in.map_or(Instant::NEVER, |nap| self.now() + nap);
                 if self.gate.host().has_jobs() {
                     let due = self.now() + Duration::from_micros(self.random.u64(..5000));
                     self.agenda.insert((due, self.random.u64(..)), Task::RunJobs);
                 }
-                for ticket in tended.wake {
+                for ticket in tick.wake {
                     self.pending.get_mut(&ticket).expect("a waiter").due = now;
                 }
             }

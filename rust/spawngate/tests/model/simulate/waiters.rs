@@ -11,7 +11,7 @@ use crate::witness::{Hold, Load, Rule};
 
 /// Well under the 500 ms after which a waiter looks anyway, so only events and timers can meet it.
 const WOKEN_WITHIN: Duration = Duration::from_millis(100);
-/// The death of an owner that only waits, or is in another namespace, rings no watch.
+/// The death of an owner that only waits, or is in another namespace, fires no watch.
 const LOOKED_WITHIN: Duration = Duration::from_millis(600);
 const PASSED_AFTER: Duration = Duration::from_secs(1);
 const STARVING: Duration = Duration::from_secs(1);

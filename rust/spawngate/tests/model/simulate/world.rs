@@ -33,7 +33,7 @@ pub struct Seat {
     pub events: Events,
     /// Of a process, or else of the directory.
     watches: Vec<(Option<Who>, Weak<()>)>,
-    bell: (String, Weak<()>),
+    fifo: (String, Weak<()>),
 }
 
 pub struct World {
@@ -224,21 +224,21 @@ impl Port for Actor {
         Some(watch)
     }
 
-    fn listen(&self, bell: &str) -> Option<Arc<()>> {
+    fn listen(&self, fifo: &str) -> Option<Arc<()>> {
         let watch = Arc::new(());
-        self.stage.world().seats[self.seat].bell = (bell.into(), Arc::downgrade(&watch));
+        self.stage.world().seats[self.seat].fifo = (fifo.into(), Arc::downgrade(&watch));
         Some(watch)
     }
 
-    fn has_bells(&self) -> bool {
-        self.stage.world().seats.iter().any(|seat| seat.bell.1.strong_count() > 0)
+    fn has_listeners(&self) -> bool {
+        self.stage.world().seats.iter().any(|seat| seat.fifo.1.strong_count() > 0)
     }
 
-    fn ring(&self, bell: &str) {
+    fn notify(&self, fifo: &str) {
         let world = &mut *self.stage.world();
         let soon = world.machine.now + world.micros(300);
-        let hears = |seat: &&mut Seat| seat.bell.0 == bell && seat.bell.1.strong_count() > 0;
-        if let Some(seat) = world.seats.iter_mut().find(hears).filter(|_| !world.plan.has_mute_bells) {
+        let hears = |seat: &&mut Seat| seat.fifo.0 == fifo && seat.fifo.1.strong_count() > 0;
+        if let Some(seat) = world.seats.iter_mut().find(hears).filter(|_| !world.plan.loses_notifications) {
             seat.events.change = true;
             seat.due = if seat.is_idle { seat.due.min(soon) } else { seat.due };
         }

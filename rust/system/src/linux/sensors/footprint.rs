@@ -19,7 +19,7 @@ use spawngate_protocol::{Footprint, Process, Row};
 use super::processes::is_younger_than;
 use crate::linux::text::parsed;
 use crate::mutex::lock;
-use crate::seam::Scrutiny;
+use crate::seam::Precision;
 
 /// A doubt that is below both of these, in bytes and as one part in so many, is not worth a closer look.
 const SLIGHT: (u64, u64) = (4 << 20, 32);
@@ -62,13 +62,13 @@ struct Member {
 pub struct Footprints(Mutex<FxHashMap<Process, Arc<Closely>>>);
 
 impl Footprints {
-    pub fn measure(&self, proc: &Path, trees: &[Vec<Row>], scrutiny: Scrutiny) -> Vec<Footprint> {
+    pub fn measure(&self, proc: &Path, trees: &[Vec<Row>], precision: Precision) -> Vec<Footprint> {
         lock(&self.0).retain(|_, it| it.at.elapsed() < REMEMBERED_FOR);
         let measure = |tree: &Vec<Row>| {
             let (first, members) = (tree.first()?.process, members(proc, tree));
             let known = lock(&self.0).get(&first).cloned();
             let found = footprint(proc, &members, known.as_deref());
-            let Scrutiny::Close { one_in } = scrutiny else { return Some(found) };
+            let Precision::Exact { one_in } = precision else { return Some(found) };
             let rest = |last: &Closely| last.took.saturating_mul(one_in.saturating_mul(trees.len() as u32));
             let is_slight = found.most - found.least < SLIGHT.0.max(found.most / SLIGHT.1);
             if is_slight || known.is_some_and(|last| last.at.elapsed() < rest(&last)) {

@@ -14,7 +14,7 @@ use super::mounts::Mount;
 use super::processes::Table;
 use crate::linux::text::{is_out_of_reach, parsed, text};
 use crate::mutex::lock;
-use crate::seam::{Scrutiny, Sensors};
+use crate::seam::{Precision, Sensors};
 
 pub struct MachineSensors {
     proc: PathBuf,
@@ -112,8 +112,8 @@ impl Sensors for MachineSensors {
         lock(&self.table).read(&self.proc)
     }
 
-    fn footprints(&self, trees: &[Vec<Row>], scrutiny: Scrutiny) -> Vec<Footprint> {
-        self.footprints.measure(&self.proc, trees, scrutiny)
+    fn footprints(&self, trees: &[Vec<Row>], precision: Precision) -> Vec<Footprint> {
+        self.footprints.measure(&self.proc, trees, precision)
     }
 }
 

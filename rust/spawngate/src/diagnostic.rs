@@ -2,31 +2,31 @@ use std::path::PathBuf;
 
 use serde::{Serialize, Serializer};
 use spawngate_protocol::MEMORY_LEDGER;
-use spawngate_system::Fault;
+use spawngate_system::IoError;
 
 /// Something that is wrong and that stops no call. Status lists it for as long as it lasts.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-pub enum Problem {
+pub enum Diagnostic {
     #[error("the ledger cannot be used: {0}")]
-    LedgerUnusable(Fault),
+    LedgerUnusable(IoError),
     #[error("the ledger of memory cannot be used, so gates may not see each other's promises: {0}")]
-    PromisesUnusable(Fault),
+    PromisesUnusable(IoError),
     #[error("ignoring {name:?} in the ledger: {why}")]
     IgnoredFile { name: String, why: String },
     #[error("ignoring {0} more files in the ledger")]
     MoreIgnoredFiles(usize),
     #[error("cannot read the saved cap: {0}")]
-    SavedCap(Fault),
+    SavedCap(IoError),
     #[error("cannot read the limit that is saved in Orca's settings: {0}")]
-    OrcaCap(Fault),
+    OrcaCap(IoError),
     #[error("cannot read the saved budget: {0}")]
-    SavedBudget(Fault),
+    SavedBudget(IoError),
     #[error("cannot copy what is saved to the ledger, for gates that do not see the home folder: {0}")]
-    SavedCopy(Fault),
+    SavedCopy(IoError),
     #[error("cannot write to the pool's log, so `spawngate log` will have gaps: {0}")]
-    Log(Fault),
+    Log(IoError),
     #[error("cannot read the saved pause: {0}")]
-    SavedPause(Fault),
+    SavedPause(IoError),
     #[error("state_dir cannot be used, so a crash or a pause may be forgotten: {}: {cause}", folder.display())]
     StateDir { folder: PathBuf, cause: String },
     #[error("gates disagree on the limit: from {lowest} to {highest}")]
@@ -38,7 +38,7 @@ pub enum Problem {
     NoKeeper(String),
 }
 
-impl Problem {
+impl Diagnostic {
     /// For one that was found in the ledger of memory.
     pub(crate) fn among_promises(self) -> Self {
         match self {
@@ -70,7 +70,7 @@ impl Problem {
     }
 }
 
-impl Serialize for Problem {
+impl Serialize for Diagnostic {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
     }

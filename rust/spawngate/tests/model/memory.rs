@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use spawngate::{Blocking, Error, Gate, Level, Options, Outcome, SlotId, Tie};
-use spawngate_protocol::{Awaiting, Intent, RequestOptions};
+use spawngate_protocol::{Intent, RequestOptions, WaitReason};
 use spawngate_system::{Clock, Events};
 
 use crate::daemon::{CHANGE, Daemon, Request};
@@ -31,14 +31,14 @@ fn needing(bytes: u64) -> RequestOptions {
 }
 
 /// Each is a little younger than the last.
-fn wait_for(pool: &Pool, gate: &Daemon, bytes: u64, awaited: Awaiting) -> Request {
+fn wait_for(pool: &Pool, gate: &Daemon, bytes: u64, awaited: WaitReason) -> Request {
     pool.pass(MILLISECOND);
     let (request, awaiting, _) = wait(gate, needing(bytes));
     assert_eq!(awaiting, awaited);
     request
 }
 
-/// Plays keepers and waiters for at most `span`, the last of them first. The answer is who was granted first.
+/// Plays keepers and waiters for at most `span`, the last of them first. Returns who was granted first.
 fn first_to_go(
     pool: &Pool,
     waiters: &mut [(&Daemon, &mut Request)],
@@ -47,7 +47,7 @@ fn first_to_go(
     for _ in 0..span.as_millis() / STEP.as_millis() {
         pool.pass(STEP);
         for (position, (gate, request)) in waiters.iter_mut().enumerate().rev() {
-            if gate.tend(CHANGE).wake.contains(&request.ticket)
+            if gate.tick(CHANGE).wake.contains(&request.ticket)
                 && let Ok(Outcome::Granted(id, _)) = gate.settle(request)
             {
                 return Some((position, id));
@@ -76,24 +76,24 @@ fn command(pool: &Pool, parent: Option<&Daemon>, bytes: u64) -> Daemon {
 fn the_head_looks_four_times_a_second_and_those_behind_it_do_not() {
     let pool = pools(8);
     let (gate, hog) = (pool.join(), hog(&pool, 6));
-    let mut waiters = [(); 3].map(|()| wait_for(&pool, &gate, 4, Awaiting::Memory));
+    let mut waiters = [(); 3].map(|()| wait_for(&pool, &gate, 4, WaitReason::Memory));
     let (began, mut looks) = (gate.host().instant(), 0);
     while gate.host().instant().since(began) < 5 * SECOND {
-        let tended = gate.tend(Events { change: looks == 0, ..Events::default() });
-        if tended.wake.is_empty() {
-            pool.pass(tended.again_in.unwrap());
+        let tick = gate.tick(Events { change: looks == 0, ..Events::default() });
+        if tick.wake.is_empty() {
+            pool.pass(tick.again_in.unwrap());
             continue;
         }
-        assert_eq!(tended.wake, [waiters[0].ticket]);
-        assert!(matches!(gate.settle(&mut waiters[0]), Ok(Outcome::Wait(Awaiting::Memory, _))));
+        assert_eq!(tick.wake, [waiters[0].ticket]);
+        assert!(matches!(gate.settle(&mut waiters[0]), Ok(Outcome::Wait(WaitReason::Memory, _))));
         looks += 1;
-        gate.tend(CHANGE);
+        gate.tick(CHANGE);
     }
     assert!((19..=20).contains(&looks), "{looks}");
     pool.solo.machine().end(hog, Life::Reaped);
     assert!(pool.keep(&gate, SECOND).is_some_and(|after| after <= 250 * MILLISECOND));
     assert!(matches!(gate.settle(&mut waiters[0]), Ok(Outcome::Granted(..))));
-    assert_eq!(gate.tend(CHANGE).wake, [waiters[1].ticket]);
+    assert_eq!(gate.tick(CHANGE).wake, [waiters[1].ticket]);
 }
 
 #[test]
@@ -101,11 +101,11 @@ fn a_release_or_a_grant_in_another_pool_is_followed_at_once() {
     let pool = pools(8);
     let (holder, elder, younger) = (join_other(&pool), pool.join(), join_other(&pool));
     let held = take(&holder, needing(8)).unwrap();
-    let mut waiters = [&elder, &younger].map(|gate| (gate, wait_for(&pool, gate, 4, Awaiting::Memory)));
-    assert!(waiters.iter().all(|(gate, _)| gate.tend(CHANGE).wake.is_empty()));
+    let mut waiters = [&elder, &younger].map(|gate| (gate, wait_for(&pool, gate, 4, WaitReason::Memory)));
+    assert!(waiters.iter().all(|(gate, _)| gate.tick(CHANGE).wake.is_empty()));
     holder.release(&Blocking, held);
     for (gate, request) in &mut waiters {
-        assert_eq!(gate.tend(CHANGE).wake, [request.ticket]);
+        assert_eq!(gate.tick(CHANGE).wake, [request.ticket]);
         assert!(matches!(gate.settle(request), Ok(Outcome::Granted(..))));
     }
 }
@@ -115,9 +115,9 @@ fn the_head_gathers_memory_against_younger_requests_of_another_pool() {
     let pool = pools(8);
     let (holder, large, small) = (pool.join(), pool.join(), join_other(&pool));
     let held = take(&holder, needing(5)).unwrap();
-    let mut first = wait_for(&pool, &large, 8, Awaiting::Memory);
+    let mut first = wait_for(&pool, &large, 8, WaitReason::Memory);
     assert!(take(&small, needing(2)).is_some_and(|id| small.release(&Blocking, id)), "it does not queue");
-    let mut second = wait_for(&pool, &small, 2, Awaiting::Memory);
+    let mut second = wait_for(&pool, &small, 2, WaitReason::Memory);
     let mut both = [(&large, &mut first), (&small, &mut second)];
     assert_eq!(first_to_go(&pool, &mut both, 20 * SECOND), None);
     assert_eq!(take(&holder, needing(1)), None, "after a second, nothing passes it");
@@ -130,7 +130,7 @@ fn a_person_goes_before_automatic_work() {
     let pool = pools(8);
     let (robot, person, hog) = (pool.join(), join_other(&pool), hog(&pool, 8));
     let mut first = wait(&robot, RequestOptions { intent: Some(Intent::Automation), ..needing(5) }).0;
-    let mut second = wait_for(&pool, &person, 5, Awaiting::Memory);
+    let mut second = wait_for(&pool, &person, 5, WaitReason::Memory);
     pool.solo.machine().end(hog, Life::Reaped);
     let went = first_to_go(&pool, &mut [(&person, &mut second), (&robot, &mut first)], SECOND);
     assert!(matches!(went, Some((0, _))));
@@ -141,7 +141,7 @@ fn a_waiter_in_a_full_pool_holds_up_no_other_and_keeps_its_slot_once_it_has_one(
     let pool = pools(1);
     let (holder, waiter, other) = (pool.join(), pool.join(), join_other(&pool));
     let held = take(&holder, RequestOptions::default()).unwrap();
-    let mut large = wait_for(&pool, &waiter, 9, Awaiting::Cap);
+    let mut large = wait_for(&pool, &waiter, 9, WaitReason::Cap);
     assert_eq!(first_to_go(&pool, &mut [(&waiter, &mut large)], 2 * SECOND), None);
     let Ok(Outcome::Granted(elsewhere, _)) = other.settle(&mut other.request(needing(5), None)) else {
         panic!()
@@ -165,8 +165,8 @@ fn a_head_that_is_dead_stopped_or_hung_is_passed() {
         let pool = pools(8);
         hog(&pool, 4);
         let (head, next) = (pool.join(), if is_same_pool { pool.join() } else { join_other(&pool) });
-        let _place = wait_for(&pool, &head, 8, Awaiting::Memory);
-        let mut behind = wait_for(&pool, &next, 2, Awaiting::Memory);
+        let _place = wait_for(&pool, &head, 8, WaitReason::Memory);
+        let mut behind = wait_for(&pool, &next, 2, WaitReason::Memory);
         pool.set_life(&head, life);
         let within = if life == Life::Running { 2 * SECOND } else { 300 * MILLISECOND };
         assert!(first_to_go(&pool, &mut [(&next, &mut behind)], within).is_some(), "{is_same_pool} {life:?}");
@@ -178,10 +178,10 @@ fn a_head_whose_thread_is_stuck_is_passed_though_its_keeper_runs() {
     let pool = pools(8);
     hog(&pool, 4);
     let (head, next) = (pool.join(), join_other(&pool));
-    let _place = wait_for(&pool, &head, 8, Awaiting::Memory);
-    let mut behind = wait_for(&pool, &next, 2, Awaiting::Memory);
+    let _place = wait_for(&pool, &head, 8, WaitReason::Memory);
+    let mut behind = wait_for(&pool, &next, 2, WaitReason::Memory);
     let steps = (0..40).position(|_| {
-        head.tend(CHANGE);
+        head.tick(CHANGE);
         first_to_go(&pool, &mut [(&next, &mut behind)], STEP).is_some()
     });
     assert!(steps.is_some_and(|steps| steps >= 20), "{steps:?}");
@@ -191,12 +191,12 @@ fn a_head_whose_thread_is_stuck_is_passed_though_its_keeper_runs() {
 fn a_borrower_passes_a_head_that_waits_for_its_lender() {
     let pool = pools(8);
     let (outer, stranger) = (command(&pool, None, 6), join_other(&pool));
-    let mut head = wait_for(&pool, &stranger, 6, Awaiting::Memory);
+    let mut head = wait_for(&pool, &stranger, 6, WaitReason::Memory);
     assert_eq!(first_to_go(&pool, &mut [(&stranger, &mut head)], 2 * SECOND), None);
     // Now more is promised than is available.
     hog(&pool, 5);
     let _inner = command(&pool, Some(&outer), 4);
-    wait_for(&pool, &pool.solo.command(pool.options.clone(), Some(&outer)), 4, Awaiting::Memory);
+    wait_for(&pool, &pool.solo.command(pool.options.clone(), Some(&outer)), 4, WaitReason::Memory);
 }
 
 #[test]
@@ -204,10 +204,16 @@ fn of_two_borrowers_that_wait_for_each_others_lender_one_goes_with_a_warning() {
     let pool = pools(8);
     let outer = [(); 2].map(|()| command(&pool, None, 4));
     let inner = [0, 1].map(|it| pool.solo.command(pool.options.clone(), Some(&outer[it])));
-    let mut first = wait_for(&pool, &inner[0], 6, Awaiting::Memory);
+    let mut first = wait_for(&pool, &inner[0], 6, WaitReason::Memory);
     assert_eq!(first_to_go(&pool, &mut [(&inner[0], &mut first)], 3 * SECOND), None);
     assert!(matches!(inner[1].settle(&mut inner[1].request(needing(6), None)), Ok(Outcome::Granted(..))));
-    assert!(inner[1].take_notes().0.iter().any(|it| it.level == Level::Warning && it.text.contains("never")));
+    assert!(
+        inner[1]
+            .take_log_records()
+            .0
+            .iter()
+            .any(|it| it.level == Level::Warning && it.text.contains("never"))
+    );
     assert_eq!(first_to_go(&pool, &mut [(&inner[0], &mut first)], 3 * SECOND), None);
 }
 
@@ -237,7 +243,7 @@ fn memory_that_cannot_be_read_holds_nothing_back_and_is_one_warning() {
     pool.solo
         .intercept(|_, what| matches!(what, Use::Call(Call::Sensor)).then_some(std::io::ErrorKind::NotFound));
     assert!((0..3).all(|_| take(&gate, needing(100)).is_some()));
-    assert_eq!(gate.take_notes().0.iter().filter(|note| note.level == Level::Warning).count(), 1);
+    assert_eq!(gate.take_log_records().0.iter().filter(|note| note.level == Level::Warning).count(), 1);
     pool.solo.stop_intercepting();
     assert!(matches!(
         gate.settle(&mut gate.request(needing(10), None)),
@@ -277,7 +283,7 @@ fn crowd(seed: u64) {
                 running: None,
             });
         }
-        let woken = gates.each_ref().map(|gate| gate.tend(Events { exit: true, ..CHANGE }).wake);
+        let woken = gates.each_ref().map(|gate| gate.tick(Events { exit: true, ..CHANGE }).wake);
         random.shuffle(&mut jobs);
         for job in &mut jobs {
             let (gate, is_due) =

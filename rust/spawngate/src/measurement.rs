@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use spawngate_protocol::{CgroupPair, Child, Limits, Member, Memory, Trees, Uses};
-use spawngate_system::{Host, Scrutiny};
+use spawngate_system::{Host, Precision};
 
 /// With why a part of them is missing, if one is. `declared` is the setting for a limit that cannot be read.
 pub fn read_limits(host: &impl Host, declared: Option<u64>) -> (Limits, io::Result<()>) {
@@ -36,29 +36,29 @@ pub fn locate(host: &impl Host, pairs: BTreeSet<CgroupPair>) -> BTreeMap<CgroupP
     pairs.into_iter().map(locate).collect()
 }
 
-pub fn read_uses(host: &impl Host, roots: &[Child], scrutiny: Scrutiny) -> io::Result<Uses> {
+pub fn read_uses(host: &impl Host, roots: &[Child], precision: Precision) -> io::Result<Uses> {
     if roots.is_empty() {
         return Ok(Uses::default());
     }
     let trees = Trees::find(&host.process_table()?, roots);
-    Ok(trees.uses(&host.footprints(&trees.members, scrutiny)))
+    Ok(trees.uses(&host.footprints(&trees.members, precision)))
 }
 
 /// Uses, and limits that agree with them. The protocol's `memory/rule.rs` says how.
-pub struct Survey {
+pub struct Measurement {
     pub limits: Limits,
     pub uses: Uses,
 }
 
-impl Survey {
+impl Measurement {
     /// `before` was read just now. Where the uses cannot be read, it has none.
     pub fn take(
         host: &impl Host,
         before: &Limits,
         roots: &[Child],
-        scrutiny: Scrutiny,
+        precision: Precision,
     ) -> (Self, io::Result<()>) {
-        match read_uses(host, roots, scrutiny) {
+        match read_uses(host, roots, precision) {
             Ok(uses) if uses.is_empty() => (Self { limits: before.clone(), uses }, Ok(())),
             Ok(uses) => {
                 let (after, _) = read_limits(host, before.declared.map(|declared| declared.total));

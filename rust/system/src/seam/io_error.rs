@@ -4,7 +4,7 @@ use std::path::PathBuf;
 /// Why a ledger, or a stored file, cannot be used.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
-pub struct Fault {
+pub struct IoError {
     pub kind: ErrorKind,
     /// The operating system's own error number, if it gave or suggests one.
     pub os_error: Option<i32>,
@@ -12,7 +12,7 @@ pub struct Fault {
     pub path: PathBuf,
 }
 
-impl Fault {
+impl IoError {
     pub fn io(error: &io::Error, path: impl Into<PathBuf>) -> Self {
         Self {
             kind: error.kind(),

@@ -11,9 +11,9 @@ use super::descriptor::Descriptor;
 use super::stat::fstat;
 
 /// Open for both reading and writing, so that it never reads as closed, and a write never raises SIGPIPE.
-pub struct Bell(Descriptor);
+pub struct WakeFifo(Descriptor);
 
-impl Bell {
+impl WakeFifo {
     /// By its path, since macOS had no `mkfifoat` before 13.
     pub fn make(path: &Path) {
         // Opening it says whether this has worked, or had no need to.
@@ -26,13 +26,13 @@ impl Bell {
         Some(Self(Descriptor::with_stat(&stat, fd)))
     }
 
-    pub fn ring(&self) {
+    pub fn notify(&self) {
         // It fails only when the pipe is full, which will do.
         let _ = write(&self.0, &[1]);
     }
 
     /// False if the program has closed its descriptor.
-    pub fn silence(&self) -> bool {
+    pub fn clear(&self) -> bool {
         self.is_intact() && read(&self.0, &mut [0; 1024]) != Ok(0)
     }
 
@@ -41,7 +41,7 @@ impl Bell {
     }
 }
 
-impl AsFd for Bell {
+impl AsFd for WakeFifo {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.0.as_fd()
     }

@@ -14,7 +14,7 @@ class Refused(Exception):
     """A request was not granted. Nothing is held, and nothing is broken."""
 
     reason: str
-    """`host_cap`, `live_cap`, `paused`, `pressure` or `deadline`."""
+    """`host_cap`, `live_cap`, `paused`, `pressure`, `deadline` or `deadlock`."""
     in_use: int = 0
     limit: int = 0
     at_cap: bool = False

@@ -7,7 +7,7 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
-from .._native import Pool
+from .._native import Pool, diagnose
 from .._status import Status, frozen
 from . import columns, machine, output, pools, splits, variables
 from .arguments import ORCA_POOL
@@ -34,7 +34,7 @@ def main(options: Namespace) -> int:
     # A machine on which nothing has run yet can be checked too.
     chosen = pools.chosen(options) or [pools.opened(options, ORCA_POOL)]
     findings += [(warning, "correct it or unset it, wherever it is set") for warning in ignored]
-    diagnoses = [pool.diagnosis(with_memory=True) for pool in chosen]
+    diagnoses = diagnose(chosen)
     statuses: list[Status] = [frozen("status", status) for status, _ in diagnoses]
     base = os.path.dirname(chosen[0].ledger)
     if sys.platform == "linux":

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import shlex
 from argparse import Namespace
+from typing import Any
 
-from .._native import Pool, Settings
+from .._native import Pool, Settings, diagnose
 from .arguments import ORCA_POOL
 
 
@@ -18,6 +19,10 @@ def chosen(options: Namespace, *, with_logs: bool = False) -> list[Pool]:
     return [
         opened(options, name) for name in ([options.pool] if options.pool is not None else _names(options, with_logs))
     ]
+
+
+def statuses(pools: list[Pool]) -> list[dict[str, Any]]:
+    return [status for status, _ in diagnose(pools)]
 
 
 def unknown(options: Namespace) -> str | None:

@@ -6,6 +6,7 @@ REFUSED = {
     "paused": "automatic work was paused",
     "pressure": "the machine was under pressure",
     "deadline": "its turn did not come in time",
+    "deadlock": "it was in a deadlock",
 }
 
 AWAITED = {

@@ -40,14 +40,15 @@ def _report(options: Namespace) -> str:
         return "\n".join(columns.wrapped(mistake, "", "  ", columns.room())) + "\n"
     if mistake:
         output.warn(mistake)
-    statuses = [pool.status() for pool in pools.chosen(options)]
+    statuses = pools.statuses(pools.chosen(options))
     if options.json:
         return json.dumps({"pools": statuses}) + "\n"
     if options.prometheus:
         return metrics.render(statuses, {name: log["totals"] for name, log in _logs(options, math.inf)})
     setbacks = {name: found for name, log in _logs(options, time.time() - DAY) if (found := setbacks_in(log["lines"]))}
     # A reboot leaves a pool nothing but its log.
-    statuses += [pools.opened(options, name).status() for name in setbacks.keys() - {it["pool"] for it in statuses}]
+    logged = setbacks.keys() - {status["pool"] for status in statuses}
+    statuses += pools.statuses([pools.opened(options, name) for name in logged])
     return Screen(options, has_colour=_takes_escapes() and not os.environ.get("NO_COLOR")).render(statuses, setbacks)
 
 

@@ -20,7 +20,7 @@ def check() -> Iterator[tuple[str, str]]:
             yield f"{name} is a relative path, so each working directory has its own", "make it an absolute path"
         elif cap := re.fullmatch(r"SPAWNGATE_MAX_([A-Z0-9_]{1,64})", name):
             Settings(cap[1].lower().replace("_", "-"))
-        elif name.upper().startswith("SPAWNGATE_") and name not in (*_KNOWN, "SPAWNGATE_JOBS"):
+        elif name.upper().startswith("SPAWNGATE_") and name not in (*_KNOWN, "SPAWNGATE_JOBS", "SPAWNGATE_SLOTS"):
             yield (
                 f"{name} is set, and spawngate reads no such variable",
                 f"use {', '.join(_KNOWN)} or SPAWNGATE_MAX_<POOL>, in upper case and with _ for -",

@@ -25,6 +25,7 @@ fn refusal<'py>(classes: &Bound<'py, PyModule>, refused: &Refused) -> PyResult<B
         RefusalKind::CapReached => "CapReached",
         RefusalKind::Deferred => "Deferred",
         RefusalKind::UnderPressure => "UnderPressure",
+        RefusalKind::Deadlock => "Refused",
     })?;
     let (error, fields) = (class.call1((refused.to_string(),))?, pythonize(classes.py(), refused)?);
     classes

@@ -30,7 +30,7 @@ mod _native {
         exit::wind_down, log::Delivery, messages::duration, messages::full_pool_message, messages::size,
     };
     #[pymodule_export]
-    use super::{operator::typed, sensors::read_sensors, sensors::read_sensors_from};
+    use super::{operator::diagnose, operator::typed, sensors::read_sensors, sensors::read_sensors_from};
     #[pymodule_export]
     use super::{slot::Slot, slot::Tie, waker::Waker};
 

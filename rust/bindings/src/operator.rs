@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pythonize::pythonize;
 use spawngate::arguments::{self, BURST, LIMIT, LIVE, RATE, STARTING};
-use spawngate::{Diagnostic, LogRecords, Operator};
+use spawngate::{Diagnostic, Editor, LogReader, LogRecords, MemoryReport, Operator, Status};
 use spawngate_protocol::SavedBudget;
 use spawngate_system::{IoError, System};
 
@@ -28,6 +28,27 @@ pub fn typed<'py>(kind: &str, text: &Bound<'py, PyString>) -> PyResult<Any<'py>>
     value.map_err(PyValueError::new_err)?
 }
 
+type Diagnosis<'py> = (Any<'py>, Vec<&'static str>);
+
+fn diagnosis<'py>(py: Python<'py>, status: &Status) -> PyResult<Diagnosis<'py>> {
+    Ok((pythonize(py, status)?, status.problems.iter().map(Diagnostic::kind).collect()))
+}
+
+/// The diagnosis of each of some pools of one directory, with the memory that they share. That is measured once.
+#[pyfunction]
+pub fn diagnose<'py>(py: Python<'py>, pools: Vec<Py<Pool>>) -> PyResult<Vec<Diagnosis<'py>>> {
+    let statuses = py.detach(|| {
+        let mut statuses: Vec<_> =
+            pools.iter().map(|pool| pool.get().operator().status_without_memory()).collect();
+        if let Some(first) = pools.first() {
+            let memory = MemoryReport::read(System::current(), &first.get().0);
+            statuses.iter_mut().for_each(|status| memory.add_to(status));
+        }
+        statuses
+    });
+    statuses.iter().map(|status| diagnosis(py, status)).collect()
+}
+
 /// A pool as the command sees it, without joining it.
 #[pyclass(frozen, module = "spawngate._native")]
 pub struct Pool(spawngate::Settings);
@@ -45,17 +66,9 @@ impl Pool {
         self.0.location.path().into()
     }
 
-    fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        Ok(self.diagnosis(py, true)?.0)
-    }
-
-    /// The status, and the kind of each of its problems.
-    #[pyo3(signature = (*, with_memory = false))]
-    fn diagnosis<'py>(&self, py: Python<'py>, with_memory: bool) -> PyResult<(Any<'py>, Vec<&'static str>)> {
-        let operator = self.operator();
-        let status =
-            py.detach(|| if with_memory { operator.status() } else { operator.status_without_memory() });
-        Ok((pythonize(py, &status)?, status.problems.iter().map(Diagnostic::kind).collect()))
+    /// The status without its memory, and the kind of each of its problems.
+    fn diagnosis<'py>(&self, py: Python<'py>) -> PyResult<Diagnosis<'py>> {
+        diagnosis(py, &py.detach(|| self.operator().status_without_memory()))
     }
 
     /// Whether it is the pool in which Orca's own daemons are.
@@ -75,12 +88,12 @@ impl Pool {
 
     /// `since` is in Unix seconds.
     fn log<'py>(&self, py: Python<'py>, since: f64) -> PyResult<Any<'py>> {
-        let log = py.detach(|| self.operator().log((since * 1000.0) as i64));
+        let log = py.detach(|| self.log_reader().log((since * 1000.0) as i64));
         Ok(pythonize(py, &log.map_err(|error| errors::raised(py, error))?)?)
     }
 
     fn logged_neighbours(&self, py: Python<'_>) -> Vec<String> {
-        py.detach(|| self.operator().logged_neighbours().into_iter().collect())
+        py.detach(|| self.log_reader().logged_neighbours().into_iter().collect())
     }
 
     /// The names of the pools in use in the same directory, sorted.
@@ -95,12 +108,12 @@ impl Pool {
 
     /// The cap and those fields of the budget that are saved, by their names.
     fn saved<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
-        Ok(pythonize(py, &py.detach(|| self.operator().overrides()))?)
+        Ok(pythonize(py, &py.detach(|| self.editor().overrides()))?)
     }
 
     fn save_limit(&self, py: Python<'_>, limit: &Any<'_>) -> PyResult<()> {
         let limit = optional(limit, |limit| number(&LIMIT, limit))?;
-        self.change(py, |operator| operator.save_limit(limit))
+        self.change(py, |editor| editor.save_limit(limit))
     }
 
     /// With nothing given, it removes the saved budget.
@@ -121,7 +134,7 @@ impl Pool {
     }
 
     fn set_paused(&self, py: Python<'_>, paused: bool) -> PyResult<()> {
-        self.change(py, |operator| operator.set_paused(paused))
+        self.change(py, |editor| editor.set_paused(paused))
     }
 }
 
@@ -129,9 +142,17 @@ impl Pool {
     fn change(
         &self,
         py: Python<'_>,
-        act: impl FnOnce(Operator<'_, System>) -> Result<LogRecords, IoError> + Send,
+        act: impl FnOnce(Editor<'_, System>) -> Result<LogRecords, IoError> + Send,
     ) -> PyResult<()> {
-        log::deliver(py, py.detach(|| act(self.operator())).map_err(|error| errors::raised(py, error))?)
+        log::deliver(py, py.detach(|| act(self.editor())).map_err(|error| errors::raised(py, error))?)
+    }
+
+    fn editor(&self) -> Editor<'_, System> {
+        Editor { host: System::current(), settings: &self.0 }
+    }
+
+    fn log_reader(&self) -> LogReader<'_, System> {
+        LogReader { host: System::current(), settings: &self.0 }
     }
 
     fn operator(&self) -> Operator<'_, System> {

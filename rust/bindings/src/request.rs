@@ -71,9 +71,7 @@ impl Request {
                 Slot::new(SlotHandle::new(gate.clone(), Some(id)), weight).into_bound_py_any(py)
             }
             Outcome::NeedsPressure => py.None().into_bound_py_any(py),
-            Outcome::Wait(awaiting, span) => {
-                (Some(awaiting.words()), span.as_secs_f64()).into_bound_py_any(py)
-            }
+            Outcome::Wait(reason, span) => (Some(reason.words()), span.as_secs_f64()).into_bound_py_any(py),
             Outcome::Retry(span) => (None::<&str>, span.as_secs_f64()).into_bound_py_any(py),
         }
     }

@@ -1,7 +1,7 @@
 //! What is counted: all that the entries publish, less what is proven to have ended or is counted twice.
 //!
-//! Everything below [`counted`] can only lower the count, so a gate that finds room need do none of it. A slot of an
-//! entry that can be read is left out for one of these reasons, and for no other:
+//! The count starts as the sum of the headers, and everything here can only lower it, so a gate that finds room need do
+//! none of it. A slot of an entry that can be read is left out for one of these reasons, and for no other:
 //!
 //! | The slot | Is left out when |
 //! |---|---|
@@ -10,7 +10,7 @@
 //! | is tied to one in another pid namespace | its entry is stale, or its boot, its namespace's pid 1 or that process has ended |
 //! | is a program in another pid namespace | its owner is gone or stale, since the marker's lock lasts as long as it |
 //! | was adopted, or its process was | another slot counts the same process |
-//! | is borrowed | as far as its lender covers it; see `lending/loans.rs` |
+//! | is borrowed | as far as its lender covers it; see `loans.rs` |
 //!
 //! Two things here are no proof, and docs/guarantees.md lists both among the exceptions. One is staleness, which for
 //! unseen children has a limit even where their owner set none. The other is that an entry which cannot be read counts
@@ -31,11 +31,6 @@ use crate::usage::Usage;
 const UNSEEN_CHILDREN_COUNT_FOR: Duration = Duration::from_secs(300);
 /// An owner puts off watching a new child, so readers ask the machine in full about one that is younger than this.
 const WATCHED_WITHIN: Duration = Duration::from_secs(1);
-
-/// `others` is the sum of the other entries' headers, and `overlap` what adopters and borrowers count again.
-pub fn counted(own: Usage, others: Usage, overlap: Usage) -> Usage {
-    own + others - overlap
-}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -147,6 +142,7 @@ impl<'a> Examiner<'a> {
             (header.waiting, header.claim) = (0, None);
             header.waiters.clear();
             header.inside.clear();
+            header.detached.clear();
         }
     }
 
@@ -206,8 +202,11 @@ fn find(process: Process, evidence: &impl Evidence) -> Option<Sighting> {
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub id: OwnerId,
+    pub stem: &'a str,
     pub state: State,
     pub entry: &'a Entry,
+    /// Its waiters are ignored until then, because it is stopped or hung.
+    pub skipped_until: Instant,
 }
 
 /// A slot, and the position of its owner among the members.

@@ -1,4 +1,4 @@
-//! What becomes of a request when the ledger is in trouble. No other place decides that.
+//! What becomes of a request when the ledger cannot be used. No other place decides that.
 
 /// The program's choice between starting too much and starting nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -7,8 +7,10 @@ pub enum OnLedgerError {
     Raise,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trouble {
+/// Of a ledger, the better first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Health {
+    Usable,
     /// Another program has one of the files open. That passes within a second, or else becomes `Unusable`.
     Busy,
     /// The gate's entry cannot be published, or the others cannot be read.
@@ -22,13 +24,13 @@ pub enum Course {
     Fail,
 }
 
-pub fn course(trouble: Option<Trouble>, choice: OnLedgerError) -> Course {
-    match (trouble, choice) {
-        (None, _) => Course::Proceed,
-        (Some(Trouble::Busy), _) => Course::Postpone,
-        (Some(Trouble::Unusable), OnLedgerError::Raise) => Course::Fail,
+pub fn course(health: Health, choice: OnLedgerError) -> Course {
+    match (health, choice) {
+        (Health::Usable, _) => Course::Proceed,
+        (Health::Busy, _) => Course::Postpone,
+        (Health::Unusable, OnLedgerError::Raise) => Course::Fail,
         // Failing open. A full disk must not keep a person from opening the terminal that would mend it, so the
         // request is judged by the gate's own slots and whatever can still be read. Others may not see the slot.
-        (Some(Trouble::Unusable), OnLedgerError::Local) => Course::Proceed,
+        (Health::Unusable, OnLedgerError::Local) => Course::Proceed,
     }
 }

@@ -1,12 +1,11 @@
 //! When a request stops trying again. Each retry of an admission is counted here, so every request ends.
 //!
-//! Giving up never skips the check of the cap. It only settles for the answer that the last look gave.
+//! Giving up never skips the check of the cap. It only settles for the decision on the last listing.
 
 use std::time::Duration;
 
 use crate::budget::PROMPT;
-use crate::fail_open::Trouble;
-use crate::verdict::Verdict;
+use crate::fail_open::Health;
 
 const MAX_COLLISIONS: u32 = 24;
 /// On a machine where every attempt is slow, more retries would only make them slower.
@@ -41,15 +40,14 @@ impl Tries {
     }
 
     /// Whether this attempt must come to an answer.
-    pub(crate) fn is_last(&self) -> bool {
+    pub fn is_last(&self) -> bool {
         self.collisions >= MAX_COLLISIONS
     }
 
-    /// The verdict after a withdrawal: `afterwards`, unless that asks for one race too many. Then it is the one that
-    /// stood `against` the reservation.
-    pub(crate) fn after_withdrawal(&mut self, afterwards: Verdict, against: Verdict) -> Verdict {
-        self.collisions += u32::from(afterwards.is_go());
-        if afterwards.is_go() && self.collisions > MAX_COLLISIONS { against } else { afterwards }
+    /// Counts a claim that was withdrawn although there was room afterwards. Returns whether the request may race again.
+    pub fn collide(&mut self) -> bool {
+        self.collisions += 1;
+        self.collisions <= MAX_COLLISIONS
     }
 
     /// A token is dated from the beginning of its attempt, so part of it has come back by the end of a slow one.
@@ -61,22 +59,26 @@ impl Tries {
     }
 
     /// How long to put off a refusal that hangs on another gate's reservation; `None` if it is final.
-    pub(crate) fn second_look(&mut self) -> Option<Duration> {
+    pub fn second_look(&mut self) -> Option<Duration> {
         self.second_looks += 1;
         (self.second_looks <= MAX_SECOND_LOOKS).then_some(CLAIM_SETTLES / MAX_SECOND_LOOKS)
     }
 
-    pub(crate) fn postpone(&mut self) {
+    pub fn postpone(&mut self) {
         self.postponements += 1;
     }
 
     /// A ledger that is always busy is as good as unusable.
-    pub(crate) fn weigh(&self, trouble: Trouble) -> Trouble {
-        if self.postponements < MAX_POSTPONEMENTS { trouble } else { Trouble::Unusable }
+    pub fn weigh(&self, health: Health) -> Health {
+        if health == Health::Busy && self.postponements >= MAX_POSTPONEMENTS {
+            Health::Unusable
+        } else {
+            health
+        }
     }
 
     /// Racers that withdrew together would collide again if they came back together.
-    pub(crate) fn jitter(&self, random: u32) -> Duration {
+    pub fn jitter(&self, random: u32) -> Duration {
         let span = FIRST_JITTER.saturating_mul(1 << self.collisions.min(16)).min(LAST_JITTER);
         span.mul_f64(f64::from(random) / f64::from(u32::MAX))
     }

@@ -1,13 +1,13 @@
-//! The rules by which gates share one cap and one budget, and the formats of their files.
+//! The rules by which gates share one cap, one budget and one rule for memory, and the formats of their files.
 //!
-//! Nothing here does I/O or reads a clock. The time is an argument, and what must be asked of a ledger or a machine
-//! is asked through the traits [`Pool`] and [`Evidence`].
+//! Nothing here does I/O or reads a clock. A decision is made from a [`View`], and says what else it needs to know.
 //!
-//! Start with `admit.rs`, which says why the cap holds, and `count.rs`, which says what is counted. `memory/rule.rs`
-//! does the same for memory.
+//! Start with `admit.rs`, which says why the cap holds, and `count.rs`, which says what is counted. `resource/memory.rs`
+//! does the same for memory, and `queue/mod.rs` says who goes first.
 #![forbid(unsafe_code)]
 
 mod admit;
+mod backlog;
 mod budget;
 mod count;
 mod fail_open;
@@ -17,26 +17,34 @@ mod format;
 mod give_up;
 mod guards;
 mod history;
-mod lending;
+mod liveness;
+mod loans;
 mod memory;
+mod nesting;
+mod own_waiters;
 mod process;
 mod queue;
 mod request;
+mod resource;
 mod snapshot;
 mod time;
 mod usage;
 mod verdict;
+mod view;
 
-pub use self::admit::{Claim, Decision, Effort, Grant, OwnEntry, Pool, attempt};
-pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, Intent, Spending};
-pub use self::count::{Evidence, Examiner, Member, State, counted, counted_slots};
-pub use self::fail_open::{OnLedgerError, Trouble};
+pub use self::admit::{
+    Allocation, Claim, Decision, Grant, Withdrawal, decide, hangs_on_a_claim, is_behind, observed, shortage,
+};
+pub use self::backlog::Order;
+pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, Debts, Intent, Spending};
+pub use self::count::{Evidence, Examiner, Member, State, counted_slots};
+pub use self::fail_open::{Course, Health, OnLedgerError, course};
 pub use self::format::{
-    BELLS, Child, DRAFTS, Described, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS,
-    MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Need, Overrides, OwnerId, PARKED, POOL_PAUSE, Parked,
-    Pass, Pause, PoolPause, Promise, Remarks, RunMarker, SAVED_COPY, SavedBudget, Slot, SlotName, Unclean,
-    Unsaved, VERSION, Waiter, bell_of, decode_stored, encode_plain, encode_stored, fingerprint, new_stem,
-    parse_orca_limit, parse_plain, scope,
+    Child, DRAFTS, Described, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS,
+    MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PoolPause,
+    Promise, QUEUE, Rank, Remarks, RunMarker, SAVED_COPY, SavedBudget, Slot, SlotName, Unclean, Unsaved,
+    VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain, encode_stored, fifo_of, fingerprint,
+    new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name, ticket_owner,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
@@ -45,17 +53,19 @@ pub use self::guards::{
 pub use self::history::{
     Event, LargestHolder, MAX_ARCHIVE, NOTABLE_WAIT, Record, Tally, Total, archive, parse_records, totals,
 };
-pub use self::lending::{Loans, Nest, Nested, overlap};
+pub use self::liveness::{Liveness, Standing, TURN_TIMEOUT};
+pub use self::loans::{Loans, overlap};
 pub use self::memory::{
-    Cgroup, CgroupPair, Demand, Fit, Footprint, Gatherer, Limits, Memory, Promised, RENEW_PLACE, Room, Row,
-    Sampling, Trees, Uses, gatherers, lenders,
+    Cgroup, CgroupPair, Footprint, Limits, Measurement, Memory, Promised, Row, Sampling, Trees, Uses,
 };
+pub use self::nesting::{Lineage, Nesting, Requester};
+pub use self::own_waiters::{OwnWaiters, Submission};
 pub use self::process::{Group, Identity, Lock, Process, Sighting};
-pub use self::queue::{
-    FRONT, Fairness, Judgement, Order, Place, Post, Queue, Rival, Turns, Waiting, never_parked,
-};
-pub use self::request::{Ask, Attempt, Request, RequestOptions, Share, Ticket};
+pub use self::queue::{AllPools, Cycle, Link, Place, PoolEntries, Turn, Turns, WATCHERS, turns};
+pub use self::request::{Bounds, Policy, Request, RequestId, RequestOptions, Want};
+pub use self::resource::{Balance, balance};
 pub use self::snapshot::{Peer, Snapshot};
 pub use self::time::{Instant, Now};
 pub use self::usage::Usage;
 pub use self::verdict::{Conditions, Mode, Paused, Reason, Refusal, Verdict, WaitReason};
+pub use self::view::{Input, Inputs, MemoryView, View};

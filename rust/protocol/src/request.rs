@@ -1,18 +1,15 @@
-//! A request: what the program asked for, and how it stands at one instant.
+//! A request: what the program asked for, and the list of resources that this comes to at one instant.
 
 use std::time::Duration;
 
 use crate::budget::{Allowances, Charge, Client, Intent};
-use crate::fail_open::OnLedgerError;
-use crate::format::{Loan, Promise};
-use crate::time::{Instant, Now};
+use crate::format::{Rank, Waiter, WantedMemory};
+use crate::time::Instant;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
-/// A request that does not queue passes no person who has waited this long.
-pub const STARVING: Duration = Duration::from_secs(1);
 
-/// Names a request among a gate's waiters.
-pub type Ticket = u64;
+/// Unique within a gate.
+pub type RequestId = u64;
 
 #[derive(Clone, Copy, Debug)]
 pub struct RequestOptions {
@@ -46,56 +43,119 @@ impl Default for RequestOptions {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Request {
-    pub options: RequestOptions,
-    /// When it was made.
-    pub since: Instant,
-}
-
-impl Request {
-    pub fn deadline(&self) -> Instant {
-        match (self.options.timeout, self.options.wait) {
-            (Some(timeout), _) => self.since + timeout,
+impl RequestOptions {
+    pub fn deadline(&self, made: Instant) -> Instant {
+        match (self.timeout, self.wait) {
+            (Some(timeout), _) => made + timeout,
             (None, Some(true)) => Instant::NEVER,
-            (None, _) => self.since + DEFAULT_DEADLINE,
+            (None, _) => made + DEFAULT_DEADLINE,
         }
     }
 
-    /// The most that it can be granted under this cap.
-    pub fn max_weight(&self, limit: u32) -> u32 {
-        self.options.max_weight.unwrap_or(0).min(limit).max(self.options.weight)
+    pub fn queues(&self) -> bool {
+        self.wait.unwrap_or(self.timeout.is_some())
     }
 
     pub fn charge(&self, allowances: &Allowances, now: Instant) -> Charge {
-        Charge::of(self.options.intent, self.options.restore, || allowances.has(self.options.client, now))
+        Charge::of(self.intent, self.restore, || allowances.has(self.client, now))
     }
 
-    pub fn ask(&self, charge: Charge, now: Instant) -> Ask {
-        Ask {
-            intent: self.options.intent,
-            charge,
-            weight: self.options.weight,
-            queues: self.options.wait.unwrap_or(self.options.timeout.is_some()),
-            defers: self.options.defers,
-            remaining: self.deadline().since(now),
+    /// A limit may be lowered while a request waits. One that no longer fits in it stops queueing, and so is refused.
+    pub fn request(&self, rank: Rank, charge: Charge, remaining: Duration, bounds: Bounds) -> Request {
+        let most = self.max_weight.unwrap_or(0).min(bounds.limit).max(self.weight);
+        let memory = self.memory.map(|bytes| WantedMemory { bytes, ..bounds.memory });
+        let can_ever_fit = self.weight <= bounds.limit && !memory.is_some_and(|it| it.is_too_large());
+        let queues = self.queues() && can_ever_fit;
+        Request {
+            rank,
+            policy: Policy { intent: self.intent, charge, queues, defers: self.defers, remaining },
+            wants: wants(self.weight, most, memory),
         }
     }
 }
 
-/// All that the verdict table needs to know of a request.
+/// The most that a gate could ever grant.
 #[derive(Clone, Copy, Debug)]
-pub struct Ask {
+pub struct Bounds {
+    pub limit: u32,
+    /// Its `bytes` mean nothing.
+    pub memory: WantedMemory,
+}
+
+/// A resource that a request needs. A request gets all of its wants together, or none.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Want {
+    Slots { least: u32, most: u32 },
+    Memory(WantedMemory),
+}
+
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub rank: Rank,
+    pub policy: Policy,
+    /// Slots come first, since they decide whether the other resources are looked at.
+    pub wants: Vec<Want>,
+}
+
+impl Request {
+    /// Another gate's waiter. Its deadline is not published, so it is taken to have none.
+    pub fn of_waiter(waiter: &Waiter) -> Self {
+        let policy = Policy {
+            intent: waiter.deferrable.then_some(Intent::Automation),
+            charge: waiter.charge,
+            queues: true,
+            defers: !waiter.stays,
+            remaining: Duration::MAX,
+        };
+        let wants = wants(waiter.weight, waiter.weight.saturating_add(waiter.more), waiter.memory);
+        Self { rank: waiter.rank(), policy, wants }
+    }
+
+    /// What other gates are told of it while it waits.
+    pub fn as_waiter(&self) -> Waiter {
+        let (least, most) = self.weights();
+        Waiter {
+            since: self.rank.since,
+            charge: self.policy.charge,
+            weight: least,
+            more: most - least,
+            deferrable: self.policy.is_deferrable(),
+            stays: self.policy.stays(),
+            blocked_locally: false,
+            memory: self.memory(),
+        }
+    }
+
+    /// The least and the most slots that it takes.
+    pub fn weights(&self) -> (u32, u32) {
+        let of_slots = |want: &Want| match *want {
+            Want::Slots { least, most } => Some((least, most)),
+            Want::Memory(_) => None,
+        };
+        self.wants.iter().find_map(of_slots).unwrap_or_default()
+    }
+
+    pub fn memory(&self) -> Option<WantedMemory> {
+        self.wants.iter().find_map(|want| if let Want::Memory(it) = want { Some(*it) } else { None })
+    }
+}
+
+fn wants(least: u32, most: u32, memory: Option<WantedMemory>) -> Vec<Want> {
+    [Want::Slots { least, most }].into_iter().chain(memory.map(Want::Memory)).collect()
+}
+
+/// Which limits apply to a request, and what it does when one of them is reached.
+#[derive(Clone, Copy, Debug)]
+pub struct Policy {
     pub intent: Option<Intent>,
     pub charge: Charge,
-    pub weight: u32,
     pub queues: bool,
     pub defers: bool,
     /// Until its deadline; zero once that has come.
     pub remaining: Duration,
 }
 
-impl Ask {
+impl Policy {
     pub(crate) fn is_declared(&self) -> bool {
         self.intent.is_some()
     }
@@ -118,72 +178,5 @@ impl Ask {
     }
 }
 
-/// One try at a slot. All of it is judged at `now`, the instant at which it began.
-#[derive(Clone, Copy, Debug)]
-pub struct Attempt<'a> {
-    pub ask: Ask,
-    /// No less than the ask's weight.
-    pub max_weight: u32,
-    pub memory: Option<u64>,
-    /// Its place in the queue.
-    pub since: Instant,
-    pub label: Option<&'a str>,
-    pub now: Now,
-    pub on_ledger_error: OnLedgerError,
-}
-
-/// What a request that may go is given.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Share {
-    pub weight: u32,
-    pub loan: Option<Loan>,
-    pub memory: Option<Box<Promise>>,
-}
-
 #[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::fixtures::SECOND;
-
-    #[test]
-    fn a_timeout_queues_unless_wait_says_otherwise() {
-        for (timeout, wait, expected) in [
-            (None, None, (false, 12)),
-            (Some(SECOND), None, (true, 1)),
-            (Some(SECOND), Some(false), (false, 1)),
-            (None, Some(true), (true, u64::MAX / 1_000_000_000)),
-        ] {
-            let options = RequestOptions { timeout, wait, ..RequestOptions::default() };
-            let ask = Request { options, since: Instant(7) }.ask(Charge::Interactive, Instant(7));
-            assert_eq!((ask.queues, ask.remaining.as_secs()), expected);
-        }
-    }
-
-    #[test]
-    fn the_most_is_between_the_weight_and_the_cap() {
-        let most = |max_weight| {
-            let options = RequestOptions { weight: 2, max_weight, ..RequestOptions::default() };
-            Request { options, since: Instant(0) }.max_weight(4)
-        };
-        assert_eq!([None, Some(1), Some(3), Some(9)].map(most), [2, 2, 3, 4]);
-    }
-
-    #[test]
-    fn the_charge_follows_the_intent_the_restore_and_the_allowance() {
-        let charge = |name, restore, allowances: &Allowances| {
-            let options =
-                RequestOptions { intent: Intent::from_name(name), restore, ..RequestOptions::default() };
-            Request { options, since: Instant(0) }.charge(allowances, Instant(0))
-        };
-        let (names, mut allowances) =
-            (["", "interactive", "user-resume", "automatic-restore", "automation"], Allowances::default());
-        let (interactive, user, automatic) = (Charge::Interactive, Charge::User, Charge::Automatic);
-        assert_eq!(
-            names.map(|it| charge(it, false, &allowances)),
-            [interactive, interactive, user, automatic, automatic]
-        );
-        assert_eq!(names.map(|name| Intent::from_name(name).is_some()), [false, true, true, true, true]);
-        (0..4).for_each(|_| allowances.spend(None, Instant(0)));
-        assert_eq!(names.map(|name| charge(name, true, &allowances)), [automatic; 5]);
-    }
-}
+mod tests;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::budget::{Bucket, Budget, Charge};
-use crate::request::Ask;
+use crate::request::Policy;
 use crate::usage::Usage;
 
 /// How many user-charged slots may be starting in one gate.
@@ -49,6 +49,7 @@ pub enum Reason {
     /// To a program it is pressure like any other.
     Memory,
     Deadline,
+    Deadlock,
 }
 
 impl Reason {
@@ -59,6 +60,7 @@ impl Reason {
             Self::Paused => "paused",
             Self::Pressure | Self::Memory => "pressure",
             Self::Deadline => "deadline",
+            Self::Deadlock => "deadlock",
         }
     }
 }
@@ -135,17 +137,24 @@ pub enum Verdict {
     Refuse(Refusal),
 }
 
+/// For a request that wants nothing.
+impl Default for Verdict {
+    fn default() -> Self {
+        Self::Go { spends_token: false }
+    }
+}
+
 impl Verdict {
     pub fn is_go(self) -> bool {
         matches!(self, Self::Go { .. })
     }
 
     /// For a request that the pool would let go, and that finds no room for its memory.
-    pub fn without_memory(ask: &Ask) -> Self {
-        if ask.may_queue() {
+    pub fn without_memory(policy: &Policy) -> Self {
+        if policy.may_queue() {
             return Self::Wait(WaitReason::Memory);
         }
-        let deferred = ask.is_deferrable() && ask.charge == Charge::Automatic;
+        let deferred = policy.is_deferrable() && policy.charge == Charge::Automatic;
         Self::Refuse(Refusal { reason: Reason::Memory, deferred, at_cap: false, retry_after: None })
     }
 
@@ -164,76 +173,80 @@ impl Verdict {
 }
 
 impl Conditions {
-    /// The answer to a request: the table, unless the gate only observes, and then the cap.
-    pub fn verdict(&self, ask: &Ask) -> Verdict {
-        decide(ask, self)
+    /// Applies the table, unless the gate only observes, and then the cap.
+    pub fn verdict(&self, policy: &Policy, weight: u32) -> Verdict {
+        with_cap(policy, weight, self)
     }
 
     /// The first row of the table that matches, before the cap and whatever the mode.
-    pub fn table_verdict(&self, ask: &Ask) -> Verdict {
-        table(ask, self)
+    pub fn table_verdict(&self, policy: &Policy, weight: u32) -> Verdict {
+        table(policy, weight, self)
     }
 }
 
-fn decide(ask: &Ask, now: &Conditions) -> Verdict {
-    let verdict = if now.mode == Mode::Observe { go(ask, now) } else { table(ask, now) };
-    if matches!(verdict, Verdict::Refuse(_)) || !is_over_cap(ask, now) {
+fn with_cap(policy: &Policy, weight: u32, now: &Conditions) -> Verdict {
+    let verdict = if now.mode == Mode::Observe { go(policy, now) } else { table(policy, weight, now) };
+    if matches!(verdict, Verdict::Refuse(_)) || !is_over_cap(weight, now) {
         return verdict;
     }
-    if ask.may_queue() {
+    if policy.may_queue() {
         // The wait for a token or for the gate's own state must stay visible: it decides whom a waiter holds up.
         return if matches!(verdict, Verdict::Wait(_)) { verdict } else { Verdict::Wait(WaitReason::Cap) };
     }
-    let deferred = ask.is_declared() && ask.charge != Charge::Interactive;
+    let deferred = policy.is_declared() && policy.charge != Charge::Interactive;
     let reason = if deferred { Reason::LiveCap } else { Reason::HostCap };
     Verdict::Refuse(Refusal { reason, deferred, at_cap: true, retry_after: None })
 }
 
-fn table(ask: &Ask, now: &Conditions) -> Verdict {
+fn table(policy: &Policy, weight: u32, now: &Conditions) -> Verdict {
     let refuse = |reason, retry_after| {
-        let at_cap = is_over_cap(ask, now);
-        Verdict::Refuse(Refusal { reason, deferred: ask.is_declared(), at_cap, retry_after })
+        let at_cap = is_over_cap(weight, now);
+        Verdict::Refuse(Refusal { reason, deferred: policy.is_declared(), at_cap, retry_after })
     };
-    match ask.charge {
-        Charge::Interactive => return go(ask, now),
-        Charge::User if now.user_starting < USER_STARTING || ask.is_due() => return go(ask, now),
+    match policy.charge {
+        Charge::Interactive => return go(policy, now),
+        Charge::User if now.user_starting < USER_STARTING || policy.is_due() => return go(policy, now),
         Charge::User => return Verdict::Wait(WaitReason::UserStarting),
         Charge::Automatic => {}
     }
     if now.critical {
-        let gives_up = (ask.is_declared() && !ask.stays()) || ask.is_due();
+        let gives_up = (policy.is_declared() && !policy.stays()) || policy.is_due();
         return if gives_up { refuse(Reason::Pressure, None) } else { Verdict::Wait(WaitReason::Pressure) };
     }
-    if let Some(paused) = now.paused.filter(|_| ask.is_deferrable()) {
-        return if ask.stays() {
+    if let Some(paused) = now.paused.filter(|_| policy.is_deferrable()) {
+        return if policy.stays() {
             Verdict::Wait(WaitReason::Resume(paused))
         } else {
             refuse(Reason::Paused, None)
         };
     }
-    if ask.is_deferrable() && now.usage.automatic >= now.budget.live {
-        return if ask.may_queue() { Verdict::Wait(WaitReason::Live) } else { refuse(Reason::LiveCap, None) };
+    if policy.is_deferrable() && now.usage.automatic >= now.budget.live {
+        return if policy.may_queue() {
+            Verdict::Wait(WaitReason::Live)
+        } else {
+            refuse(Reason::LiveCap, None)
+        };
     }
     let token_in = Bucket::of(&now.budget).wait(now.owed);
     let may_start = now.usage.starting < now.budget.starting;
     if may_start && token_in.is_zero() {
-        return go(ask, now);
+        return go(policy, now);
     }
-    if ask.is_due() || (may_start && token_in > ask.remaining) {
+    if policy.is_due() || (may_start && token_in > policy.remaining) {
         let retry_after = Some(token_in).filter(|wait| !wait.is_zero());
-        return if ask.is_deferrable() { refuse(Reason::Deadline, retry_after) } else { go(ask, now) };
+        return if policy.is_deferrable() { refuse(Reason::Deadline, retry_after) } else { go(policy, now) };
     }
     Verdict::Wait(if may_start { WaitReason::Token(token_in) } else { WaitReason::Starting })
 }
 
 /// An automatic go spends a token if there is one, and leaves no debt if there is none.
-fn go(ask: &Ask, now: &Conditions) -> Verdict {
-    let spends_token = ask.charge == Charge::Automatic && Bucket::of(&now.budget).wait(now.owed).is_zero();
+fn go(policy: &Policy, now: &Conditions) -> Verdict {
+    let spends_token = policy.charge == Charge::Automatic && Bucket::of(&now.budget).wait(now.owed).is_zero();
     Verdict::Go { spends_token }
 }
 
-fn is_over_cap(ask: &Ask, now: &Conditions) -> bool {
-    now.usage.in_use.saturating_add(ask.weight) > now.limit
+fn is_over_cap(weight: u32, now: &Conditions) -> bool {
+    now.usage.in_use.saturating_add(weight) > now.limit
 }
 
 #[cfg(test)]

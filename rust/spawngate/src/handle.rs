@@ -9,14 +9,15 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use spawngate_protocol::{Pressure, Request, RequestOptions};
+use spawngate_protocol::{Instant, Pressure, RequestOptions};
 use spawngate_system::{Clock, Epoch, PerProcess, System, lock};
 
 use crate::error::Error;
 use crate::log::{LogForwarder, LogRecords};
-use crate::owner::{Outcome, PendingRequest, SlotId};
+use crate::requests::{Outcome, PendingRequest};
 use crate::runtime::{Caller, Gate, Keeper, Origin};
 use crate::settings::Settings;
+use crate::slots::SlotId;
 use crate::waker::{Alarm, Waker};
 
 static KEEPER: PerProcess<Arc<Keeper<System>>> = PerProcess::empty();
@@ -93,18 +94,15 @@ impl GateHandle {
 }
 
 pub struct RequestHandle {
-    request: Request,
+    options: RequestOptions,
+    made: Instant,
     label: Option<String>,
     state: PerProcess<(Mutex<PendingRequest>, Arc<Alarm>)>,
 }
 
 impl RequestHandle {
     pub fn new(options: RequestOptions, label: Option<String>) -> Self {
-        Self {
-            request: Request { options, since: System::current().instant() },
-            label,
-            state: PerProcess::empty(),
-        }
+        Self { options, made: System::current().instant(), label, state: PerProcess::empty() }
     }
 
     /// `gate` is this process's, of the same handle each time.
@@ -116,7 +114,7 @@ impl RequestHandle {
     ) -> Result<Outcome, Error> {
         let (pending, alarm) = self.state.get_or_make(|_| {
             let alarm = Arc::<Alarm>::default();
-            (gate.request(self.request, self.label.clone(), alarm.clone().into()).into(), alarm)
+            (gate.request(self.options, self.made, self.label.clone(), alarm.clone().into()).into(), alarm)
         });
         alarm.reset();
         gate.attempt(caller, &mut lock(pending), pressure)

@@ -2,32 +2,55 @@
 //!
 //! Each module uses only those below it, so a request goes down once and comes back:
 //!
-//! - `handle` is what a program holds. It follows a gate across forks.
-//! - `runtime` has the [`Gate`]: its lock, the slow work that is done outside that lock, and the keeper.
-//! - `owner` is all that is under the lock. It runs `spawngate-protocol` on its ledger.
-//! - `ledger` and `stored` read and write the files, through the [`Host`](spawngate_system::Host).
+//! | Module | Job |
+//! |---|---|
+//! | `handle` | What a program holds. It follows a gate across forks. |
+//! | `runtime` | The [`Gate`]: its lock, the slow tasks that run outside that lock, and the keeper |
+//! | `state` | The end of each call, the keeper's tick, and closing |
+//! | `requests`, `waiting`, `operations` | An attempt, a check of the queue, and the other calls |
+//! | `admission`, `inquiry` | Claiming a slot, and reading until there is enough for a decision |
+//! | `owner`, `local` | The gate's ledgers and its own parts, and the view and the entries that follow from them |
+//! | `slots`, `sleep`, `guards`, `readings`, `reports`, `timers` | Those parts |
+//! | `ledger`, `stored` | The files, through the [`Host`](spawngate_system::Host) |
 //!
 //! A request never sleeps here. An attempt answers grant, refuse or wait, and the caller waits, on a [`Waker`].
 #![forbid(unsafe_code)]
 
+mod admission;
+mod all_pools;
 pub mod arguments;
 mod diagnostic;
+mod effects;
 mod error;
+mod guards;
 mod handle;
+mod inquiry;
 mod ledger;
+mod lifecycle;
+mod local;
 mod log;
 mod measurement;
 mod messages;
+mod occupancy;
+mod operations;
 mod operator;
 mod owner;
+mod readings;
 mod refusal;
+mod reports;
+mod requests;
 mod runtime;
 mod searches;
 mod settings;
 mod sizes;
+mod sleep;
+mod slots;
+mod state;
 mod status;
 mod stored;
 mod text;
+mod timers;
+mod waiting;
 mod waker;
 
 pub use self::diagnostic::Diagnostic;
@@ -35,12 +58,13 @@ pub use self::error::Error;
 pub use self::handle::{GateHandle, RequestHandle, SlotHandle, close_all, keeper, wind_down_all};
 pub use self::log::{Level, LogForwarder, LogRecord, LogRecords, Outbox};
 pub use self::messages::FullPool;
-pub use self::operator::Operator;
-pub use self::owner::{Outcome, PendingRequest, SlotId, Tie};
+pub use self::operator::{Editor, LogReader, MemoryReport, Operator};
 pub use self::refusal::{RefusalKind, Refused};
+pub use self::requests::{Outcome, PendingRequest};
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};
-pub use self::settings::{Options, PressureSource, Settings};
+pub use self::settings::{Options, PressureSource, SLOTS_VARIABLE, Settings};
 pub use self::sizes::{parse_size, size};
+pub use self::slots::{SlotId, Tie};
 pub use self::status::{Holder, MemoryStatus, Status};
 pub use self::text::{duration, escaped, pid_words, printable, quoted, shortened};
 pub use self::waker::Waker;

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
-use spawngate_protocol::{CgroupPair, Child, Limits, Member, Memory, Trees, Uses};
+use spawngate_protocol::{CgroupPair, Child, Limits, Measurement, Member, Memory, Trees, Uses};
 use spawngate_system::{Host, Precision};
 
 /// With why a part of them is missing, if one is. `declared` is the setting for a limit that cannot be read.
@@ -44,28 +44,19 @@ pub fn read_uses(host: &impl Host, roots: &[Child], precision: Precision) -> io:
     Ok(trees.uses(&host.footprints(&trees.members, precision)))
 }
 
-/// Uses, and limits that agree with them. The protocol's `memory/rule.rs` says how.
-pub struct Measurement {
-    pub limits: Limits,
-    pub uses: Uses,
-}
-
-impl Measurement {
-    /// `before` was read just now. Where the uses cannot be read, it has none.
-    pub fn take(
-        host: &impl Host,
-        before: &Limits,
-        roots: &[Child],
-        precision: Precision,
-    ) -> (Self, io::Result<()>) {
-        match read_uses(host, roots, precision) {
-            Ok(uses) if uses.is_empty() => (Self { limits: before.clone(), uses }, Ok(())),
-            Ok(uses) => {
-                let (after, _) = read_limits(host, before.declared.map(|declared| declared.total));
-                let limits = Limits { located: before.located.clone(), ..after.no_more_than(before) };
-                (Self { limits, uses }, Ok(()))
-            }
-            Err(error) => (Self { limits: before.clone(), uses: Uses::default() }, Err(error)),
+/// `before` was read just now. Where the uses cannot be read, the measurement has none.
+pub fn measure(
+    host: &impl Host,
+    before: &Limits,
+    roots: &[Child],
+    precision: Precision,
+) -> (Measurement, io::Result<()>) {
+    match read_uses(host, roots, precision) {
+        Ok(uses) if !roots.is_empty() => {
+            let (after, _) = read_limits(host, before.declared.map(|declared| declared.total));
+            let limits = Limits { located: before.located.clone(), ..after.no_more_than(before) };
+            (Measurement { limits, uses }, Ok(()))
         }
+        read => (Measurement { limits: before.clone(), uses: Uses::default() }, read.map(drop)),
     }
 }

@@ -3,17 +3,19 @@
 use std::fmt;
 
 use serde::Serialize;
-use spawngate_protocol::{Reason, Refusal};
+use spawngate_protocol::{Link, Reason, Refusal};
 
 use crate::messages::{FullPool, Want};
 use crate::sizes::size;
 use crate::status::{Holder, MemoryStatus};
+use crate::text::{printable, shortened};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum RefusalKind {
     CapReached,
     Deferred,
     UnderPressure,
+    Deadlock,
 }
 
 /// The fields that are serialized are those of the exception.
@@ -34,6 +36,9 @@ pub struct Refused {
     pub weight: u32,
     #[serde(skip)]
     pub memory: Option<MemoryStatus>,
+    /// In words, if it was refused for a deadlock.
+    #[serde(skip)]
+    pub cycle: Option<String>,
     #[serde(skip)]
     pub kind: RefusalKind,
     #[serde(skip)]
@@ -47,6 +52,7 @@ impl RefusalKind {
         match refusal {
             Refusal { deferred: true, .. } => Self::Deferred,
             Refusal { reason: Reason::Pressure | Reason::Memory, .. } => Self::UnderPressure,
+            Refusal { reason: Reason::Deadlock, .. } => Self::Deadlock,
             _ => Self::CapReached,
         }
     }
@@ -59,6 +65,7 @@ impl Refused {
             RefusalKind::CapReached => "terminal_host_cap".into(),
             RefusalKind::Deferred => format!("terminal_spawn_deferred:{}", self.reason.name()),
             RefusalKind::UnderPressure => "terminal_spawn_refused: host under pressure".into(),
+            RefusalKind::Deadlock => "terminal_spawn_refused: deadlock".into(),
         }
     }
 
@@ -88,7 +95,7 @@ impl Refused {
             Reason::LiveCap | Reason::HostCap => "the host is running as many as allowed",
             Reason::Paused => "automatic work is paused",
             Reason::Pressure | Reason::Memory => "the host is under pressure",
-            Reason::Deadline => "its turn did not come in time",
+            Reason::Deadline | Reason::Deadlock => "its turn did not come in time",
         })
     }
 }
@@ -101,7 +108,29 @@ impl fmt::Display for Refused {
         match self.kind {
             RefusalKind::CapReached => out.write_str(&self.full_pool().message("en")),
             RefusalKind::Deferred => write!(out, "{} ({})", self.code(), self.why_deferred()),
+            RefusalKind::Deadlock => out.write_str(self.cycle.as_deref().unwrap_or_default()),
             RefusalKind::UnderPressure => out.write_str(&self.code()),
         }
     }
+}
+
+/// The first of `cycle` is the request that is refused.
+pub(crate) fn describe_cycle(cycle: &[Link]) -> String {
+    let describe = |(position, link): (usize, &Link)| {
+        let name = if link.name.is_empty() { "a program".into() } else { shortened(&link.name) };
+        let who = if position == 0 { "this request".into() } else { format!("{name} (pid {})", link.pid) };
+        let wanted = link
+            .memory
+            .map_or(format!("a slot of {}", link.pool), |bytes| format!("{} of memory", size(bytes)));
+        let around: Vec<_> =
+            link.inside.iter().map(|(pool, pid)| format!("a slot of {pool} (pid {pid})")).collect();
+        format!("{who} waits for {wanted} inside {}", around.join(" and "))
+    };
+    let links: Vec<_> = cycle.iter().enumerate().map(describe).collect();
+    let why = if cycle.len() == 1 {
+        "it can go only once that has ended"
+    } else {
+        "each can go only once another's slot has ended"
+    };
+    printable(&format!("deadlock: {}; {why}", links.join(", and ")))
 }

@@ -4,7 +4,9 @@ use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use spawngate_protocol::{Budget, MAX_TEXT, MEMORY_LEDGER, Mode, OnLedgerError, Order};
+use spawngate_protocol::{
+    Budget, MAX_NESTING, MAX_TEXT, MEMORY_LEDGER, Mode, OnLedgerError, Order, SlotName,
+};
 use spawngate_system::{Host, Location};
 
 use crate::arguments::{LIMIT, MODE, POOL, cpus};
@@ -14,6 +16,8 @@ use crate::sizes::{parse_size, parse_size_or_zero};
 use crate::text::shortened;
 
 pub const DEFAULT_LIMIT: u32 = 256;
+/// In which `run` names its slot, and those around it, to its program.
+pub const SLOTS_VARIABLE: &str = "SPAWNGATE_SLOTS";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PressureSource {
@@ -29,9 +33,10 @@ pub enum PressureSource {
 pub struct Options {
     pub pool: String,
     pub limit: Option<u32>,
-    /// For `spawngate run`. It keeps to the lowest budget of the pool's gates, and with no cap set to their lowest cap.
-    /// Where the pool has no room, it borrows from the slot that its process runs inside.
-    pub is_command: bool,
+    /// It keeps to the lowest budget of the pool's other gates, and with no cap set to their lowest cap.
+    pub follows_pool: bool,
+    /// The process makes one request and then ends, or becomes the program of that slot.
+    pub single_request: bool,
     pub budget: Budget,
     pub mode: Mode,
     pub order: Order,
@@ -51,7 +56,8 @@ impl Options {
         Self {
             pool: pool.into(),
             limit: None,
-            is_command: false,
+            follows_pool: false,
+            single_request: false,
             budget: Budget::default(),
             mode: Mode::Enforce,
             order: Order::Oldest,
@@ -91,6 +97,8 @@ pub struct Settings {
     pub memory_limit: Option<u64>,
     /// The directory whose pools share their promises with this one, if it is not the default.
     pub memory_base: Option<PathBuf>,
+    /// The slots that `run` has named in the environment.
+    pub slots_around: Vec<SlotName>,
     /// Each variable that is not valid, with why.
     pub ignored: Vec<String>,
 }
@@ -128,6 +136,7 @@ impl Settings {
         let a_size = "a size with a unit, such as 500M or 2G";
         let memory_floor = variables.read("SPAWNGATE_MEMORY_FLOOR", a_size, |it| parse_size_or_zero(it).ok());
         let memory_limit = variables.read("SPAWNGATE_MEMORY_LIMIT", a_size, |it| parse_size(it).ok());
+        let slots_around = variables.read(SLOTS_VARIABLE, "as spawngate run has set it", SlotName::split);
         let ignored = variables.ignored;
         ignored.iter().for_each(|variable| log.warn(format!("ignoring {variable}")));
         Ok(Self {
@@ -139,6 +148,7 @@ impl Settings {
             memory_floor,
             memory_limit,
             memory_base,
+            slots_around: slots_around.into_iter().flatten().take(MAX_NESTING).collect(),
             ignored,
         })
     }
@@ -148,10 +158,10 @@ impl Settings {
         self.forced_limit.or(saved).or(self.options.limit)
     }
 
-    /// For the ledger of memory, which is kept as a pool's is.
-    pub(crate) fn of_memory(&self, host: &impl Host) -> Self {
-        let options = Options { pool: MEMORY_LEDGER.into(), orca: false, ..self.options.clone() };
-        Self { location: location(host, &options, self.memory_base.clone()), options, ..self.clone() }
+    pub(crate) fn memory_location(&self, host: &impl Host) -> Location {
+        let (base, chosen) =
+            (self.memory_base.clone().unwrap_or_else(|| host.default_base()), self.memory_base.is_some());
+        Location { base, chosen, folder: MEMORY_LEDGER.into() }
     }
 
     /// A daemon that has dropped its privileges belongs in the default directory of the user that it is now.

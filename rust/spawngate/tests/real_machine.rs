@@ -11,7 +11,7 @@ use spawngate::{
     Blocking, Error, GateHandle, LogRecords, Options, Origin, Outcome, RequestHandle, Settings, SlotId, Tie,
     Waker,
 };
-use spawngate_protocol::{OnLedgerError, Request, RequestOptions};
+use spawngate_protocol::{OnLedgerError, RequestOptions};
 use spawngate_system::{Clock, System, WakeEvent};
 use tempfile::TempDir;
 
@@ -39,8 +39,8 @@ fn join(place: &Path, limit: u32) -> Gate {
 }
 
 fn ask(gate: &Gate) -> Result<SlotId, Error> {
-    let request = Request { options: RequestOptions::default(), since: gate.host().instant() };
-    let mut pending = gate.request(request, None, task::Waker::noop().clone());
+    let mut pending =
+        gate.request(RequestOptions::default(), gate.host().instant(), None, task::Waker::noop().clone());
     loop {
         match gate.attempt(&Blocking, &mut pending, None)? {
             Outcome::Granted(slot, _) => return Ok(slot),

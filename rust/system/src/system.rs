@@ -207,6 +207,10 @@ impl Sensors for System {
         self.sensors().taken_in_outermost_cgroup()
     }
 
+    fn shares_cgroups_with(&self, pid: u32) -> bool {
+        self.sensors().shares_cgroups_with(pid)
+    }
+
     fn may_have_hidden_limit(&self) -> bool {
         self.sensors().may_have_hidden_limit()
     }

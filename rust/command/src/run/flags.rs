@@ -125,7 +125,8 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> 
         // Never the arguments, which may hold secrets.
         name: file.to_string_lossy().chars().take(MAX_TEXT).collect(),
         limit,
-        is_command: true,
+        follows_pool: true,
+        single_request: true,
         directory: given.0.get_one::<OsString>("directory").map(Into::into),
         on_ledger_error: on_ledger_error.unwrap_or(OnLedgerError::Local),
         orca,

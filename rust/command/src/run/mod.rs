@@ -9,8 +9,9 @@ mod waiting;
 use std::ffi::OsString;
 use std::io::{self, Write};
 
-use spawngate::{Blocking, Gate, Keeper, LogRecords, Origin, Settings};
-use spawngate_system::{Environment, Launcher, System};
+use spawngate::{Blocking, Gate, Keeper, LogRecords, Origin, SLOTS_VARIABLE, Settings};
+use spawngate_protocol::SlotName;
+use spawngate_system::{Clock, Environment, Launcher, System};
 
 use self::flags::{Flags, Parsed};
 use self::jobs::Share;
@@ -40,10 +41,11 @@ fn run_in(gate: &Gate<System>, launcher: &Launcher, flags: &Flags) -> Result<i32
     if let Some(jobs) = flags.jobs {
         (request.weight, request.max_weight) = jobs.weights(gate.limit(&Blocking));
     }
-    let (slot, weight) = waiting::acquire(gate, request, flags)?;
+    let (slot, weight) = waiting::acquire(gate, request, gate.host().instant(), flags)?;
     let mut words = flags.program.clone();
     let share = flags.jobs.map(|_| Share { jobs: weight, cores: gate.host().cpus() });
-    let variables = share.map(|share| jobs::tell(&mut words, share)).unwrap_or_default();
+    let mut variables = share.map(|share| jobs::tell(&mut words, share)).unwrap_or_default();
+    variables.push((SLOTS_VARIABLE, SlotName::join(&gate.slots_around(slot)).into()));
     run_in_slot(
         launcher,
         gate,

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use spawngate::{Gate, Status, duration, pid_words, size};
-use spawngate_protocol::{Instant, Intent, Request, WaitReason};
+use spawngate_protocol::{Instant, Intent, RequestOptions, WaitReason};
 use spawngate_system::{Clock, System};
 
 use crate::output;
@@ -17,32 +17,33 @@ const AGAIN_ELSEWHERE: Duration = Duration::from_secs(60);
 
 pub struct Notices {
     pub next: Instant,
-    request: Request,
+    options: RequestOptions,
+    made: Instant,
     is_terminal: bool,
 }
 
 impl Notices {
-    pub fn new(request: Request, is_quiet: bool) -> Self {
+    pub fn new(options: RequestOptions, made: Instant, is_quiet: bool) -> Self {
         let is_terminal = io::stderr().is_terminal();
-        let first = request.since + if is_terminal { AT_A_TERMINAL } else { FIRST_ELSEWHERE };
-        Self { next: if is_quiet { Instant::NEVER } else { first }, request, is_terminal }
+        let first = made + if is_terminal { AT_A_TERMINAL } else { FIRST_ELSEWHERE };
+        Self { next: if is_quiet { Instant::NEVER } else { first }, options, made, is_terminal }
     }
 
-    pub fn give_if_due(&mut self, gate: &Gate<System>, awaiting: WaitReason) {
+    pub fn give_if_due(&mut self, gate: &Gate<System>, reason: WaitReason) {
         let now = gate.host().instant();
         if now < self.next {
             return;
         }
         let (mut status, ahead) = gate.standing();
-        if awaiting == WaitReason::Memory {
+        if reason == WaitReason::Memory {
             status = gate.with_memory(status);
         }
-        let mut line = self.explanation(&status, awaiting);
+        let mut line = self.explanation(&status, reason);
         if self.is_terminal {
             line.extend((status.waiting > 1).then(|| format!("; {} more waiting", status.waiting - 1)));
             self.next = Instant::NEVER;
         } else {
-            let (place, waited) = (ahead + 1, now.since(self.request.since).as_secs_f64());
+            let (place, waited) = (ahead + 1, now.since(self.made).as_secs_f64());
             let all = status.waiting.max(place);
             line += &format!("; place {place} of {all} in the queue, after {}", duration(waited));
             self.next = now + AGAIN_ELSEWHERE;
@@ -51,29 +52,29 @@ impl Notices {
     }
 
     fn is_automatic(&self) -> bool {
-        matches!(self.request.options.intent, Some(Intent::AutomaticRestore | Intent::Automation))
+        matches!(self.options.intent, Some(Intent::AutomaticRestore | Intent::Automation))
     }
 
-    fn explanation(&self, status: &Status, awaiting: WaitReason) -> String {
+    fn explanation(&self, status: &Status, reason: WaitReason) -> String {
         let Status { pool, in_use, limit, budget, .. } = status;
-        let weight = self.request.options.weight;
+        let weight = self.options.weight;
         let largest = status.owners.first().filter(|owner| owner.in_use > 0).map(|owner| {
             let name = if owner.name.is_empty() { "a program" } else { &owner.name };
             format!(", {} by {name} ({})", owner.in_use, pid_words(owner.pid, owner.foreign))
         });
         let holders = format!("{in_use} of {limit} in use{}", largest.unwrap_or_default());
         // A command that sleeps behind others does not attempt again when a pause begins or ends.
-        if status.paused == Some(true) && !self.request.options.defers && self.is_automatic() {
+        if status.paused == Some(true) && !self.options.defers && self.is_automatic() {
             return format!("waiting for the pause of {pool} to be lifted");
         }
-        if awaiting == WaitReason::Pressure {
-            return format!("waiting for {}", awaiting.words());
+        if reason == WaitReason::Pressure {
+            return format!("waiting for {}", reason.words());
         }
         if in_use.saturating_add(weight) > *limit {
             let wanted = if weight == 1 { "a slot".into() } else { format!("{weight} slots") };
             return format!("waiting for {wanted} in {pool}: {holders}");
         }
-        if let Some((asked, memory)) = self.request.options.memory.zip(status.memory.as_ref()) {
+        if let Some((asked, memory)) = self.options.memory.zip(status.memory.as_ref()) {
             let behind = if memory.free < asked { "" } else { ", behind those who came first" };
             return format!("waiting for {} of memory{behind}; {memory}", size(asked));
         }

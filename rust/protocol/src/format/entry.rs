@@ -7,6 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::FormatError;
 use super::overrides::Unsaved;
+use super::rank::Rank;
 use super::slot::{Slot, SlotName, is_default};
 use crate::budget::{Budget, Charge, Checkpoint};
 use crate::time::Instant;
@@ -22,7 +23,7 @@ pub const MAX_SLOTS: usize = 8192;
 pub const MAX_WAITERS: usize = 64;
 /// No more than this of its remarks is read.
 const MAX_REMARKS: usize = 256 * 1024;
-/// The most names in `inside` and in `encloses`.
+/// The most names in `inside` and `detached` together, and in `encloses`.
 pub const MAX_NESTING: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -66,15 +67,18 @@ pub struct Header {
     /// While something is saved for its pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub unsaved: Option<Unsaved>,
-    /// The slots that its waiter runs inside, from its lender outward.
+    /// The slots that its waiters run inside, the innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inside: Vec<SlotName>,
-    /// The stems of the waiters that run inside its slot and cannot see that, being in another pid namespace.
+    /// The slots that its process has detached itself from. They lend to its waiters, but can end without them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub detached: Vec<SlotName>,
+    /// The stems of the gates that run inside its slot and cannot see that, being in another pid namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub encloses: Vec<String>,
-    /// When it gives up a place in the queue, it wakes those behind.
+    /// It wakes other gates' waiters, and can be woken by them. Releases up to 0.2 do neither.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub rings: bool,
+    pub notifies: bool,
     /// The hung gates that it passes, so that those who slept meanwhile need not wait for them again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passes: Vec<Pass>,
@@ -123,23 +127,37 @@ pub struct Waiter {
     #[serde(rename = "held")]
     pub blocked_locally: bool,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub memory: Option<Need>,
+    pub memory: Option<WantedMemory>,
 }
 
 /// The memory that a request asks for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Need {
+pub struct WantedMemory {
     pub bytes: u64,
-    /// Equal for requests that are under the same limits and inside the same slot. Those go strictly in order.
+    /// Equal for requests that are under the same limits. See `Limits::domain`.
     pub domain: u64,
+    /// The tightest of those limits less its floor, if any could be read.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub most: Option<u64>,
+    /// Its gate last found too little free. Gates under other limits cannot work that out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lacking: bool,
 }
 
-/// Whether it is automatic, and since when it waits. Lower goes first.
-pub type Rank = (bool, Instant);
+impl WantedMemory {
+    pub fn is_too_large(&self) -> bool {
+        self.most.is_some_and(|most| self.bytes > most)
+    }
+
+    /// Gates for which this is equal judge memory alike.
+    pub(crate) fn limits(&self) -> (u64, Option<u64>) {
+        (self.domain, self.most)
+    }
+}
 
 impl Waiter {
-    pub(crate) fn rank(&self) -> Rank {
-        (self.charge == Charge::Automatic, self.since)
+    pub fn rank(&self) -> Rank {
+        Rank::new(self.charge, self.since)
     }
 }
 

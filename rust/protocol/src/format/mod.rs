@@ -6,24 +6,28 @@ mod error;
 mod name;
 mod overrides;
 mod plain;
+mod rank;
 mod remarks;
 mod slot;
 mod stored;
 #[cfg(test)]
 mod tests;
+mod ticket;
 
 pub use self::entry::{
-    Entry, Header, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_TEXT, MAX_WAITERS, Need, Pass, Pause, Rank,
-    VERSION, Waiter,
+    Entry, Header, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_TEXT, MAX_WAITERS, Pass, Pause, VERSION, Waiter,
+    WantedMemory,
 };
 pub use self::error::FormatError;
 pub use self::name::{
-    BELLS, DRAFTS, MEMORY_LEDGER, Name, Names, OwnerId, PARKED, POOL_PAUSE, Parked, SAVED_COPY, bell_of,
-    fingerprint, new_stem, scope,
+    DRAFTS, MEMORY_LEDGER, Name, Names, OwnerId, POOL_PAUSE, QUEUE, SAVED_COPY, WAKE, fifo_of, fingerprint,
+    new_stem, scope,
 };
 pub use self::overrides::{Overrides, SavedBudget, Unsaved};
 pub use self::plain::{encode_plain, parse_orca_limit, parse_plain};
+pub use self::rank::Rank;
 pub use self::remarks::{Described, Remarks};
 pub(crate) use self::slot::is_default;
 pub use self::slot::{Child, Loan, Promise, Slot, SlotName};
 pub use self::stored::{MAX_STORED, PoolPause, RunMarker, Unclean, decode_stored, encode_stored};
+pub use self::ticket::{parse_ticket, ticket_name, ticket_owner};

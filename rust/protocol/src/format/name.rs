@@ -1,7 +1,6 @@
 //! The names in a ledger.
 
 use crate::process::{Identity, Process};
-use crate::time::Instant;
 
 const ENTRY: &str = ".held";
 const MARKER: &str = ".mark";
@@ -10,10 +9,10 @@ const PLAIN_DRAFT: &str = ".json.tmp";
 const DRAFT: &str = ".tmp";
 /// Entries are drafted in a folder of their own, so that a scan need not list the drafts.
 pub const DRAFTS: &str = ".next";
-/// Of the pipes by which waiting gates are woken.
-pub const BELLS: &str = ".bells";
-/// Of the entries of commands that are far down the queue.
-pub const PARKED: &str = ".parked";
+/// The folder of the FIFOs on which gates sleep.
+pub const WAKE: &str = ".wake";
+/// The folder of tickets. See `ticket.rs`.
+pub const QUEUE: &str = ".queue";
 /// Beside the pools, the ledger in which all of them keep their promises. No pool can have this name.
 pub const MEMORY_LEDGER: &str = ".memory";
 pub const POOL_PAUSE: &str = "pause.json";
@@ -126,6 +125,7 @@ pub struct Names {
 }
 
 impl Names {
+    /// `nonce` tells apart the gates of one process.
     pub fn for_gate(identity: &Identity, nonce: u32) -> Self {
         let id = OwnerId::Gate { process: identity.process, scope: scope(identity) };
         Self::of(id, new_stem(identity, nonce))
@@ -151,29 +151,8 @@ impl Names {
     }
 }
 
-pub fn bell_of(stem: &str) -> String {
-    format!("{BELLS}/{stem}")
-}
-
-/// A parked entry. Its name gives its place, so that nobody need read it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Parked {
-    pub line: u64,
-    pub since: Instant,
-    pub stem: String,
-}
-
-impl Parked {
-    /// From its name in the folder.
-    pub fn parse(name: &[u8]) -> Option<Self> {
-        let mut parts = str::from_utf8(name).ok()?.splitn(3, '-');
-        let (line, since) = (from_base36(parts.next()?)?, Instant(from_base36(parts.next()?)?));
-        Some(Self { line, since, stem: parts.next()?.into() })
-    }
-
-    pub fn path(&self) -> String {
-        format!("{PARKED}/{}-{}-{}", base36(self.line), base36(self.since.0), self.stem)
-    }
+pub fn fifo_of(stem: &str) -> String {
+    format!("{WAKE}/{stem}")
 }
 
 /// A name that no other gate has had or will have. Base 36 keeps it short: ext4 hashes every name it lists.
@@ -200,7 +179,7 @@ fn pid(text: &str) -> Option<u32> {
     pid.try_into().ok()
 }
 
-fn base36(mut number: u64) -> String {
+pub(super) fn base36(mut number: u64) -> String {
     let mut digits = Vec::new();
     while number > 0 || digits.is_empty() {
         digits.extend(char::from_digit((number % 36) as u32, 36));
@@ -209,7 +188,7 @@ fn base36(mut number: u64) -> String {
     digits.into_iter().rev().collect()
 }
 
-fn from_base36(text: &str) -> Option<u64> {
+pub(super) fn from_base36(text: &str) -> Option<u64> {
     u64::from_str_radix(text, 36).ok()
 }
 

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rank::Rank;
 use crate::budget::Charge;
 use crate::process::{Group, Process};
 use crate::time::Instant;
@@ -14,6 +15,9 @@ pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Slot {
     pub since: Instant,
+    /// Its place in the queue, if it waited.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub queued: Option<Instant>,
     pub weight: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub charge: Charge,
@@ -38,10 +42,11 @@ pub struct Slot {
 }
 
 impl Slot {
-    pub(crate) fn starting(since: Instant, weight: u32, charge: Charge, label: Option<&str>) -> Self {
+    pub fn starting(since: Instant, weight: u32, charge: Charge, label: Option<&str>) -> Self {
         let (starting, label) = (Some(Instant::NEVER), label.map(Into::into));
         Self {
             since,
+            queued: None,
             weight,
             charge,
             starting,
@@ -59,8 +64,18 @@ impl Slot {
         self.child.or(self.program)
     }
 
-    pub(crate) fn name(&self) -> Option<SlotName> {
+    pub fn name(&self) -> Option<SlotName> {
         self.tied().map(|Child { pid, start, .. }| SlotName { pid, start, since: self.since })
+    }
+
+    /// A slot that is not tied yet has no name, and so is in no list.
+    pub(crate) fn is_among(&self, names: &[SlotName]) -> bool {
+        self.name().is_some_and(|name| names.contains(&name))
+    }
+
+    /// Whether the request that it was granted to stood behind a waiter of this rank, and so has passed it.
+    pub(crate) fn has_passed(&self, rank: Rank) -> bool {
+        Rank::new(self.charge, self.queued.unwrap_or(self.since)) > rank
     }
 
     pub fn usage(&self) -> Usage {
@@ -96,11 +111,32 @@ pub struct SlotName {
     pub since: Instant,
 }
 
+impl SlotName {
+    /// The value of the variable in which `run` names the slots around its program.
+    pub fn join(names: &[Self]) -> String {
+        let each = |Self { pid, start, since }: &Self| format!("{pid}-{start}-{}", since.0);
+        names.iter().map(each).collect::<Vec<_>>().join(",")
+    }
+
+    /// The reverse of [`SlotName::join`].
+    pub fn split(text: &str) -> Option<Vec<Self>> {
+        let each = |name: &str| {
+            let [pid, start, since] = name.split('-').collect::<Vec<_>>()[..] else { return None };
+            Some(Self {
+                pid: pid.parse().ok()?,
+                start: start.parse().ok()?,
+                since: Instant(since.parse().ok()?),
+            })
+        };
+        text.split(',').map(each).collect()
+    }
+}
+
 /// The part of a slot's weight that another slot already counts.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loan {
     pub units: u32,
-    /// The lender, then the lender's lender, and so on. The first that is still held covers the loan.
+    /// The slots around the borrower, the innermost first. Those that are still held cover the loan in this order.
     pub from: Vec<SlotName>,
 }
 

@@ -6,6 +6,9 @@ use std::collections::BTreeMap;
 /// On a larger machine a tenth would be more than anything needs to spare. This is 3.2 GiB.
 const LARGEST_FLOOR: u64 = (32 << 30) / 10;
 
+/// Marks the domain of a declared limit. No cgroup's id comes near a number with this bit.
+const DECLARED: u64 = 1 << 62;
+
 /// In bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Memory {
@@ -16,7 +19,7 @@ pub struct Memory {
 
 impl Memory {
     /// What no request may take.
-    pub(super) fn floor(self, chosen: Option<u64>) -> u64 {
+    pub(crate) fn floor(self, chosen: Option<u64>) -> u64 {
         chosen.unwrap_or((self.total / 10).min(LARGEST_FLOOR))
     }
 }
@@ -45,7 +48,7 @@ pub struct Limits {
 pub type CgroupPair = (u64, u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Level {
+pub(crate) enum Level {
     Machine,
     Declared,
     /// With its position.
@@ -64,11 +67,16 @@ impl Limits {
             .min()
     }
 
-    /// Equal for processes that are under the same limits.
+    /// Equal for processes that are under the same limits: the id of the innermost cgroup that has one, or else a number
+    /// for the declared limit, or else 0.
     pub fn domain(&self) -> u64 {
-        // No cgroup's id comes near a number with this bit.
-        let of_declared = self.declared.map_or(0, |declared| declared.total | 1 << 62);
+        let of_declared = self.declared.map_or(0, |declared| declared.total | DECLARED);
         self.limited().next().unwrap_or(of_declared)
+    }
+
+    /// Whether the promise of a gate that sees the cgroups `theirs` above itself is sure to count in `domain`.
+    pub(crate) fn surely_binds(domain: u64, theirs: &[u64]) -> bool {
+        domain == 0 || domain >= DECLARED || theirs.contains(&domain)
     }
 
     /// These, with no more available than an `earlier` reading found.
@@ -94,14 +102,14 @@ impl Limits {
         self.limited().filter_map(move |limit| Some((limit, other?)))
     }
 
-    pub(super) fn each(&self) -> impl Iterator<Item = (Level, Memory)> {
+    pub(crate) fn each(&self) -> impl Iterator<Item = (Level, Memory)> {
         let cgroups = self.cgroups.iter().enumerate().map(|(at, it)| (Level::Cgroup(at), it.memory));
         let all = cgroups.chain([(Level::Declared, self.declared), (Level::Machine, self.machine)]);
         all.filter_map(|(level, memory)| Some((level, memory?)))
     }
 
     /// Whether the limit at `level` may be above a process that sees the cgroups `theirs` above itself. In doubt it is.
-    pub(super) fn is_shared(&self, level: Level, theirs: &[u64]) -> bool {
+    pub(crate) fn is_shared(&self, level: Level, theirs: &[u64]) -> bool {
         let Level::Cgroup(level) = level else { return true };
         match self.ids().position(|id| theirs.contains(&id)) {
             Some(nearest_common) => nearest_common <= level,

@@ -1,17 +1,16 @@
-//! Admission by memory. Start with `rule.rs`, which says why racers never spend the same bytes.
+//! What is known of memory: its limits, the promises of slots, and what their processes use. `resource/memory.rs` has
+//! the rule that admits a request.
 
-mod gathering;
 mod limits;
 mod promises;
-mod rule;
 mod sampling;
 #[cfg(test)]
 mod tests;
 mod trees;
 
-pub use self::gathering::{Gatherer, HEAD_LOOKS, RENEW_PLACE, gatherers};
+pub(crate) use self::limits::Level;
 pub use self::limits::{Cgroup, CgroupPair, Limits, Memory};
-pub use self::promises::{Promised, lenders};
-pub use self::rule::{Demand, Fit, Room};
+pub(crate) use self::promises::Commitment;
+pub use self::promises::{Measurement, Promised};
 pub use self::sampling::Sampling;
 pub use self::trees::{Footprint, Row, Trees, Uses};

@@ -6,7 +6,6 @@ use super::*;
 use crate::fixtures::{at_ms, cases, holding, name, program, running};
 use crate::{Entry, Member, Need, OwnerId, Process, Promise, Slot, Usage};
 
-mod gathering;
 mod limits;
 mod measuring;
 

@@ -37,8 +37,39 @@ impl Footprint {
     }
 }
 
-/// By the process that a slot is tied to.
-pub type Uses = FxHashMap<Process, Footprint>;
+/// What the processes of each slot use. A slot is found by its root, the process that it is tied to.
+#[derive(Clone, Debug, Default)]
+pub struct Uses {
+    /// Without the slots inside it, and with the root that it descends from. Following those never leads in a circle.
+    trees: FxHashMap<Process, (Footprint, Option<Process>)>,
+}
+
+impl Uses {
+    /// For each root that is `kept`: its footprint together with that of the kept roots inside it.
+    pub fn totals(&self, kept: impl Fn(&Process) -> bool) -> FxHashMap<Process, Footprint> {
+        let mut totals = FxHashMap::<Process, Footprint>::default();
+        for (root, (own, _)) in self.trees.iter().filter(|(root, _)| kept(root)) {
+            let outward = std::iter::successors(Some(*root), |it| self.trees.get(it)?.1);
+            for around in outward.filter(&kept) {
+                let sum = totals.entry(around).or_default();
+                sum.least = sum.least.saturating_add(own.least);
+                sum.most = sum.most.saturating_add(own.most);
+                sum.spike = sum.spike.max(own.spike);
+            }
+        }
+        totals
+    }
+
+    /// Without the slots inside it.
+    pub(crate) fn own(&self, root: &Process) -> Footprint {
+        self.trees.get(root).map(|(own, _)| *own).unwrap_or_default()
+    }
+
+    #[cfg(test)]
+    pub(crate) fn of(trees: impl IntoIterator<Item = (Process, Footprint, Option<Process>)>) -> Self {
+        Self { trees: trees.into_iter().map(|(root, own, above)| (root, (own, above))).collect() }
+    }
+}
 
 pub struct Trees {
     roots: Vec<Process>,
@@ -95,18 +126,10 @@ impl Trees {
         Self { roots: roots.iter().map(Child::process).collect(), members, above }
     }
 
-    /// From the footprint of each tree's `members`: that of each root with all that is below it.
+    /// `footprints` has one for the `members` of each tree.
     pub fn uses(&self, footprints: &[Footprint]) -> Uses {
-        let mut uses = Uses::default();
-        for (tree, own) in footprints.iter().enumerate() {
-            for around in outward(&self.above, tree) {
-                let sum = uses.entry(self.roots[around]).or_default();
-                sum.least = sum.least.saturating_add(own.least);
-                sum.most = sum.most.saturating_add(own.most);
-                sum.spike = sum.spike.max(own.spike);
-            }
-        }
-        uses
+        let above = self.above.iter().map(|tree| tree.map(|tree| self.roots[tree]));
+        Uses { trees: self.roots.iter().copied().zip(footprints.iter().copied().zip(above)).collect() }
     }
 }
 

@@ -15,7 +15,7 @@ pub fn records_of_waiters(pid: u32, entry: &Entry, now: Now) -> Vec<Record> {
         pid,
         label: described.label,
         reason: Some("killed".into()),
-        memory: described.waiter.memory.map(|need| need.bytes),
+        memory: described.waiter.memory.map(|memory| memory.bytes),
         last_unix_ms: now.unix_ms,
         ..Record::new(Event::Waited, now.unix_ms.saturating_sub(ms_since(header.updated)))
     });

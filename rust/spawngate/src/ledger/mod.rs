@@ -1,20 +1,24 @@
-//! A pool's directory: this gate's own files in it, and what was last seen of everyone else's.
+//! The directories that a gate is in: its own files there, and what it last saw of everyone else's.
 
+mod copies;
+mod errors;
+mod files;
 mod killed;
-mod membership;
+mod ledgers;
+mod onlooker;
 mod own_files;
 mod peer_file;
 mod probe;
-mod promises;
+mod publisher;
 mod reader;
-mod removal;
-mod scan;
-mod sleepers;
+mod single;
+mod strangers;
+mod wake;
 
-pub use self::membership::Membership;
-pub use self::own_files::OwnFiles;
+pub use self::ledgers::Ledgers;
+pub use self::onlooker::Onlooker;
 pub use self::peer_file::PeerOf;
 pub use self::probe::Rules;
-pub use self::promises::PromiseLedger;
-pub use self::reader::Reader;
-pub use self::sleepers::ParkedOwner;
+pub use self::publisher::{Claimed, Draft, Publisher};
+pub use self::reader::{Reader, Reading};
+pub use self::single::{Ledger, OwnEntry};

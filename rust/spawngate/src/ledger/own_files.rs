@@ -2,30 +2,46 @@
 
 use std::io::{self, ErrorKind};
 
-use spawngate_protocol::{BELLS, DRAFTS, Names, PARKED, Parked, bell_of};
+use spawngate_protocol::{DRAFTS, Names, QUEUE};
 use spawngate_system::Directory;
 
-use super::removal::{clear, may_pass, remove_files};
+use super::files::{clear, may_pass};
 
 /// A gate that closes removes the drafts' folder if it is empty, and a cleaner may remove a draft. For all of these
 /// tries to fail, that must happen each time within microseconds.
 const TRIES: u32 = 16;
 
 pub struct OwnFiles<D: Directory> {
-    pub names: Names,
+    names: Names,
     marker: Option<D::Marker>,
     spare: Option<D::Spare>,
-    has_published: bool,
-    has_bell: bool,
-    /// While its entry is there, it has no other and no marker.
-    pub parked: Option<Parked>,
+    has_entry: bool,
+    /// The path of its ticket.
+    ticket: Option<String>,
 }
 
 impl<D: Directory> OwnFiles<D> {
     pub fn new(names: Names) -> Self {
-        Self { names, marker: None, spare: None, has_published: false, has_bell: false, parked: None }
+        Self { names, marker: None, spare: None, has_entry: false, ticket: None }
     }
 
+    pub fn names(&self) -> &Names {
+        &self.names
+    }
+
+    pub fn has_entry(&self) -> bool {
+        self.has_entry
+    }
+
+    pub fn has_ticket(&self) -> bool {
+        self.ticket.is_some()
+    }
+
+    pub fn has_marker(&self) -> bool {
+        self.marker.is_some()
+    }
+
+    /// Calling it again mends a marker that was removed or unlocked.
     pub fn hold_marker(&mut self, directory: &D) -> io::Result<()> {
         let Some(name) = &self.names.marker else { return Ok(()) };
         // A file with the name of the drafts' folder would keep every gate from writing. This leaves a folder alone.
@@ -38,78 +54,57 @@ impl<D: Directory> OwnFiles<D> {
         }
     }
 
-    /// For those that a refresh does not write.
+    /// A refresh writes the entry, but not the marker.
     pub fn keep_from_cleaners(&self, directory: &D) {
-        let idle = self.parked.as_ref().map(Parked::path).or_else(|| self.names.marker.clone());
-        idle.inspect(|name| directory.keep_from_cleaners(name));
+        self.names
+            .marker
+            .as_ref()
+            .filter(|_| self.has_marker())
+            .inspect(|name| directory.keep_from_cleaners(name));
     }
 
     pub fn share_marker(&self, directory: &D) {
         self.marker.as_ref().inspect(|marker| directory.share_marker(marker));
     }
 
-    /// A parked gate comes back with this.
     pub fn publish(&mut self, directory: &D, bytes: &[u8]) -> io::Result<()> {
-        if self.parked.is_some() {
-            self.hold_marker(directory)?;
-        }
-        let published = retry_while_missing(|| {
-            let spare = self.spare.take().map_or_else(|| self.new_spare(directory), Ok)?;
-            directory.publish(spare, bytes, &self.names.draft, &self.names.entry)
-        });
-        if published.is_err() || self.names.id.is_plain() {
-            self.remove_draft(directory);
-        }
-        self.has_published |= published.is_ok();
-        self.remove_parked(directory);
+        let published = self.write(directory, bytes, None);
+        self.has_entry |= published.is_ok();
         published
     }
 
-    /// Moves the entry, which must hold nothing, out of the listing. If that fails it stays where it is.
-    pub fn park(&mut self, directory: &D, bytes: &[u8], parked: Parked) {
-        let _ = directory.create_folder(PARKED);
-        let spare = self.spare.take().map_or_else(|| self.new_spare(directory), Ok);
-        if spare.and_then(|it| directory.publish(it, bytes, &self.names.draft, &parked.path())).is_ok() {
-            let _ = remove_files(directory, &self.names);
-            (self.marker, self.parked) = (None, Some(parked));
+    /// Writes the entry as a ticket, and then removes it from the ledger itself.
+    pub fn publish_ticket(&mut self, directory: &D, bytes: &[u8], name: &str) -> io::Result<()> {
+        let path = format!("{QUEUE}/{name}");
+        self.write(directory, bytes, Some(&path))?;
+        if let Some(old) = self.ticket.replace(path).filter(|old| Some(old) != self.ticket.as_ref()) {
+            let _ = directory.remove(&old);
+        }
+        self.withdraw(directory)
+    }
+
+    pub fn remove_ticket(&mut self, directory: &D) {
+        if let Some(ticket) = self.ticket.take() {
+            let _ = directory.remove(&ticket);
+            let _ = directory.remove_folder(QUEUE);
         }
     }
 
-    /// `listen` is given the bell's name.
-    pub fn hang_bell<T>(&mut self, directory: &D, listen: impl Fn(&str) -> Option<T>) -> Option<T> {
-        if !directory.has_fifos() {
-            return None;
-        }
-        let name = bell_of(&self.names.stem);
-        // Others make the folder too, and remove it whenever it is empty.
-        let in_new_folder = |_| {
-            let _ = directory.create_folder(BELLS);
-            listen(&name)
-        };
-        let heard = listen(&name).or_else(|| (0..2).find_map(in_new_folder));
-        self.has_bell = true;
-        if heard.is_none() {
-            self.remove_bell(directory);
-        }
-        heard
-    }
-
-    pub fn has_lost_bell(&self, directory: &D) -> bool {
-        self.has_bell && directory.has_no_listener(&bell_of(&self.names.stem))
-    }
-
-    pub fn remove_bell(&mut self, directory: &D) {
-        // What stays, a reader removes. The folder stays while others use it.
-        if std::mem::take(&mut self.has_bell) {
-            let _ = directory.remove(&bell_of(&self.names.stem));
-            let _ = directory.remove_folder(BELLS);
-        }
-    }
-
+    /// Removes the entry, and then the marker.
     pub fn withdraw(&mut self, directory: &D) -> io::Result<()> {
-        if self.has_published { clear(directory, &self.names.entry) } else { Ok(()) }
+        if self.has_entry {
+            clear(directory, &self.names.entry)?;
+        }
+        if self.has_entry || self.has_marker() {
+            // What cannot be removed now, a reader removes once this process has ended.
+            self.remove_draft(directory);
+            self.names.marker.as_ref().map(|marker| clear(directory, marker));
+        }
+        (self.has_entry, self.marker, self.spare) = (false, None, None);
+        Ok(())
     }
 
+    /// Creates the next draft ahead of time.
     pub fn prepare(&mut self, directory: &D) -> io::Result<()> {
         // A plain entry's draft is in the pool itself, where other programs do not expect one to stay.
         if self.spare.is_none() && !self.names.id.is_plain() {
@@ -118,11 +113,11 @@ impl<D: Directory> OwnFiles<D> {
         Ok(())
     }
 
+    /// With `keep_entry` the entry and the marker stay, for readers to remove.
     pub fn leave(mut self, directory: &D, keep_entry: bool) {
-        self.spare = None;
-        self.remove_parked(directory);
-        self.remove_bell(directory);
+        self.remove_ticket(directory);
         if keep_entry {
+            self.spare = None;
             self.remove_draft(directory);
             // A namespace ends with its pid 1, so readers outside take the end of that lock for the end of every
             // child. It must last as long as the process.
@@ -130,11 +125,23 @@ impl<D: Directory> OwnFiles<D> {
                 std::mem::forget(self.marker.take());
             }
         } else {
-            // What cannot be removed now, a reader removes once this process has ended.
-            let _ = remove_files(directory, &self.names);
+            let _ = self.withdraw(directory);
         }
         // This fails, as it should, while another gate has a draft there.
         let _ = directory.remove_folder(DRAFTS);
+    }
+
+    fn write(&mut self, directory: &D, bytes: &[u8], ticket: Option<&str>) -> io::Result<()> {
+        let written = retry_while_missing(|| {
+            let spare = self.spare.take().map_or_else(|| self.new_spare(directory), Ok)?;
+            // Other gates remove that folder whenever it is empty.
+            ticket.map(|_| directory.create_folder(QUEUE));
+            directory.publish(spare, bytes, &self.names.draft, ticket.unwrap_or(&self.names.entry))
+        });
+        if written.is_err() || self.names.id.is_plain() || ticket.is_some() {
+            self.remove_draft(directory);
+        }
+        written
     }
 
     /// Always a new file: readers rely on a published one never changing.
@@ -153,13 +160,6 @@ impl<D: Directory> OwnFiles<D> {
             }
             created
         })
-    }
-
-    fn remove_parked(&mut self, directory: &D) {
-        if let Some(parked) = self.parked.take() {
-            let _ = directory.remove(&parked.path());
-            let _ = directory.remove_folder(PARKED);
-        }
     }
 
     fn remove_draft(&self, directory: &D) {

@@ -3,11 +3,11 @@
 use std::io::{self, ErrorKind};
 
 use spawngate_protocol::{
-    Entry, FormatError, Instant, MAX_HEADER, Names, OwnerId, Peer, Record, parse_plain,
+    Entry, FormatError, Instant, MAX_HEADER, Names, OwnerId, Peer, QUEUE, Record, parse_plain,
 };
 use spawngate_system::{Clock, Directory, Version};
 
-use super::removal::may_pass;
+use super::files::may_pass;
 
 /// On NTFS and APFS an entry that is being replaced has been seen missing, or empty, for a moment. Believing that
 /// would leave its owner's slots uncounted, so it must be seen this often in a row.
@@ -17,9 +17,10 @@ const SHORT: u64 = 1024;
 
 pub type PeerOf<D> = Peer<PeerFile<<D as Directory>::Pin>>;
 
-/// What the latest listing showed of an entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What the latest listing showed of a file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Listed {
+    #[default]
     Missed,
     Unchanged,
     Changed,
@@ -33,14 +34,17 @@ pub enum Extent {
 }
 
 pub struct PeerFile<Pin> {
-    pub(super) names: Names,
     pub(super) exists: bool,
     /// Why its entry cannot be read.
-    pub(super) trouble: Option<String>,
+    pub(super) damage: Option<String>,
     /// The inode number of the version that was read, and what keeps that number from being reused.
     pub(super) pinned: Option<(u64, Pin)>,
     pub(super) listed: Listed,
     pub(super) has_marker: bool,
+    /// The name of its ticket, and what the latest listing showed of it.
+    pub(super) ticket: (String, Listed),
+    /// It has no entry in the ledger itself, so its ticket stands in.
+    pub(super) is_ticket: bool,
     /// When this reader next keeps its files from cleaners, if their owner does not.
     pub(super) keep_at: Instant,
     /// For the log, once its owner is found dead: the requests that were waiting.
@@ -50,28 +54,37 @@ pub struct PeerFile<Pin> {
 }
 
 impl<Pin> PeerFile<Pin> {
-    pub fn stem(&self) -> &str {
-        &self.names.stem
+    pub fn is_ticket(&self) -> bool {
+        self.is_ticket
+    }
+
+    pub(super) fn ticket_path(&self) -> Option<String> {
+        (self.ticket.1 != Listed::Missed).then(|| format!("{QUEUE}/{}", self.ticket.0))
     }
 }
 
 pub fn new_peer<Pin>(names: Names) -> Peer<PeerFile<Pin>> {
-    let (id, listed) = (names.id, Listed::Missed);
     let file = PeerFile {
-        names,
         exists: false,
-        trouble: None,
+        damage: None,
         pinned: None,
-        listed,
+        listed: Listed::Missed,
         has_marker: false,
+        ticket: Default::default(),
+        is_ticket: false,
         keep_at: Instant(0),
         killed_waiters: Vec::new(),
         has_bad_slots: false,
     };
-    Peer::new(id, file)
+    Peer::new(names, file)
 }
 
-/// Fails only with an error that may pass. What is wrong with the file itself becomes its `trouble`.
+/// The file that the peer's entry is read from.
+pub fn path_of<Pin>(peer: &Peer<PeerFile<Pin>>) -> String {
+    peer.file.ticket_path().filter(|_| peer.file.is_ticket).unwrap_or_else(|| peer.names.entry.clone())
+}
+
+/// Fails only with an error that may pass. What is wrong with the file itself becomes its `damage`.
 pub fn read_peer<D: Directory>(
     peer: &mut PeerOf<D>,
     clock: &impl Clock,
@@ -79,20 +92,16 @@ pub fn read_peer<D: Directory>(
     extent: Extent,
     buffer: &mut Vec<u8>,
 ) -> io::Result<()> {
-    let (file, max_size) = (&mut peer.file, peer.id.max_entry_size());
-    let is_whole = extent == Extent::Whole || file.has_bad_slots || peer.id.is_plain();
+    let (path, id) = (path_of(peer), peer.names.id);
+    let (file, max_size) = (&mut peer.file, id.max_entry_size());
+    let is_whole = extent == Extent::Whole || file.has_bad_slots || id.is_plain();
     file.pinned = None;
-    let read = match read_something(
-        directory,
-        &file.names.entry,
-        if is_whole { max_size } else { MAX_HEADER },
-        buffer,
-    ) {
+    let read = match read_something(directory, &path, if is_whole { max_size } else { MAX_HEADER }, buffer) {
         Err(error) if may_pass::<D>(&error) => return Err(error),
         read => read,
     };
     (file.exists, file.has_bad_slots) = (!is_missing(&read), false);
-    let parsed = match (read, peer.id) {
+    let parsed = match (read, id) {
         (Err(error), _) => Err(error.to_string()),
         (Ok(version), _) if version.size > max_size as u64 => {
             Err(FormatError::TooLarge(max_size).to_string())
@@ -102,14 +111,14 @@ pub fn read_peer<D: Directory>(
             .inspect(|_| file.pinned = version.pinned)
             .map_err(|error| error.to_string()),
         (Ok(version), OwnerId::Gate { .. }) => {
-            file.pinned = version.pinned.filter(|_| version.size > 0);
+            file.pinned = version.pinned.filter(|_| version.size > 0 && !file.is_ticket);
             let is_whole = is_whole || (extent == Extent::WholeIfShort && version.size <= SHORT);
             Entry::parse(buffer, is_whole)
                 .inspect_err(|_| file.has_bad_slots = is_whole)
                 .map_err(|it| it.to_string())
         }
     };
-    file.trouble = parsed.as_ref().err().filter(|_| file.exists).cloned();
+    file.damage = parsed.as_ref().err().filter(|_| file.exists).cloned();
     peer.replace_entry(parsed.ok(), || clock.instant());
     Ok(())
 }

@@ -1,18 +1,16 @@
-//! Asking the machine which owners and children have ended. `count.rs` of the protocol says what follows from that.
+//! Asking the machine whether one owner and its children have ended. `count.rs` of the protocol says what follows.
 
 use std::io;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Bucket, Budget, Child, Evidence, Examiner, Group, Instant, Lock, MAX_HEADER, Names, Record, Sighting,
-    State,
+    Bucket, Budget, Child, Evidence, Examiner, Group, Lock, Names, Now, Record, Sighting, State, fifo_of,
 };
 use spawngate_system::{Directory, Host};
 
+use super::files::remove_files;
 use super::killed::records_of_waiters;
-use super::peer_file::{Extent, PeerOf, read_peer};
-use super::reader::Reader;
-use super::removal::remove_files;
+use super::peer_file::{Extent, PeerOf, path_of, read_peer};
 use crate::searches::{Search, Searches};
 use crate::settings::Options;
 
@@ -21,105 +19,85 @@ const KEEP_EVERY: Duration = Duration::from_secs(3600);
 /// The reader's own settings, for what an entry does not say.
 #[derive(Clone, Copy)]
 pub struct Rules {
-    bucket: Bucket,
+    /// `None` for a reader that does not know the pool's budget, and so removes nothing.
+    bucket: Option<Bucket>,
     stale_after: Option<Duration>,
 }
 
 impl Rules {
-    pub fn new(budget: Budget, options: &Options) -> Self {
-        Self { bucket: Bucket::of(&budget), stale_after: options.stale_after }
+    pub fn new(budget: Option<Budget>, options: &Options) -> Self {
+        Self { bucket: budget.as_ref().map(Bucket::of), stale_after: options.stale_after }
     }
 }
 
-impl<D: Directory> Reader<D> {
-    /// Examines each `wanted` peer, and removes the files of those that are gone and no longer matter. Returns
-    /// what the log should say of their waiters.
-    pub fn probe<H: Host<Directory = D>>(
-        &mut self,
-        host: &H,
-        directory: &D,
-        searches: &mut Searches,
-        rules: Rules,
-        wanted: impl Fn(&PeerOf<D>) -> bool,
-    ) -> io::Result<Vec<Record>> {
-        let (now, mut killed) = (host.now(), Vec::new());
-        let examiner = Examiner::new(host.identity(), now, rules.stale_after);
-        let (mut machine, mut examined) = (Machine { host, directory, searches }, Ok(()));
-        for position in (0..self.snapshot.peers.len()).rev() {
-            let peer = &mut self.snapshot.peers[position];
-            if !wanted(peer) {
-                continue;
-            }
-            examined = machine.examine(&examiner, peer, &mut self.buffer);
-            if examined.is_err() {
-                break;
-            }
-            keep_if_idle(peer, directory, now.instant);
-            // A file that cannot be read as a plain entry may be something else, which is not ours to remove.
-            let is_foreign = peer.id.is_plain() && peer.file.trouble.is_some();
-            let is_spent = peer.state == State::Gone
-                && !is_foreign
-                && !examiner.still_matters(&peer.entry, rules.bucket);
-            // Several readers may get here, and only the one whose removal succeeds logs the waiters.
-            if is_spent
-                && !peer.file.killed_waiters.is_empty()
-                && directory.remove(&peer.file.names.entry).is_ok()
-            {
-                killed.append(&mut peer.file.killed_waiters);
-            }
-            if is_spent && remove_files(directory, &peer.file.names).is_ok() {
-                self.forget(position);
-            }
-        }
-        self.recount();
-        // One large entry must not leave its size behind in every gate.
-        self.buffer.clear();
-        self.buffer.shrink_to(MAX_HEADER);
-        examined.map(|()| killed)
-    }
-}
-
-/// Nobody writes the files of an owner that is gone or stopped, and its children may run for weeks.
-fn keep_if_idle<D: Directory>(peer: &mut PeerOf<D>, directory: &D, now: Instant) {
-    let is_idle = peer.state != State::Running && !peer.entry.header.usage.is_nothing();
-    if let Some(marker) = peer.file.names.marker.as_ref().filter(|_| is_idle && now >= peer.file.keep_at) {
-        directory.keep_from_cleaners(&peer.file.names.entry);
-        directory.keep_from_cleaners(marker);
-        peer.file.keep_at = now + KEEP_EVERY;
-    }
-}
-
-struct Machine<'a, H: Host> {
+pub struct Probe<'a, H: Host> {
     host: &'a H,
     directory: &'a H::Directory,
     searches: &'a mut Searches,
+    rules: Rules,
+    now: Now,
+    buffer: Vec<u8>,
+    /// What the log should say of the waiters of the dead.
+    pub killed: Vec<Record>,
 }
 
-impl<H: Host> Machine<'_, H> {
-    fn examine(
-        &mut self,
-        examiner: &Examiner<'_>,
-        peer: &mut PeerOf<H::Directory>,
-        buffer: &mut Vec<u8>,
-    ) -> io::Result<()> {
+impl<'a, H: Host> Probe<'a, H> {
+    pub fn new(host: &'a H, directory: &'a H::Directory, searches: &'a mut Searches, rules: Rules) -> Self {
+        Self { host, directory, searches, rules, now: host.now(), buffer: Vec::new(), killed: Vec::new() }
+    }
+
+    /// Takes out of the peer's entry what has ended, and removes its files if it is gone and no longer matters. Returns
+    /// whether they were removed.
+    pub fn examine(&mut self, peer: &mut PeerOf<H::Directory>) -> io::Result<bool> {
+        let (examiner, id) =
+            (Examiner::new(self.host.identity(), self.now, self.rules.stale_after), peer.names.id);
         if peer.state != State::Gone {
-            let life = examiner.life_of(peer.id, &peer.entry, &About(self, &peer.file.names));
+            let life = examiner.life_of(id, &peer.entry, &About(self, &peer.names, peer.file.is_ticket));
             // A plain entry may have been written in place, which no listing shows.
-            if life == State::Gone || peer.id.is_plain() || (peer.is_readable && peer.entry.slots.is_none()) {
-                read_peer(peer, self.host, self.directory, Extent::Whole, buffer)?;
+            if life == State::Gone || id.is_plain() || (peer.is_readable && peer.entry.slots.is_none()) {
+                read_peer(peer, self.host, self.directory, Extent::Whole, &mut self.buffer)?;
             }
             if life == State::Gone && peer.entry.header.waiting > 0 {
-                peer.file.killed_waiters = records_of_waiters(peer.id.pid(), &peer.entry, self.host.now());
+                peer.file.killed_waiters = records_of_waiters(id.pid(), &peer.entry, self.host.now());
             }
             peer.state = examiner.state_of(life, peer.state, &peer.entry);
         }
-        examiner.discount(peer.id, peer.state, &mut peer.entry, &mut About(self, &peer.file.names));
-        Ok(())
+        examiner.discount(
+            id,
+            peer.state,
+            &mut peer.entry,
+            &mut About(self, &peer.names, peer.file.is_ticket),
+        );
+        self.keep_if_idle(peer);
+        // A file that cannot be read as a plain entry may be something else, which is not ours to remove.
+        let is_foreign = id.is_plain() && peer.file.damage.is_some();
+        let is_spent = self.rules.bucket.is_some_and(|bucket| !examiner.still_matters(&peer.entry, bucket));
+        Ok(peer.state == State::Gone && !is_foreign && is_spent && self.remove(peer))
+    }
+
+    fn remove(&mut self, peer: &mut PeerOf<H::Directory>) -> bool {
+        // Several readers may get here, and only the one whose removal succeeds logs the waiters.
+        if !peer.file.killed_waiters.is_empty() && self.directory.remove(&path_of(peer)).is_ok() {
+            self.killed.append(&mut peer.file.killed_waiters);
+        }
+        peer.file.ticket_path().map(|ticket| self.directory.remove(&ticket));
+        remove_files(self.directory, &peer.names).is_ok()
+    }
+
+    /// Nobody writes the files of an owner that is gone or stopped, and its children may run for weeks.
+    fn keep_if_idle(&self, peer: &mut PeerOf<H::Directory>) {
+        let (is_idle, now) =
+            (peer.state != State::Running && !peer.entry.header.usage.is_nothing(), self.now.instant);
+        if let Some(marker) = peer.names.marker.as_ref().filter(|_| is_idle && now >= peer.file.keep_at) {
+            self.directory.keep_from_cleaners(&peer.names.entry);
+            self.directory.keep_from_cleaners(marker);
+            peer.file.keep_at = now + KEEP_EVERY;
+        }
     }
 }
 
-/// The machine's answers about one owner.
-struct About<'a, 'machine, H: Host>(&'a mut Machine<'machine, H>, &'a Names);
+/// The machine's answers about one owner, and whether that has only a ticket.
+struct About<'a, 'probe, H: Host>(&'a mut Probe<'probe, H>, &'a Names, bool);
 
 impl<H: Host> Evidence for About<'_, '_, H> {
     fn inspect(&self, pid: u32) -> Option<Sighting> {
@@ -138,7 +116,13 @@ impl<H: Host> Evidence for About<'_, '_, H> {
         self.0.searches.runs(self.0.host, Search::Foreign(child))
     }
 
+    /// A ticket has no marker, but its owner keeps a FIFO open for as long as it waits.
     fn marker_lock(&self) -> Lock {
-        self.1.marker.as_ref().map_or(Lock::Unknown, |marker| self.0.directory.marker_lock(marker))
+        let Self(Probe { directory, .. }, names, is_ticket) = self;
+        match &names.marker {
+            _ if *is_ticket && directory.has_no_listener(&fifo_of(&names.stem)) => Lock::Abandoned,
+            Some(marker) if !is_ticket => directory.marker_lock(marker),
+            _ => Lock::Unknown,
+        }
     }
 }

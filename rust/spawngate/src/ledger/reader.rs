@@ -1,96 +1,304 @@
 //! A snapshot of a ledger, with all that it takes to bring it up to date cheaply.
 
+use std::io;
+
 use rustc_hash::FxHashMap;
-use spawngate_protocol::{Names, Snapshot};
-use spawngate_system::Directory;
+use spawngate_protocol::{
+    Liveness, MAX_HEADER, Name, Names, Overrides, POOL_PAUSE, PoolPause, QUEUE, SAVED_COPY, Snapshot, State,
+    WAKE, decode_stored, parse_ticket, ticket_owner,
+};
+use spawngate_system::{Clock, Directory, Host};
 
-use super::peer_file::{PeerFile, PeerOf, new_peer};
+use super::copies::SavedCopy;
+use super::files::{MAX_NAMES, for_each_name};
+use super::peer_file::{Extent, Listed, PeerFile, PeerOf, new_peer, path_of, read_peer};
+use super::probe::Probe;
+use super::strangers::Strangers;
+use super::wake;
 use crate::diagnostic::Diagnostic;
+use crate::stored::overrides_in;
 
-/// How many files a report names before it only counts them.
-const MAX_NAMED: usize = 16;
+/// For when no keeper comes for them.
+const MAX_SPENT_PINS: usize = 1024;
+
+/// How much of a ledger a scan takes in.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reading {
+    /// Its tickets, and the headers of its entries.
+    Queue,
+    /// Its entries in full, and no tickets.
+    Slots,
+}
+
+/// What a listing showed besides the peers.
+#[derive(Default)]
+pub struct Listing {
+    pub has_own_entry: bool,
+    pub has_own_marker: bool,
+    pub has_own_ticket: bool,
+    /// Their inode numbers.
+    pause: Option<u64>,
+    copy: Option<u64>,
+    strangers: Strangers,
+}
 
 pub struct Reader<D: Directory> {
-    pub snapshot: Snapshot<PeerFile<D::Pin>>,
-    /// Whether `problems` may have changed. Whoever reports them clears it.
-    pub has_news: bool,
-    pub(super) pause_pinned: Option<(u64, D::Pin)>,
-    pub(super) copy_pinned: Option<(u64, D::Pin)>,
-    /// Of versions that have been replaced. Dropping one can free its file, which on some disks takes milliseconds.
-    pub spent_pins: Vec<D::Pin>,
-    /// Whether the last listing showed these folders.
-    pub has_listeners: bool,
-    pub has_parked: bool,
-    pub(super) strangers: Strangers,
-    pub(super) buffer: Vec<u8>,
+    snapshot: Snapshot<PeerFile<D::Pin>>,
     /// Each peer's position, by its stem.
     positions: FxHashMap<Box<[u8]>, usize>,
-    troubled: usize,
-}
-
-/// Files that are no owner's entry.
-#[derive(Default, PartialEq)]
-pub struct Strangers {
-    /// The first few, each with what is wrong with it.
-    named: Vec<(String, String)>,
-    count: usize,
-}
-
-impl Strangers {
-    pub fn add(&mut self, name: &[u8], why: &str) {
-        self.count += 1;
-        if self.named.len() < MAX_NAMED {
-            self.named.push((String::from_utf8_lossy(name).into_owned(), why.into()));
-        }
-    }
+    pause: SavedCopy<D, PoolPause>,
+    copy: SavedCopy<D, Overrides>,
+    /// Of versions that have been replaced. Dropping one can free its file, which on some disks takes milliseconds.
+    spent_pins: Vec<D::Pin>,
+    /// Whether the last listing showed these folders.
+    has_fifos: bool,
+    has_tickets: bool,
+    strangers: Strangers,
+    has_damage: bool,
+    has_news: bool,
+    buffer: Vec<u8>,
 }
 
 impl<D: Directory> Default for Reader<D> {
     fn default() -> Self {
-        let (snapshot, spent_pins, strangers, buffer, positions) = Default::default();
         Self {
-            snapshot,
+            snapshot: Snapshot::default(),
+            positions: FxHashMap::default(),
+            pause: SavedCopy::new(POOL_PAUSE, decode_stored),
+            copy: SavedCopy::new(SAVED_COPY, |bytes| overrides_in(&decode_stored(bytes)?)),
+            spent_pins: Vec::new(),
+            has_fifos: false,
+            has_tickets: false,
+            strangers: Strangers::default(),
+            has_damage: false,
             has_news: true,
-            has_listeners: false,
-            has_parked: false,
-            pause_pinned: None,
-            copy_pinned: None,
-            spent_pins,
-            strangers,
-            buffer,
-            positions,
-            troubled: 0,
+            buffer: Vec::new(),
         }
     }
 }
 
 impl<D: Directory> Reader<D> {
-    pub fn problems(&self) -> Vec<Diagnostic> {
-        let files = self.snapshot.peers.iter().map(|peer| &peer.file);
-        let entries = files.filter_map(|file| Some((&file.names.entry, file.trouble.as_ref()?)));
-        // A parser's message may quote the file at any length.
-        let ignored = |(name, why): (&String, &String)| Diagnostic::IgnoredFile {
-            name: name.clone(),
-            why: why.chars().take(200).collect(),
-        };
-        let strangers = self.strangers.named.iter().map(|(name, why)| (name, why));
-        let mut problems: Vec<_> = entries.chain(strangers).take(MAX_NAMED).map(ignored).collect();
-        let unnamed = (self.troubled + self.strangers.count).saturating_sub(problems.len());
-        problems.extend((unnamed > 0).then_some(Diagnostic::MoreIgnoredFiles(unnamed)));
-        problems
+    pub fn snapshot(&self) -> &Snapshot<PeerFile<D::Pin>> {
+        &self.snapshot
     }
 
-    /// Lets the file system free the versions that were last read. The next scan reads every entry.
-    pub fn unpin(&mut self) {
+    /// What is remembered of each peer's waiters, with its stem and its state.
+    pub fn livenesses(&mut self) -> impl Iterator<Item = (&str, State, &mut Liveness)> {
+        self.snapshot.peers.iter_mut().map(|peer| (&*peer.names.stem, peer.state, &mut peer.liveness))
+    }
+
+    pub fn has_fifos(&self) -> bool {
+        self.has_fifos
+    }
+
+    pub fn diagnostics(&self) -> Vec<Diagnostic> {
+        let mut damaged = Strangers::default();
+        for peer in &self.snapshot.peers {
+            peer.file.damage.iter().for_each(|why| damaged.add(path_of(peer).as_bytes(), why));
+        }
+        damaged.diagnostics(&self.strangers)
+    }
+
+    /// Returns whether the diagnostics may have changed since the last call.
+    pub fn take_news(&mut self) -> bool {
+        std::mem::take(&mut self.has_news)
+    }
+
+    pub fn spent_pins(&mut self) -> &mut Vec<D::Pin> {
+        &mut self.spent_pins
+    }
+
+    /// Lets the file system free the versions that were last read, and forgets the tickets. The next scan reads it all.
+    pub fn shrink(&mut self) {
+        self.snapshot.peers.retain(|peer| !peer.file.is_ticket);
+        self.snapshot.peers.shrink_to_fit();
         self.snapshot.peers.iter_mut().for_each(|peer| peer.file.pinned = None);
+        let stems = self.snapshot.peers.iter().map(|peer| peer.names.stem.as_bytes().into());
+        self.positions = stems.zip(0..).collect();
     }
 
-    pub(super) fn has_entry_of(&self, stem: &str) -> bool {
-        self.positions.get(stem.as_bytes()).is_some_and(|position| self.snapshot.peers[*position].file.exists)
+    pub fn list(&mut self, directory: &mut D, own_stem: &str, reading: Reading) -> io::Result<Listing> {
+        for PeerFile { listed, has_marker, .. } in self.snapshot.peers.iter_mut().map(|peer| &mut peer.file) {
+            (*listed, *has_marker) = (Listed::Missed, false);
+        }
+        (self.has_fifos, self.has_tickets) = (false, false);
+        let (mut listing, mut names) = (Listing::default(), 0);
+        directory.list(|name, inode| {
+            self.note_name(&mut listing, own_stem.as_bytes(), name, inode);
+            names += 1;
+            names <= MAX_NAMES
+        })?;
+        if names > MAX_NAMES {
+            return Err(io::Error::other(format!("it holds more than {MAX_NAMES} names")));
+        }
+        self.snapshot.peers.iter_mut().for_each(|peer| peer.file.ticket.1 = Listed::Missed);
+        // A gate writes its ticket before it removes its entry, and keeps the ticket when it writes an entry again.
+        // So in this order no waiter is missed.
+        if self.has_tickets && reading == Reading::Queue {
+            for_each_name(directory, QUEUE, |name| self.note_ticket(&mut listing, own_stem.as_bytes(), name));
+        }
+        Ok(listing)
+    }
+
+    /// A listing may miss a name that is being renamed. A marker never moves, so its owner is known all the same,
+    /// and an entry that was not listed is opened by name.
+    pub fn read_changes(
+        &mut self,
+        clock: &impl Clock,
+        directory: &D,
+        mut listing: Listing,
+        reading: Reading,
+    ) -> io::Result<()> {
+        let extent = match (reading, self.snapshot.anyone_waits() || self.has_tickets) {
+            (Reading::Slots, _) => Extent::Whole,
+            // In a full pool a probe follows, which would open each holder's entry again.
+            (Reading::Queue, true) => Extent::WholeIfShort,
+            (Reading::Queue, false) => Extent::Header,
+        };
+        let (mut has_changed, mut read) = (false, Ok(()));
+        for position in (0..self.snapshot.peers.len()).rev() {
+            let (file, is_plain) =
+                (&self.snapshot.peers[position].file, self.snapshot.peers[position].names.id.is_plain());
+            let is_in_ledger = file.listed != Listed::Missed || file.has_marker || is_plain;
+            let is_same = if is_in_ledger {
+                file.listed == Listed::Unchanged
+            } else {
+                file.is_ticket && file.ticket.1 == Listed::Unchanged
+            };
+            if !is_same {
+                has_changed = true;
+                read = self.read_change(position, is_in_ledger, clock, directory, extent);
+            }
+            if read.is_err() {
+                break;
+            }
+        }
+        if has_changed {
+            self.recount();
+        }
+        read?;
+        if self.pause.is_stale(listing.pause, self.snapshot.pool_pause != PoolPause::default()) {
+            self.snapshot.pool_pause =
+                self.pause.read(directory, &mut listing.strangers)?.unwrap_or_default();
+        }
+        if self.copy.is_stale(listing.copy, self.snapshot.saved_copy.is_some()) {
+            self.read_copy(directory, &mut listing.strangers)?;
+        }
+        self.has_news |= self.strangers != listing.strangers;
+        self.strangers = listing.strangers;
+        Ok(())
+    }
+
+    pub fn read_copy(&mut self, directory: &D, strangers: &mut Strangers) -> io::Result<()> {
+        let copy = self.copy.read(directory, strangers)?;
+        self.has_news |= std::mem::replace(&mut self.snapshot.saved_copy, copy).is_some() != copy.is_some();
+        Ok(())
+    }
+
+    /// Reads the slots of each holder of which only the header is known. What fails is left for the next scan.
+    pub fn read_slots(&mut self, clock: &impl Clock, directory: &D) {
+        for peer in &mut self.snapshot.peers {
+            if peer.entry.slots.is_none() && peer.entry.header.usage.in_use > 0 && !peer.names.id.is_plain() {
+                let _ = read_peer(peer, clock, directory, Extent::Whole, &mut self.buffer);
+            }
+        }
+        self.recount();
+    }
+
+    /// Examines each `wanted` peer.
+    pub fn probe<H: Host<Directory = D>>(
+        &mut self,
+        probe: &mut Probe<'_, H>,
+        wanted: impl Fn(&PeerOf<D>) -> bool,
+    ) -> io::Result<()> {
+        let examined = (0..self.snapshot.peers.len()).rev().try_for_each(|position| {
+            let peer = &mut self.snapshot.peers[position];
+            if wanted(peer) && probe.examine(peer)? {
+                self.forget(position);
+            }
+            Ok(())
+        });
+        self.recount();
+        examined
+    }
+
+    /// Removes the FIFOs of gates that have died, and the folder of tickets if it is empty.
+    pub fn tidy<H: Host<Directory = D>>(&self, host: &H, directory: &D) {
+        if self.has_fifos {
+            wake::remove_abandoned(host, directory, |stem| self.positions.contains_key(stem.as_bytes()));
+        }
+        if self.has_tickets {
+            let _ = directory.remove_folder(QUEUE);
+        }
+    }
+
+    fn read_change(
+        &mut self,
+        position: usize,
+        is_in_ledger: bool,
+        clock: &impl Clock,
+        directory: &D,
+        extent: Extent,
+    ) -> io::Result<()> {
+        let peer = &mut self.snapshot.peers[position];
+        let spent = peer.file.pinned.take().filter(|_| self.spent_pins.len() < MAX_SPENT_PINS);
+        self.spent_pins.extend(spent.map(|(_, pin)| pin));
+        (peer.file.is_ticket, peer.file.exists) = (false, false);
+        if is_in_ledger {
+            read_peer(peer, clock, directory, extent, &mut self.buffer)?;
+        }
+        if !peer.file.exists && peer.file.ticket.1 != Listed::Missed {
+            (peer.file.is_ticket, peer.file.exists, peer.file.damage) = (true, true, None);
+            peer.replace_entry(parse_ticket(&peer.file.ticket.0), || clock.instant());
+        }
+        if !peer.file.exists && !peer.file.has_marker {
+            self.forget(position);
+        }
+        Ok(())
+    }
+
+    fn note_name(&mut self, listing: &mut Listing, own_stem: &[u8], name: &[u8], inode: u64) {
+        let is_known = match Name::of(name) {
+            Name::PoolPause => return listing.pause = Some(inode),
+            Name::Entry { stem, .. } if stem == own_stem => return listing.has_own_entry = true,
+            Name::Marker { stem, .. } if stem == own_stem => return listing.has_own_marker = true,
+            Name::Marker { stem, is_plain } => {
+                self.peer_named(stem, is_plain).map(|it| it.file.has_marker = true)
+            }
+            Name::Entry { stem, is_plain } => self.peer_named(stem, is_plain).map(|peer| {
+                // A name that is renamed meanwhile may be listed twice, once with each version.
+                let is_same = peer.file.listed != Listed::Changed
+                    && peer.file.pinned.as_ref().is_some_and(|(pinned, _)| *pinned == inode);
+                peer.file.listed = if is_same { Listed::Unchanged } else { Listed::Changed };
+            }),
+            Name::Other => {
+                listing.copy = listing.copy.or((name == SAVED_COPY.as_bytes()).then_some(inode));
+                self.has_fifos |= name == WAKE.as_bytes();
+                self.has_tickets |= name == QUEUE.as_bytes();
+                None
+            }
+        };
+        if is_known.is_none() && !Name::is_reserved(name) {
+            listing.strangers.add(name, "its name is not that of an entry");
+        }
+    }
+
+    fn note_ticket(&mut self, listing: &mut Listing, own_stem: &[u8], name: &[u8]) {
+        let stem = ticket_owner(name);
+        if stem == own_stem {
+            listing.has_own_ticket = true;
+        } else if let Some(PeerFile { ticket, .. }) = self.peer_named(stem, false).map(|peer| &mut peer.file)
+        {
+            if ticket.0.as_bytes() != name {
+                *ticket = (String::from_utf8_lossy(name).into_owned(), Listed::Changed);
+            } else if ticket.1 == Listed::Missed {
+                ticket.1 = Listed::Unchanged;
+            }
+        }
     }
 
     /// Adds the peer if it is new. `None` if the name is no owner's.
-    pub(super) fn peer_named(&mut self, stem: &[u8], is_plain: bool) -> Option<&mut PeerOf<D>> {
+    fn peer_named(&mut self, stem: &[u8], is_plain: bool) -> Option<&mut PeerOf<D>> {
         let peers = &mut self.snapshot.peers;
         let position = match self.positions.get(stem) {
             Some(position) => *position,
@@ -100,23 +308,26 @@ impl<D: Directory> Reader<D> {
                 peers.len() - 1
             }
         };
-        peers.get_mut(position).filter(|peer| peer.id.is_plain() == is_plain)
+        peers.get_mut(position).filter(|peer| peer.names.id.is_plain() == is_plain)
     }
 
     /// The last peer takes its position.
-    pub(super) fn forget(&mut self, position: usize) {
+    fn forget(&mut self, position: usize) {
         let peers = &mut self.snapshot.peers;
-        self.positions.remove(peers.swap_remove(position).file.names.stem.as_bytes());
+        self.positions.remove(peers.swap_remove(position).names.stem.as_bytes());
         if let Some(moved) =
-            peers.get(position).and_then(|it| self.positions.get_mut(it.file.names.stem.as_bytes()))
+            peers.get(position).and_then(|it| self.positions.get_mut(it.names.stem.as_bytes()))
         {
             *moved = position;
         }
     }
 
-    pub(super) fn recount(&mut self) {
+    fn recount(&mut self) {
         self.snapshot.recount();
-        let troubled = self.snapshot.peers.iter().filter(|peer| peer.file.trouble.is_some()).count();
-        self.has_news |= std::mem::replace(&mut self.troubled, troubled) > 0 || troubled > 0;
+        let has_damage = self.snapshot.peers.iter().any(|peer| peer.file.damage.is_some());
+        self.has_news |= std::mem::replace(&mut self.has_damage, has_damage) || has_damage;
+        // One large entry must not leave its size behind in every gate.
+        self.buffer.clear();
+        self.buffer.shrink_to(MAX_HEADER);
     }
 }

@@ -6,7 +6,8 @@ use serde::Serialize;
 use spawngate_protocol::{LargestHolder, Record, Tally, Total, totals};
 use spawngate_system::{Host, IoError};
 
-use super::pool::Operator;
+use crate::all_pools::pools_in;
+use crate::settings::Settings;
 use crate::stored::{History, Lines, logs_beside, saved_folder};
 
 #[derive(Serialize)]
@@ -40,7 +41,12 @@ pub struct LogLine {
     memory_peak: Option<u64>,
 }
 
-impl<H: Host> Operator<'_, H> {
+pub struct LogReader<'a, H> {
+    pub host: &'a H,
+    pub settings: &'a Settings,
+}
+
+impl<H: Host> LogReader<'_, H> {
     /// A user who has no home has no log.
     pub fn log(&self, since_unix_ms: i64) -> Result<Log, IoError> {
         let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
@@ -56,7 +62,7 @@ impl<H: Host> Operator<'_, H> {
         saved_folder(self.host, self.settings)
             .iter()
             .filter_map(|it| logs_beside(it))
-            .flat_map(|it| self.pools_in(&it))
+            .flat_map(|it| pools_in(self.host, &it))
             .collect()
     }
 

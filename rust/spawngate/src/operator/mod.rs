@@ -1,7 +1,11 @@
 //! A pool as the command sees and sets it, without joining it. All of it is slow.
 
 mod log;
+mod memory;
 mod pool;
 mod saving;
 
+pub use self::log::LogReader;
+pub use self::memory::MemoryReport;
 pub use self::pool::Operator;
+pub use self::saving::Editor;

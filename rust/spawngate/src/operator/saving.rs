@@ -9,11 +9,17 @@ use spawngate_system::{Host, IoError};
 use super::pool::Operator;
 use crate::diagnostic::Diagnostic;
 use crate::log::LogRecords;
+use crate::settings::Settings;
 use crate::stored::{self, BUDGET_FILE, LIMIT_FILE, Saved, saved_folder, write_copy};
 
-impl<H: Host> Operator<'_, H> {
+pub struct Editor<'a, H> {
+    pub host: &'a H,
+    pub settings: &'a Settings,
+}
+
+impl<H: Host> Editor<'_, H> {
     pub fn overrides(&self) -> Overrides {
-        self.saved().in_force(self.read_copy(), self.settings)
+        self.pool().saved().in_force(self.read_copy(), self.settings)
     }
 
     /// `None` removes the saved cap.
@@ -32,10 +38,8 @@ impl<H: Host> Operator<'_, H> {
 
     /// Pauses or resumes the pool. Each copy is written even if the other cannot be.
     pub fn set_paused(&self, paused: bool) -> Result<LogRecords, IoError> {
-        let (saved, shown) = (
-            self.saved(),
-            self.read_ledger(true, &mut Vec::new()).map(|(reader, _)| reader.snapshot.pool_pause),
-        );
+        let read = self.host.open(&self.settings.location, true).and_then(|_| self.pool().read_ledger());
+        let (saved, shown) = (self.pool().saved(), read.map(|it| it.reader.snapshot().pool_pause));
         let (last, now_ms) = (saved.pause.max(shown.clone().unwrap_or_default()), self.host.unix_ms());
         let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
         let write = |path: PathBuf| stored::write(self.host, &path, &next);
@@ -76,7 +80,7 @@ impl<H: Host> Operator<'_, H> {
     }
 
     fn record(&self, event: Event, words: String, log: &mut LogRecords) {
-        let status = self.status_without_memory();
+        let status = self.pool().status_without_memory();
         let holder = status.owners.first().filter(|owner| owner.in_use > 0);
         let record = Record {
             name: "spawngate".into(),
@@ -92,9 +96,13 @@ impl<H: Host> Operator<'_, H> {
             }),
             ..Record::new(event, self.host.unix_ms())
         };
-        if let Err(problem) = self.append_to_log(vec![record]) {
+        if let Err(problem) = self.pool().append_to_log(vec![record]) {
             log.warn(problem);
         }
+    }
+
+    fn pool(&self) -> Operator<'_, H> {
+        Operator { host: self.host, settings: self.settings }
     }
 
     fn read_copy(&self) -> Option<Overrides> {

@@ -5,18 +5,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::Waker;
 use std::time::Duration;
 
-use spawngate_protocol::{OnLedgerError, Pause, Pressure, Request, Slot};
+use spawngate_protocol::{
+    Instant, OnLedgerError, Pause, Pressure, RequestOptions, Slot, SlotName, Submission,
+};
 use spawngate_system::Host;
 
 use super::caller::{Blocking, Caller};
 use super::keeper::Keeper;
-use super::shared::SharedOwner;
+use super::shared::SharedState;
+use crate::effects::Task;
 use crate::error::Error;
+use crate::lifecycle::Phase;
 use crate::log::{LogForwarder, LogRecords};
-use crate::operator::Operator;
-use crate::owner::{Errand, LOOK, Outcome, Owner, PendingRequest, Prepared, SlotId, Step, Tie};
+use crate::operations;
+use crate::operator::{MemoryReport, Operator};
+use crate::owner::Owner;
+use crate::requests::{self, Outcome, PendingRequest, Prepared};
 use crate::settings::Settings;
+use crate::slots::{SlotId, Tie};
+use crate::state::State;
 use crate::status::Status;
+use crate::timers::POLL_INTERVAL;
 
 pub enum Origin {
     New,
@@ -25,9 +34,9 @@ pub enum Origin {
 }
 
 pub struct Gate<H: Host> {
-    owner: Arc<SharedOwner<H>>,
+    shared: Arc<SharedState<H>>,
     keeper: Arc<Keeper<H>>,
-    tickets: AtomicU64,
+    request_ids: AtomicU64,
 }
 
 impl<H: Host> Gate<H> {
@@ -42,54 +51,75 @@ impl<H: Host> Gate<H> {
             Origin::New => (false, None),
             Origin::Forked(pause) => (true, pause),
         };
-        let owner = Arc::new(SharedOwner::new(keeper.host().clone(), settings.clone(), is_forked, forwarder));
-        keeper.enrol(&owner, settings)?;
-        owner.run(vec![Errand::ReadSaved]);
-        owner.blocking(Owner::join);
-        let recovered = owner.recover_pause();
-        owner.blocking(|owner| owner.begin(recovered, inherited));
-        Ok(Self { owner, keeper: keeper.clone(), tickets: AtomicU64::new(0) })
+        let shared =
+            Arc::new(SharedState::new(keeper.host().clone(), settings.clone(), is_forked, forwarder));
+        keeper.enrol(&shared, settings)?;
+        shared.run(vec![Task::ReadSaved]);
+        shared.blocking(|state| state.owner.connect());
+        let recovered = shared.recover_pause();
+        shared.blocking(|State { owner: Owner { local, ledgers, .. }, .. }| {
+            match recovered {
+                Some(pause) => local.guards.begin_pause(pause, &local.settings.options, &mut local.effects),
+                None => local.guards.set_pause(inherited, &mut local.effects),
+            }
+            ledgers.pool.prepare();
+        });
+        Ok(Self { shared, keeper: keeper.clone(), request_ids: AtomicU64::new(0) })
     }
 
     /// Fails as a request would.
     pub fn check_ledger(&self) -> Result<(), Error> {
-        self.owner.blocking(|owner| match (owner.settings().options.on_ledger_error, owner.fault()) {
-            (OnLedgerError::Raise, Some(error)) => Err(error.clone().into()),
-            _ => Ok(()),
+        self.shared.peek(|it| {
+            match (it.local.settings.options.on_ledger_error, it.ledgers.pool.errors().error()) {
+                (OnLedgerError::Raise, Some(error)) => Err(error.clone().into()),
+                _ => Ok(()),
+            }
         })
     }
 
     pub fn host(&self) -> &H {
-        &self.owner.host
+        &self.shared.host
     }
 
     /// What the gate has had to say since this was last called.
     pub fn take_log_records(&self) -> LogRecords {
-        self.owner.outbox.take()
+        self.shared.outbox.take()
     }
 
     /// For a forked child to call on its parent's gate. It takes no lock that the parent may have held.
     pub fn origin_of_child(&self) -> Origin {
-        Origin::Forked(self.owner.pause.inherit().flatten())
+        Origin::Forked(self.shared.pause.inherit().flatten())
     }
 
     pub fn is_closed(&self) -> bool {
-        self.owner.is_closed()
+        self.shared.is_closed()
     }
 
     pub fn limit(&self, caller: &impl Caller) -> u32 {
-        self.owner.with(caller, |owner| owner.limit())
+        self.with(caller, |owner| owner.terms().limit)
     }
 
     /// For a waiter's notice: a status that is cheap however long the queue is, and how many stand ahead.
     pub fn standing(&self) -> (Status, u32) {
-        self.owner.run(vec![Errand::ReadSaved]);
-        self.owner.twice_if_unsure(Owner::standing)
+        self.shared.run(vec![Task::ReadSaved]);
+        self.shared.twice_if_unsure(|state| operations::standing(&mut state.owner))
     }
 
     /// `waker` is woken on another thread, and must not block.
-    pub fn request(&self, request: Request, label: Option<String>, waker: Waker) -> PendingRequest {
-        PendingRequest::new(self.tickets.fetch_add(1, Ordering::Relaxed), request, label, waker)
+    pub fn request(
+        &self,
+        options: RequestOptions,
+        made: Instant,
+        label: Option<String>,
+        waker: Waker,
+    ) -> PendingRequest {
+        PendingRequest::new(Submission {
+            id: self.request_ids.fetch_add(1, Ordering::Relaxed),
+            options,
+            made,
+            label,
+            waker,
+        })
     }
 
     /// `pressure` answers [`Outcome::NeedsPressure`].
@@ -102,149 +132,184 @@ impl<H: Host> Gate<H> {
         self.keep(caller);
         let mut prepared = Prepared::default();
         loop {
-            match self.owner.with(caller, |owner| owner.attempt(pending, pressure, &mut prepared)) {
-                Step::NeedsErrands => {}
-                // Nobody will wake it, so it must look for itself.
-                Step::Done(Ok(Outcome::Wait(awaiting, span)))
-                    if !self.owner.is_kept.load(Ordering::Relaxed) =>
-                {
-                    return Ok(Outcome::Wait(awaiting, span.min(LOOK)));
+            match self.with(caller, |owner| requests::attempt(owner, pending, pressure, &mut prepared)) {
+                None => {}
+                // Nobody will wake it, so it must poll.
+                Some(Ok(Outcome::Wait(reason, span))) if !self.shared.is_kept.load(Ordering::Relaxed) => {
+                    return Ok(Outcome::Wait(reason, span.min(POLL_INTERVAL)));
                 }
-                Step::Done(outcome) => return outcome,
+                Some(outcome) => return outcome,
             }
         }
     }
 
     /// Takes a request out of the queue, and frees a slot that never reached its caller.
     pub fn abort(&self, caller: &impl Caller, pending: &mut PendingRequest) {
-        self.owner.with(caller, |owner| owner.abort(pending));
+        self.with(caller, |owner| requests::abort(owner, pending));
     }
 
     /// `None` once it is released.
     pub fn slot(&self, caller: &impl Caller, id: SlotId) -> Option<Slot> {
-        self.owner.with(caller, |owner| owner.slot(id).cloned())
+        self.with(caller, |owner| operations::slot(owner, id).cloned())
     }
 
     pub fn started(&self, caller: &impl Caller, id: SlotId) {
-        self.owner.with(caller, |owner| owner.started(id));
+        self.with_slot(caller, id, |owner| owner.local.slots.started(id));
     }
 
     /// Until the slot is tied or released, closing the gate does not free it.
     pub fn begin_spawn(&self, caller: &impl Caller, id: SlotId) -> Result<(), Error> {
-        self.owner.with(caller, |owner| owner.begin_spawn(id))
+        self.with(caller, |owner| owner.while_open().map(|()| owner.local.slots.begin_spawn(id)))
     }
 
     /// The process that this thread's spawn had started when it was interrupted, if any.
     pub fn lost_child(&self, id: SlotId) -> Option<u32> {
         let children = self.host().children();
-        self.owner.blocking(|owner| owner.lost_child(id, &children))
+        self.shared.peek(|owner| owner.local.slots.lost_child(id, &children))
     }
 
     /// A process that has already ended releases the slot.
     pub fn tie(&self, caller: &impl Caller, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
-        self.owner.with(caller, |owner| owner.tie(id, pid, tie))
+        self.with_slot(caller, id, |owner| operations::tie(owner, id, pid, tie)).unwrap_or(Ok(()))
     }
 
     /// For a command that is about to `exec`. The slot lasts as long as this process, or as the group to `follow`.
     pub fn become_program(&self, id: SlotId, follow: Option<u32>) {
-        self.owner.blocking(|owner| owner.become_program(id, follow));
+        self.with(&Blocking, |owner| operations::become_program(owner, id, follow));
     }
 
     /// For a helper that must end before its program does. The program stays counted.
     pub fn leave_program(&self, id: SlotId) {
-        self.owner.blocking(|owner| owner.leave_program(id));
+        self.with(&Blocking, |owner| owner.local.slots.leave_program(id));
+    }
+
+    /// For the environment of the slot's program: the name of that slot, and then those of the slots around it.
+    pub fn slots_around(&self, id: SlotId) -> Vec<SlotName> {
+        self.shared.peek(|owner| operations::slots_around(owner, id))
+    }
+
+    /// After a request has found no room: the weight of the innermost slot of the pool that it was made inside.
+    pub fn lender_weight(&self) -> Option<u32> {
+        self.shared.peek(operations::lender_weight)
     }
 
     /// Returns whether the slot was still held.
     pub fn release(&self, caller: &impl Caller, id: SlotId) -> bool {
-        self.owner.with(caller, |owner| owner.release(id))
+        self.with_slot(caller, id, |owner| owner.local.slots.release(id)) == Some(true)
     }
 
     /// The same, unless a process keeps the slot.
     pub fn release_untied(&self, caller: &impl Caller, id: SlotId) -> bool {
-        self.owner.with(caller, |owner| owner.release_untied(id))
+        let is_untied =
+            |owner: &Owner<H>| operations::slot(owner, id).is_some_and(|slot| slot.tied().is_none());
+        self.with(caller, |owner| is_untied(owner) && owner.local.slots.release(id))
     }
 
     /// For when the caller has seen the slot's process exit. Its group may live on.
     pub fn release_ended(&self, caller: &impl Caller, id: SlotId) {
-        self.owner.with(caller, |owner| owner.release_ended(id));
+        self.with_slot(caller, id, |owner| operations::release_ended(owner, id));
     }
 
     /// Closes the gate as soon as it holds nothing.
     pub fn retire(&self, caller: &impl Caller) {
-        self.owner.with(caller, Owner::retire);
+        self.with(caller, |Owner { local, .. }| {
+            if local.lifecycle.phase() == Phase::Open {
+                local.lifecycle.advance_to(Phase::Retiring);
+                local.slots.collect(&mut local.searches);
+            }
+        });
     }
 
     /// Counts a process that already runs. `None` if it has ended.
     pub fn adopt(&self, pid: u32) -> Result<Option<SlotId>, Error> {
         self.keep(&Blocking);
-        self.owner.blocking(|owner| owner.adopt(pid))
+        self.with(&Blocking, |owner| operations::adopt(owner, pid))
     }
 
     pub fn status(&self) -> Status {
-        if self.keeper.is_tending(&self.owner) {
+        if self.keeper.is_serving(&self.shared) {
             self.keep(&Blocking);
         }
-        self.owner.run(vec![Errand::ReadSaved]);
-        if let Some(status) = self.owner.twice_if_unsure(Owner::status) {
+        self.shared.run(vec![Task::ReadSaved]);
+        if let Some(status) = self.shared.twice_if_unsure(|state| operations::status(&mut state.owner)) {
             return self.with_memory(status);
         }
-        let settings = self.owner.blocking(|owner| owner.settings().clone());
-        let status = Operator { host: self.host(), settings: &settings }.status();
-        self.owner.blocking(|owner| owner.with_own_state(status))
+        let status = Operator { host: self.host(), settings: &self.settings() }.status();
+        self.shared.peek(|owner| operations::with_own_state(owner, status))
     }
 
     /// Measures the slots of all pools that have a `memory`.
     pub fn with_memory(&self, mut status: Status) -> Status {
-        let settings = self.owner.blocking(|owner| owner.settings().clone());
-        let uses = Operator { host: self.host(), settings: &settings }.add_memory(&mut status);
-        self.owner.blocking(|owner| owner.note_own_uses(&uses));
+        let report = MemoryReport::read(self.host(), &self.settings());
+        report.add_to(&mut status);
+        // So that a status never shows a peak which the gate then forgets.
+        self.with(&Blocking, |owner| owner.local.slots.note_uses(report.uses()));
         status
     }
 
     pub fn pause(&self, reason: &str) -> Result<(), Error> {
-        self.owner.run(vec![Errand::ReadSaved]);
-        self.owner.blocking(|owner| owner.pause(reason))
+        self.shared.run(vec![Task::ReadSaved]);
+        self.with(&Blocking, |owner| operations::pause(owner, reason))
     }
 
     pub fn resume(&self) -> Result<(), Error> {
-        self.owner.blocking(Owner::resume)
+        self.with(&Blocking, |owner| {
+            owner.while_open().map(|()| owner.local.guards.resume(&mut owner.local.effects))
+        })
     }
 
     /// Frees the slots that are tied to no process. Waiters and later requests get [`Error::Closed`].
     pub fn close(&self) {
-        close(&self.keeper, &self.owner);
+        close(&self.keeper, &self.shared);
     }
 
     /// For tests: shortens the breaker's spans.
     pub fn sample_every(&self, often: Duration) {
-        self.owner.blocking(|owner| owner.sample_every(often));
+        self.with(&Blocking, |owner| owner.local.guards.sample_every(often));
     }
 
     /// Closes every gate of the keeper's process.
     pub fn close_all(keeper: &Arc<Keeper<H>>) {
-        keeper.open_gates().iter().for_each(|owner| close(keeper, owner));
+        keeper.open_gates().iter().for_each(|shared| close(keeper, shared));
     }
 
     /// The process is ending in good order. Its gates stay usable, and need not be closed.
     pub fn wind_down_all(keeper: &Keeper<H>) {
-        keeper.open_gates().iter().for_each(|owner| owner.blocking(Owner::wind_down));
+        keeper.open_gates().iter().for_each(|shared| shared.blocking(State::wind_down));
+    }
+
+    fn settings(&self) -> Settings {
+        self.shared.peek(|owner| owner.local.settings.clone())
+    }
+
+    fn with<T: Send>(&self, caller: &impl Caller, act: impl FnOnce(&mut Owner<H>) -> T + Send) -> T {
+        self.shared.with(caller, |state| act(&mut state.owner))
+    }
+
+    /// `None` if the slot has been released.
+    fn with_slot<T: Send>(
+        &self,
+        caller: &impl Caller,
+        id: SlotId,
+        act: impl FnOnce(&mut Owner<H>) -> T + Send,
+    ) -> Option<T> {
+        self.with(caller, |owner| operations::slot(owner, id).is_some().then(|| act(owner)))
     }
 
     fn keep(&self, caller: &impl Caller) {
         if !self.is_closed() {
-            self.keeper.keep(&self.owner, caller);
+            self.keeper.keep(&self.shared, caller);
         }
     }
 }
 
-fn close<H: Host>(keeper: &Arc<Keeper<H>>, owner: &Arc<SharedOwner<H>>) {
-    // First, so that the last entry names no group that has ended.
-    owner.blocking(Owner::settle_children);
-    owner.blocking(Owner::close);
-    if owner.blocking(|owner| owner.has_left()) {
-        keeper.dismiss(owner);
+fn close<H: Host>(keeper: &Arc<Keeper<H>>, shared: &Arc<SharedState<H>>) {
+    // First, with the searches that it takes, so that the last entry names no group that has ended.
+    shared.blocking(|State { owner: Owner { local, .. }, .. }| local.slots.collect(&mut local.searches));
+    shared.blocking(State::close);
+    if shared.peek(|owner| owner.local.lifecycle.phase() == Phase::Left) {
+        keeper.dismiss(shared);
     } else {
-        keeper.keep(owner, &Blocking);
+        keeper.keep(shared, &Blocking);
     }
 }

@@ -1,4 +1,4 @@
-//! A gate among threads: its lock, the slow work outside that lock, and the keeper that tends it.
+//! A gate among threads: its lock, the slow work outside that lock, and the keeper that serves it.
 
 mod caller;
 mod gate;

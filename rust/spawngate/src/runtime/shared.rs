@@ -1,6 +1,6 @@
-//! An owner behind its lock, and the errands that it leaves to be run outside.
+//! A gate's state behind its lock, and the tasks that it leaves to be run outside.
 //!
-//! Whoever's call gave rise to an errand runs it before the call returns. The keeper hands its own to another
+//! Whoever's call gave rise to a task runs it before the call returns. The keeper hands its own to another
 //! thread. So a slow disk or home folder holds up only the calls that need it.
 
 use std::collections::VecDeque;
@@ -9,36 +9,46 @@ use std::sync::{Arc, Mutex, MutexGuard, TryLockError};
 use std::task::Waker;
 use std::thread;
 
-use spawngate_protocol::{BUSY_PAUSE, Pause};
-use spawngate_system::{Host, Inheritable, Precision, lock};
+use rustc_hash::FxHashSet;
+use spawngate_protocol::{BUSY_PAUSE, Inputs, Pause, Promised, scope};
+use spawngate_system::{Directory, Host, Inheritable, IoError, Precision, lock};
 
 use super::caller::Caller;
+use crate::diagnostic::Diagnostic;
+use crate::effects::Task;
+use crate::guards::Signals;
+use crate::local::Local;
 use crate::log::{LogForwarder, LogRecords, Outbox};
-use crate::measurement::{Measurement, locate, read_declared, read_limits, read_uses};
-use crate::owner::{Errand, Owner, Signals};
+use crate::measurement::{locate, measure, pairs_to_locate, read_declared, read_limits, read_uses};
+use crate::operations;
+use crate::owner::Owner;
+use crate::readings::SavedKey;
+use crate::reports::Source;
 use crate::settings::Settings;
+use crate::state::State;
 use crate::stored::{History, StateChange, StateDir, copy_to_ledger};
+use crate::waiting::Waiting;
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
 const YIELDS: u32 = 64;
 /// All gates together spend one part in this many of a core on telling shared pages apart, for their peaks.
 const SAMPLES_CLOSELY: u32 = 500;
 
-pub struct SharedOwner<H: Host> {
+pub struct SharedState<H: Host> {
     pub host: H,
     pub outbox: Arc<Outbox>,
-    /// A copy of the owner's.
+    /// A copy of the state's.
     pub pause: Inheritable<Option<Pause>>,
-    /// Whether a running keeper tends it.
+    /// Whether a running keeper serves it.
     pub is_kept: AtomicBool,
     is_closed: AtomicBool,
-    owner: Mutex<Owner<H>>,
-    /// Locked before the owner, and for as long as a write takes.
+    state: Mutex<State<H>>,
+    /// Locked before the state, and for as long as a write takes.
     state_dir: Option<Mutex<StateDir<H>>>,
-    /// Added to under the owner's lock, so they reach the disk in the order in which they were decided.
+    /// Added to under the state's lock, so they reach the disk in the order in which they were decided.
     state_changes: Mutex<VecDeque<StateChange>>,
-    /// The keeper's errands that have not ended.
-    under_way: Mutex<Vec<Errand>>,
+    /// The keeper's tasks that have not ended.
+    under_way: Mutex<Vec<Task>>,
     forwarder: LogForwarder,
     /// From the settings, for readings that are taken without the lock.
     memory_limit: Option<u64>,
@@ -47,18 +57,24 @@ pub struct SharedOwner<H: Host> {
 /// What came of a call under the lock.
 pub struct Done<T> {
     pub answer: T,
-    pub errands: Vec<Errand>,
+    pub tasks: Vec<Task>,
     has_records: bool,
 }
 
-impl<H: Host> SharedOwner<H> {
+impl<T> Done<T> {
+    fn split(self) -> (T, Done<()>) {
+        (self.answer, Done { answer: (), tasks: self.tasks, has_records: self.has_records })
+    }
+}
+
+impl<H: Host> SharedState<H> {
     pub fn new(host: H, settings: Settings, is_forked: bool, forwarder: LogForwarder) -> Self {
         let options = &settings.options;
         let state_dir =
             options.state_dir.as_ref().map(|it| StateDir::new(host.clone(), it, &options.pool).into());
         Self {
             memory_limit: settings.memory_limit,
-            owner: Owner::new(host.clone(), settings, is_forked).into(),
+            state: State::new(host.clone(), settings, is_forked).into(),
             host,
             outbox: Arc::default(),
             pause: Inheritable::default(),
@@ -75,65 +91,65 @@ impl<H: Host> SharedOwner<H> {
         self.is_closed.load(Ordering::Relaxed)
     }
 
-    /// Acts on the owner and runs its errands. The caller is let off its own lock only if either takes long.
-    pub fn with<T: Send>(&self, caller: &impl Caller, act: impl FnOnce(&mut Owner<H>) -> T + Send) -> T {
-        let Some(owner) = self.lock_if_quick() else { return caller.slowly(|| self.blocking(act)) };
-        let Done { answer, errands, .. } = self.finish(owner, act);
-        if !errands.is_empty() {
-            caller.slowly(|| self.run(errands));
+    /// Acts on the state and runs its tasks. The caller is let off its own lock only if either takes long.
+    pub fn with<T: Send>(&self, caller: &impl Caller, act: impl FnOnce(&mut State<H>) -> T + Send) -> T {
+        let Some(state) = self.lock_if_quick() else { return caller.slowly(|| self.blocking(act)) };
+        let Done { answer, tasks, .. } = self.finish(state, act);
+        if !tasks.is_empty() {
+            caller.slowly(|| self.run(tasks));
         }
         answer
     }
 
-    pub fn blocking<T>(&self, act: impl FnOnce(&mut Owner<H>) -> T) -> T {
-        let Done { answer, errands, .. } = self.locked(act);
-        self.run(errands);
+    pub fn blocking<T>(&self, act: impl FnOnce(&mut State<H>) -> T) -> T {
+        let Done { answer, tasks, .. } = self.locked(act);
+        self.run(tasks);
         answer
     }
 
     /// For what must not rest on a group that was only presumed to run, or on a ledger that was busy.
-    pub fn twice_if_unsure<T>(&self, act: impl Fn(&mut Owner<H>) -> T) -> T {
-        let Done { answer, errands, .. } = self.locked(&act);
-        if errands.is_empty() {
+    pub fn twice_if_unsure<T>(&self, act: impl Fn(&mut State<H>) -> T) -> T {
+        let Done { answer, tasks, .. } = self.locked(&act);
+        if tasks.is_empty() {
             return answer;
         }
-        self.run(errands);
+        self.run(tasks);
         self.blocking(act)
     }
 
-    /// For the keeper. Its errands go to [`SharedOwner::run_in_background`], less those that are under way already.
-    pub fn in_background<T>(&self, act: impl FnOnce(&mut Owner<H>) -> T) -> Done<T> {
+    /// For the keeper. Its tasks go to [`SharedState::run_in_background`], less those that are under way already.
+    pub fn in_background<T>(&self, act: impl FnOnce(&mut State<H>) -> T) -> Done<T> {
         let mut done = self.locked(act);
         self.start_forwarder(done.has_records);
         let mut under_way = lock(&self.under_way);
-        done.errands.retain(|errand| !(errand.is_repeated() && under_way.contains(errand)));
-        under_way.extend(&done.errands);
+        done.tasks.retain(|task| !(task.is_repeated() && under_way.contains(task)));
+        under_way.extend(&done.tasks);
         done
     }
 
-    pub fn run_in_background(&self, errand: Errand) {
-        self.start_forwarder(self.run(vec![errand]));
-        lock(&self.under_way).retain(|other| *other != errand);
+    pub fn run_in_background(&self, task: Task) {
+        self.start_forwarder(self.run(vec![task]));
+        lock(&self.under_way).retain(|other| *other != task);
     }
 
     /// For a process that can start no more threads. The home folder could hang the keeper for good, so requests
     /// read it themselves, and the log waits. For the rest, late is better than never.
-    pub fn run_without_a_thread(&self, errand: Errand) {
-        if !errand.needs_home() {
-            return self.run_in_background(errand);
+    pub fn run_without_a_thread(&self, task: Task) {
+        if !task.needs_home() {
+            return self.run_in_background(task);
         }
-        lock(&self.owner).expire_saved();
-        lock(&self.under_way).retain(|other| *other != errand);
+        lock(&self.state).owner.local.saved.undo_extension();
+        lock(&self.under_way).retain(|other| *other != task);
     }
 
     /// Returns whether they left anything for the log.
-    pub fn run(&self, errands: Vec<Errand>) -> bool {
-        let (mut errands, mut has_records) = (VecDeque::from(errands), false);
-        while let Some(errand) = errands.pop_front() {
-            for done in self.run_one(errand) {
+    pub fn run(&self, tasks: Vec<Task>) -> bool {
+        let (mut tasks, mut has_records) = (VecDeque::from(tasks), false);
+        while let Some(task) = tasks.pop_front() {
+            for done in self.run_one(task) {
                 has_records |= done.has_records;
-                let new: Vec<_> = done.errands.into_iter().filter(|it| !errands.contains(it)).collect();
-                errands.extend(new);
+                let new: Vec<_> = done.tasks.into_iter().filter(|it| !tasks.contains(it)).collect();
+                tasks.extend(new);
             }
         }
         has_records
@@ -141,84 +157,111 @@ impl<H: Host> SharedOwner<H> {
 
     /// The pause that an earlier run left, or that the way it ended calls for.
     pub fn recover_pause(&self) -> Option<Pause> {
-        let resumed = self.state_dir.as_ref().map(|_| self.blocking(|owner| owner.pool_pause().resumed))?;
-        let mut notes = LogRecords::default();
-        let (pause, done) = self.with_state_dir(|state_dir| state_dir.recover(resumed, &mut notes))?;
-        self.outbox.add(notes);
-        self.run(done.errands);
+        let resumed =
+            self.state_dir.as_ref().map(|_| self.blocking(|state| state.owner.terms().pool_pause.resumed))?;
+        let mut log = LogRecords::default();
+        let (pause, done) = self.with_state_dir(|state_dir| state_dir.recover(resumed, &mut log))?;
+        self.outbox.add(log);
+        self.run(done.tasks);
         pause
     }
 
-    fn run_one(&self, errand: Errand) -> Vec<Done<()>> {
-        match errand {
-            Errand::ReadSaved => vec![self.read_saved()],
-            Errand::CopySaved => vec![self.copy_saved()],
-            Errand::WriteLog => self.write_log().into_iter().collect(),
-            Errand::ReadSignals => vec![self.read_signals()],
-            Errand::CountProcesses => {
-                let (signals, table) = (self.read_signals(), self.host.process_table());
-                let Done { answer: trip, errands, has_records } =
-                    self.locked(|owner| owner.note_processes(table));
-                let tripped = trip.map(|trip| [self.read_saved(), self.locked(|owner| owner.trip(&trip))]);
-                [signals, Done { answer: (), errands, has_records }]
-                    .into_iter()
-                    .chain(tripped.into_iter().flatten())
-                    .collect()
-            }
-            Errand::ReadLimits => {
+    fn run_one(&self, task: Task) -> Vec<Done<()>> {
+        match task {
+            Task::ReadSaved => vec![self.read_saved()],
+            Task::CopySaved => vec![self.copy_saved()],
+            Task::WriteLog => self.write_log().into_iter().collect(),
+            Task::ReadSignals => vec![self.read_signals()],
+            Task::CountProcesses => self.count_processes(),
+            Task::ReadLimits => {
                 let limits = read_limits(&self.host, self.memory_limit);
-                vec![self.locked(|owner| owner.note_limits(limits))]
+                vec![self.hand_in(|it| it.memory.note_limits(limits, it.host.instant(), &mut it.effects.log))]
             }
-            Errand::LocateCgroups => {
-                let pairs = lock(&self.owner).cgroups_to_locate();
+            Task::LocateCgroups => {
+                let pairs = self.peek(|it| {
+                    pairs_to_locate(it.local.memory.limits(), &it.local.members(&it.ledgers.memory))
+                });
                 let located = locate(&self.host, pairs);
-                vec![self.locked(|owner| owner.note_located(located))]
+                vec![self.hand_in(|it| it.memory.note_located(located))]
             }
-            Errand::Measurement(precision) => {
-                let (before, roots) = lock(&self.owner).plan_survey();
-                let measurement = Measurement::take(&self.host, &before, &roots, precision);
-                vec![self.locked(|owner| owner.note_survey(measurement))]
-            }
-            Errand::SampleMemory => vec![self.sample_memory()],
-            Errand::Search(search) => {
+            Task::Measure(precision) => vec![self.measure(precision)],
+            Task::SampleMemory => vec![self.sample_memory()],
+            Task::Search(search) => {
                 let found = search.run(&self.host);
-                vec![self.locked(|owner| owner.note_search(search, found))]
+                vec![self.locked(|state| operations::note_search(&mut state.owner, search, found))]
             }
-            Errand::StoreState => {
+            Task::SearchPools => {
+                let found = self.peek(Waiting::plan_search).run(&self.host);
+                vec![self.locked(|state| state.note_pool_search(found))]
+            }
+            Task::CheckQueue => self.check_queue(),
+            Task::StoreState => {
                 let next = || lock(&self.state_changes).pop_front();
                 let stored =
                     self.with_state_dir(|it| std::iter::from_fn(next).for_each(|change| it.apply(change)));
                 stored.map(|((), done)| done).into_iter().collect()
             }
-            Errand::Rejoin => {
+            Task::Rejoin => {
                 self.host.sleep(BUSY_PAUSE);
-                vec![self.locked(Owner::rejoin)]
+                vec![self.locked(State::rejoin)]
             }
         }
     }
 
-    fn read_saved(&self) -> Done<()> {
-        let (key, mut saved, moved) = lock(&self.owner).last_saved();
-        let began = self.host.instant();
-        if let Some(settings) = moved {
-            saved = saved.locate(&self.host, &settings);
+    fn check_queue(&self) -> Vec<Done<()>> {
+        let (mut inputs, mut steps) = (Inputs::default(), Vec::new());
+        loop {
+            let (needs, done) = self.locked(|state| state.check_queue(inputs)).split();
+            steps.push(done);
+            let Some(input) = needs else { return steps };
+            inputs = inputs.with(input);
+            steps.extend(Task::reading(input).into_iter().flat_map(|task| self.run_one(task)));
         }
-        let saved = saved.reread(&self.host);
-        self.locked(|owner| owner.note_saved(key, saved, began))
+    }
+
+    fn read_saved(&self) -> Done<()> {
+        let (key, saved, moved) = self.peek(|Owner { local, ledgers, .. }| {
+            let key = SavedKey {
+                location: local.settings.location.clone(),
+                recoveries: ledgers.pool.errors().recoveries(),
+            };
+            let moved = local.saved.has_moved(&key.location, key.recoveries).then(|| local.settings.clone());
+            (key, local.saved.values().clone(), moved)
+        });
+        let began = self.host.instant();
+        let saved =
+            moved.iter().fold(saved, |saved, settings| saved.locate(&self.host, settings)).reread(&self.host);
+        self.locked(|State { owner, .. }| {
+            if owner.local.saved.note(key, saved, began) {
+                owner.reports.problems.note_news();
+            }
+            owner.local.follow_operator(&owner.ledgers.pool);
+        })
     }
 
     fn copy_saved(&self) -> Done<()> {
-        let folder = lock(&self.owner).saved_folder();
-        let ledger = lock(&self.owner).settings().location.path();
+        let (folder, ledger) =
+            self.peek(|it| (it.local.saved.values().folder.clone(), it.local.settings.location.path()));
         let copied = folder.map_or(Ok(()), |folder| copy_to_ledger(&self.host, &folder, &ledger));
-        self.locked(|owner| owner.note_copied(copied))
+        self.locked(|state| {
+            state.owner.reports.problems.note(Source::SavedCopy, copied.err().map(Diagnostic::SavedCopy))
+        })
     }
 
     fn write_log(&self) -> Option<Done<()>> {
-        let mut records = Some(lock(&self.owner).take_records()).filter(|records| !records.is_empty())?;
-        let folder = lock(&self.owner).saved_folder();
+        let mut state = lock(&self.state);
+        let Owner { local, reports, .. } = &mut state.owner;
+        let mut records = Some(reports.recorder.take(self.host.instant(), &mut local.timers))
+            .filter(|it| !it.is_empty())?;
+        // An unusable ledger is reported, and mostly has the same cause.
+        let (folder, is_excused) = (local.saved.values().folder.clone(), reports.problems.had_ledger_error());
+        drop(state);
         let written = History::beside(&self.host, folder.as_deref()).and_then(|log| log.append(&mut records));
-        Some(self.locked(|owner| owner.note_written(written, records)))
+        let is_its_own = |it: &IoError| !is_excused && !H::Directory::is_shortage(it.os_error);
+        Some(self.locked(|State { owner, .. }| {
+            owner.reports.recorder.put_back(records, self.host.instant(), &mut owner.local.timers);
+            owner.reports.problems.note(Source::Log, written.err().filter(is_its_own).map(Diagnostic::Log));
+        }))
     }
 
     fn read_signals(&self) -> Done<()> {
@@ -227,22 +270,62 @@ impl<H: Host> SharedOwner<H> {
             kernel: self.host.kernel_signals(),
             declared: self.memory_limit.map(|total| read_declared(&self.host, total)),
         };
-        self.locked(|owner| owner.note_signals(signals))
+        self.hand_in(|it| it.guards.note_signals(signals, it.host.instant(), &mut it.effects))
+    }
+
+    fn count_processes(&self) -> Vec<Done<()>> {
+        let (signals, table) = (self.read_signals(), self.host.process_table());
+        let counted = self.locked(|state| {
+            let local = &mut state.owner.local;
+            let children = local.slots.table().iter().filter_map(|(_, slot)| Some(slot.tied()?.pid));
+            let roots: FxHashSet<_> = children.chain([local.host.identity().process.pid]).collect();
+            local.guards.note_processes(table, &roots, local.host.instant(), &mut local.effects)
+        });
+        let (trip, counted) = counted.split();
+        let tripped = trip
+            .map(|trip| [self.read_saved(), self.locked(|state| operations::trip(&mut state.owner, &trip))]);
+        [signals, counted].into_iter().chain(tripped.into_iter().flatten()).collect()
+    }
+
+    fn measure(&self, precision: Precision) -> Done<()> {
+        let (before, roots) = self.peek(|Owner { local, ledgers, .. }| {
+            (
+                local.memory.limits().clone(),
+                Promised::roots(&local.members(&ledgers.memory), scope(local.host.identity())),
+            )
+        });
+        let measured = measure(&self.host, &before, &roots, precision);
+        self.hand_in(|it| {
+            it.slots.note_uses(it.memory.note_measurement(measured, it.host.instant(), &mut it.effects.log))
+        })
     }
 
     fn sample_memory(&self) -> Done<()> {
         let began = self.host.instant();
-        let (roots, gates) = lock(&self.owner).plan_sample();
+        let (roots, gates): (Vec<_>, _) = self
+            .peek(|it| (it.local.slots.promised_roots().collect(), it.ledgers.memory.count_owners().max(1)));
         let uses =
             read_uses(&self.host, &roots, Precision::Exact { one_in: gates.saturating_mul(SAMPLES_CLOSELY) });
         let took = self.host.instant().since(began);
-        self.locked(|owner| owner.note_sample(uses, took, gates))
+        self.hand_in(|it| it.slots.note_uses(&it.memory.note_sample(uses, took, gates, &mut it.effects.log)))
     }
 
     fn with_state_dir<T>(&self, act: impl FnOnce(&mut StateDir<H>) -> T) -> Option<(T, Done<()>)> {
         let mut state_dir = lock(self.state_dir.as_ref()?);
         let answer = act(&mut state_dir);
-        Some((answer, self.locked(|owner| owner.note_state_dir(state_dir.problem()))))
+        Some((
+            answer,
+            self.locked(|state| state.owner.reports.problems.note(Source::StateDir, state_dir.problem())),
+        ))
+    }
+
+    /// For what changes nothing.
+    pub fn peek<T>(&self, read: impl FnOnce(&Owner<H>) -> T) -> T {
+        read(&lock(&self.state).owner)
+    }
+
+    fn hand_in(&self, note: impl FnOnce(&mut Local<H>)) -> Done<()> {
+        self.locked(|state| note(&mut state.owner.local))
     }
 
     fn start_forwarder(&self, has_records: bool) {
@@ -251,10 +334,10 @@ impl<H: Host> SharedOwner<H> {
         }
     }
 
-    fn lock_if_quick(&self) -> Option<MutexGuard<'_, Owner<H>>> {
+    fn lock_if_quick(&self) -> Option<MutexGuard<'_, State<H>>> {
         for _ in 0..YIELDS {
-            match self.owner.try_lock() {
-                Ok(owner) => return Some(owner),
+            match self.state.try_lock() {
+                Ok(state) => return Some(state),
                 Err(TryLockError::Poisoned(poisoned)) => return Some(poisoned.into_inner()),
                 Err(TryLockError::WouldBlock) => thread::yield_now(),
             }
@@ -262,32 +345,32 @@ impl<H: Host> SharedOwner<H> {
         None
     }
 
-    fn locked<T>(&self, act: impl FnOnce(&mut Owner<H>) -> T) -> Done<T> {
-        self.finish(lock(&self.owner), act)
+    fn locked<T>(&self, act: impl FnOnce(&mut State<H>) -> T) -> Done<T> {
+        self.finish(lock(&self.state), act)
     }
 
     fn finish<T>(
         &self,
-        mut owner: MutexGuard<'_, Owner<H>>,
-        act: impl FnOnce(&mut Owner<H>) -> T,
+        mut state: MutexGuard<'_, State<H>>,
+        act: impl FnOnce(&mut State<H>) -> T,
     ) -> Done<T> {
-        let answer = act(&mut owner);
-        let effects = owner.take_effects();
-        let has_records = !effects.notes.0.is_empty();
-        self.outbox.add(effects.notes);
-        self.is_closed.store(owner.is_closed(), Ordering::Relaxed);
+        let answer = act(&mut state);
+        let (effects, local) = (state.finish(), &state.owner.local);
+        let has_records = !effects.log.0.is_empty();
+        self.outbox.add(effects.log);
+        self.is_closed.store(local.lifecycle.is_closed(), Ordering::Relaxed);
         if effects.has_new_pause {
-            self.pause.set(owner.own_pause());
+            self.pause.set(local.guards.pause());
         }
         if !effects.state_changes.is_empty() {
             lock(&self.state_changes).extend(effects.state_changes);
         }
         // Whoever is woken wants the lock first thing.
-        drop(owner);
+        drop(state);
         effects.wakers.into_iter().for_each(Waker::wake);
         if effects.wakes_keeper {
             self.host.wake_keeper();
         }
-        Done { answer, errands: effects.errands, has_records }
+        Done { answer, tasks: effects.tasks, has_records }
     }
 }

@@ -1,17 +1,18 @@
 //! Making a status out of the entries.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use spawngate_protocol::{
-    Bucket, Budget, Demand, Header, Instant, Loans, Member, Now, PoolPause, Promised, Room, Slot, State,
+    Bucket, Budget, Conditions, Header, Instant, Loans, Member, Mode, Now, Paused, PoolPause, Slot, State,
     Usage, counted_slots,
 };
 use spawngate_system::{IoError, Location};
 
 use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, Status};
-use super::memory::MemoryStatus;
+use super::variables::ignored_variables;
+use super::waiters::describe_waiters;
 use crate::diagnostic::Diagnostic;
-use crate::measurement::Measurement;
 
 const HOLDERS_NAMED: usize = 3;
 
@@ -19,7 +20,7 @@ pub fn largest_holders(mut members: Vec<Member<'_>>, scope: u32, now: Instant) -
     members.retain(|member| member.entry.header.usage.in_use > 0);
     let borrows = |member: &Member<'_>| member.entry.slots().iter().any(|slot| slot.loan.is_some());
     members.sort_by_key(|it| (Reverse(it.entry.header.usage.in_use), borrows(it), it.id.pid()));
-    let holder = |Member { id, state, entry }| Holder {
+    let holder = |Member { id, state, entry, .. }| Holder {
         name: entry.header.name.clone(),
         pid: id.pid(),
         foreign: !id.is_in(scope),
@@ -48,39 +49,11 @@ pub struct StatusSource<'a> {
     pub now: Now,
 }
 
-impl Status {
-    pub(crate) fn add_memory(
-        &mut self,
-        measurement: &Measurement,
-        promises: &[Promised<'_>],
-        floor: Option<u64>,
-        scope: u32,
-    ) {
-        let room = Room::tightest(&measurement.limits, promises, &Demand { floor, ..Demand::default() });
-        self.memory = room.map(|room| MemoryStatus::of(&room, &measurement.limits, promises, scope));
-        for slot in self.owners.iter_mut().flat_map(|owner| &mut owner.slots).filter(|it| it.pid.is_some()) {
-            // An adopted slot has two.
-            let from = promises.partition_point(|it| it.slot.since < slot.since);
-            let as_old = promises[from..].iter().take_while(|it| it.slot.since == slot.since);
-            for it in as_old.filter(|it| it.slot.tied().map(|child| child.pid) == slot.pid) {
-                let found = it
-                    .root()
-                    .and_then(|root| measurement.uses.get(&root.process()))
-                    .copied()
-                    .unwrap_or_default();
-                slot.memory = Some(it.promise.bytes);
-                slot.memory_used = found.used().or(it.promise.used);
-                slot.memory_peak = slot.memory_peak.max(found.peak()).max(it.promise.peak);
-            }
-        }
-    }
-}
-
 impl StatusSource<'_> {
     pub fn describe(mut self) -> Status {
         let counted = counted_slots(&self.members, self.scope);
-        let loans = Loans::among(&counted.iter().map(|it| it.slot).collect::<Vec<_>>());
-        let mut slots = counted.iter().zip(loans.covered).peekable();
+        let (_, covered) = Loans::of_weights(&counted.iter().map(|it| it.slot).collect::<Vec<_>>());
+        let mut slots = counted.iter().zip(covered).peekable();
         let (mut owners, mut usage) = (Vec::new(), Usage::default());
         for (position, member) in self.members.iter().enumerate() {
             let own = std::iter::from_fn(|| slots.next_if(|(it, _)| it.member == position));
@@ -89,13 +62,21 @@ impl StatusSource<'_> {
             owners.push(owner);
         }
         for (owner, member) in owners.iter_mut().zip(&self.members) {
-            owner.waiters = self.describe_waiters(member, usage);
+            owner.waiters = describe_waiters(
+                member.entry,
+                &self.conditions_of(&member.entry.header, usage),
+                self.now.instant,
+            );
         }
         owners.retain(|owner| owner.state != State::Gone || !owner.slots.is_empty());
         owners.sort_by_key(|owner| (Reverse(owner.in_use), owner.pid));
         let mut problems: Vec<_> = self.error.cloned().map(Diagnostic::LedgerUnusable).into_iter().collect();
         problems.append(&mut self.problems);
-        problems.extend(self.disagreement().into_iter().chain(self.ignored_variables()));
+        problems.extend(self.disagreement().into_iter().chain(ignored_variables(
+            self.ignored,
+            self.running(),
+            self.scope,
+        )));
         Status {
             pool: self.pool.into(),
             directory: self.location.path().to_string_lossy().into_owned(),
@@ -163,13 +144,38 @@ impl StatusSource<'_> {
     }
 
     /// A gate may not have heard yet that the saved cap has been removed.
-    pub(super) fn limit_of(&self, header: &Header) -> Option<u32> {
+    fn limit_of(&self, header: &Header) -> Option<u32> {
         let unsaved = header.unsaved.filter(|_| !self.has_saved_limit);
         unsaved.map_or(header.limit, |it| it.limit.or(Some(self.limit)))
     }
 
-    pub(super) fn running(&self) -> impl Iterator<Item = &Member<'_>> {
+    fn running(&self) -> impl Iterator<Item = &Member<'_>> {
         self.members.iter().filter(|member| member.state != State::Gone)
+    }
+
+    fn disagreement(&self) -> Option<Diagnostic> {
+        let headers =
+            self.running().map(|member| &member.entry.header).filter(|header| !header.borrows_limit);
+        // A gate that has never been asked has no thread. It takes up a saved cap at its first request.
+        let headers =
+            headers.filter(|header| !self.has_saved_limit || header.usage.in_use > 0 || header.waiting > 0);
+        let limits: BTreeSet<_> = headers.filter_map(|header| self.limit_of(header)).collect();
+        let (lowest, highest) = (*limits.first()?, *limits.last()?);
+        (lowest != highest).then_some(Diagnostic::LimitsDisagree { lowest, highest })
+    }
+
+    /// By which a gate judges its waiters. `usage` is the pool's.
+    fn conditions_of(&self, header: &Header, usage: Usage) -> Conditions {
+        Conditions {
+            limit: header.limit.unwrap_or(self.limit),
+            budget: header.budget.unwrap_or(self.budget),
+            mode: if header.observe { Mode::Observe } else { Mode::Enforce },
+            paused: self.pool_pause.since_unix_ms.map(|_| Paused::Pool),
+            critical: false,
+            user_starting: 0,
+            usage,
+            owed: self.owed,
+        }
     }
 
     fn pauses(&self) -> Vec<PauseStatus> {

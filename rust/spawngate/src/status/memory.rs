@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::fmt;
 
 use serde::Serialize;
-use spawngate_protocol::{Limits, Promised, Room};
+use spawngate_protocol::{Balance, Promised};
 
 use crate::sizes::size;
 use crate::text::{pid_words, printable, shortened};
@@ -30,22 +30,22 @@ pub struct MemoryStatus {
 }
 
 impl MemoryStatus {
-    pub(crate) fn of(room: &Room, limits: &Limits, promises: &[Promised<'_>], scope: u32) -> Self {
+    pub(crate) fn of(balance: &Balance<'_>, scope: u32) -> Self {
         let mut largest: Vec<_> =
-            promises.iter().filter(|it| it.left() > 0 && room.counts(limits, it)).collect();
-        largest.retain(|it| !it.slot.adopted);
-        largest.sort_by_key(|it| Reverse(it.left()));
-        let named = |it: &&Promised<'_>| {
+            balance.promises.iter().filter(|(it, left)| *left > 0 && !it.slot.adopted).collect();
+        largest.sort_by_key(|(_, left)| Reverse(*left));
+        let named = |(it, left): &&(Promised<'_>, u64)| {
             let (header, id) = (&it.member.entry.header, it.member.id);
             let pid = pid_words(it.slot.tied().map_or(id.pid(), |child| child.pid), !id.is_in(scope));
             let label =
                 it.slot.label.iter().map(|label| format!("{}, ", shortened(label))).collect::<String>();
             let name = if header.name.is_empty() { "a program".into() } else { shortened(&header.name) };
-            printable(&format!("{} to {name} ({label}{pid}) in {}", size(it.left()), shortened(&header.pool)))
+            printable(&format!("{} to {name} ({label}{pid}) in {}", size(*left), shortened(&header.pool)))
         };
-        let Room { memory, floor, promised, used, kept, free, .. } = *room;
+        let Balance { is_of_cgroup, memory, floor, promised, used, kept, free, .. } = *balance;
+        let largest = largest.iter().take(PROMISES_NAMED).map(named).collect();
         Self {
-            cgroup: room.is_of_cgroup(),
+            cgroup: is_of_cgroup,
             total: memory.total,
             available: memory.available,
             floor,
@@ -53,7 +53,7 @@ impl MemoryStatus {
             used,
             free,
             kept,
-            largest: largest.iter().take(PROMISES_NAMED).map(named).collect(),
+            largest,
         }
     }
 }

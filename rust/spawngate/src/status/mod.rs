@@ -3,7 +3,7 @@
 mod describe;
 mod fields;
 mod memory;
-mod problems;
+mod variables;
 mod waiters;
 
 pub use self::describe::{StatusSource, largest_holders};

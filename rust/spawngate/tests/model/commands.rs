@@ -26,7 +26,8 @@ fn program(pool: &Pool, inside: Option<&Daemon>, wish: RequestOptions) -> Daemon
 
 /// The weight that it is granted, once its keeper has woken it.
 fn woken(pool: &Pool, gate: &Daemon, request: &mut Request) -> Option<u32> {
-    pool.keep(gate, SECOND)?;
+    // Not for a second, after which a waiter ahead would be taken for hung.
+    pool.keep(gate, SECOND / 2)?;
     let Ok(Outcome::Granted(id, weight)) = gate.settle(request) else { panic!("woken for nothing") };
     gate.become_program(id, None);
     Some(weight)

@@ -13,7 +13,7 @@ use spawngate_system::{Clock, Events, lock};
 
 use crate::host::Simulated;
 
-pub const CHANGE: Events = Events { change: true, exit: false, watches_lost: false };
+pub const CHANGE: Events = Events { change: true, exit: false, asked: false, watches_lost: false };
 
 pub struct Daemon {
     pub keeper: Arc<Keeper<Simulated>>,
@@ -35,9 +35,9 @@ pub struct Tick {
     pub again_in: Option<Duration>,
 }
 
-struct LogRecord(u64, Arc<Mutex<Vec<u64>>>);
+struct Woken(u64, Arc<Mutex<Vec<u64>>>);
 
-impl Wake for LogRecord {
+impl Wake for Woken {
     fn wake(self: Arc<Self>) {
         lock(&self.1).push(self.0);
     }
@@ -62,9 +62,8 @@ impl Daemon {
     pub fn request(&self, options: RequestOptions, label: Option<String>) -> Request {
         let ticket = *lock(&self.tickets) + 1;
         *lock(&self.tickets) = ticket;
-        let request = spawngate_protocol::Request { options, since: self.host().instant() };
-        let waker = Arc::new(LogRecord(ticket, self.woken.clone())).into();
-        Request { ticket, pending: self.gate.request(request, label, waker) }
+        let waker = Arc::new(Woken(ticket, self.woken.clone())).into();
+        Request { ticket, pending: self.gate.request(options, self.host().instant(), label, waker) }
     }
 
     pub fn attempt(&self, request: &mut Request) -> Result<Outcome, Error> {
@@ -91,9 +90,14 @@ impl Daemon {
         self.host().take_jobs().into_iter().for_each(|job| job());
     }
 
+    /// A turn and its jobs. A job may wake a request, and may need the keeper sooner than the turn said.
     pub fn tick(&self, events: Events) -> Tick {
-        let tick = self.turn(events);
-        self.run_jobs();
+        let mut tick = self.turn(events);
+        while self.host().has_jobs() {
+            self.run_jobs();
+            let next = self.turn(Events::default());
+            tick = Tick { wake: [tick.wake, next.wake].concat(), again_in: next.again_in };
+        }
         tick
     }
 }

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, Mutex, Weak};
 
-use spawngate::{Blocking, Caller, Level, Operator, Options, PressureSource, Tie};
+use spawngate::{Blocking, Caller, Editor, Level, Options, PressureSource, Tie};
 use spawngate_protocol::{Intent, OnLedgerError, RequestOptions};
 use spawngate_system::{Clock, lock};
 
@@ -200,7 +200,7 @@ fn a_saved_cap_reaches_a_waiter_and_outlasts_a_home_that_cannot_be_read() {
     let (gate, host) = (pool.join(), pool.solo.process(0, None));
     take(&gate, RequestOptions::default()).unwrap();
     crate::pool::wait(&gate, queued());
-    Operator { host: &host, settings: &settings(&host, pool.options.clone()) }.save_limit(Some(2)).unwrap();
+    Editor { host: &host, settings: &settings(&host, pool.options.clone()) }.save_limit(Some(2)).unwrap();
     assert!(pool.keep(&gate, 3 * SECOND).is_some());
     pool.solo.intercept(|_, what| slow_call(what).map(|_| ErrorKind::PermissionDenied));
     let status = gate.status();

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use serde_json::{Value, json};
-use spawngate::{Blocking, Operator, Outcome};
+use spawngate::{Blocking, LogReader, Outcome};
 use spawngate_protocol::RequestOptions;
 
 use crate::daemon::{Daemon, settings};
@@ -18,7 +18,7 @@ use crate::solo::Use;
 fn log(pool: &Pool) -> Value {
     let host = pool.solo.process(0, None);
     json!(
-        Operator { host: &host, settings: &settings(&host, pool.options.clone()) }
+        LogReader { host: &host, settings: &settings(&host, pool.options.clone()) }
             .log(i64::MIN)
             .expect("a log")
     )

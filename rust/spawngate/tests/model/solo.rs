@@ -91,7 +91,7 @@ impl Solo {
     pub fn command(&self, options: Options, parent: Option<&Daemon>) -> Daemon {
         let host = self.process(0, None);
         self.machine().processes[host.who].parent = parent.map(|gate| gate.host().who);
-        Daemon::join(&host, Options { is_command: true, ..options })
+        Daemon::join(&host, Options { follows_pool: true, single_request: true, ..options })
     }
 
     pub fn join(&self, options: Options) -> Daemon {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spawngate::{Blocking, Error, Operator, Options, Outcome, SlotId, Tie};
+use spawngate::{Blocking, Editor, Error, Options, Outcome, SlotId, Tie};
 use spawngate_protocol::{Budget, Intent, Order, Paused, Reason, RequestOptions, WaitReason};
 
 use crate::daemon::{CHANGE, Daemon, Request, settings};
@@ -152,7 +152,7 @@ fn a_request_that_stays_holds_up_nobody_in_a_pause_and_has_its_place_afterwards(
     let pool = Pool::paced(1, Budget { burst: 9, ..Budget::default() });
     let (first, second, other) = (pool.join(), pool.join(), pool.join());
     let host = pool.solo.process(0, None);
-    let operator = Operator { host: &host, settings: &settings(&host, pool.options.clone()) };
+    let operator = Editor { host: &host, settings: &settings(&host, pool.options.clone()) };
     operator.set_paused(true).unwrap();
     pool.pass(3 * SECOND);
     let [(mut older, awaiting, _), (mut younger, ..)] = [&first, &second].map(|gate| {

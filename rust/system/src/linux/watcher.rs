@@ -137,7 +137,8 @@ impl Watcher {
                 _ => {}
             }
             events.exit |= event.data() == PROCESS;
-            events.change |= event.data() != PROCESS;
+            events.change |= matches!(event.data(), DIRECTORY | FIFO);
+            events.asked |= event.data() == WAKER;
         }
         events
     }

@@ -51,8 +51,9 @@ impl Queue {
         let blank = KEvent::new(0, EventFilter::EVFILT_USER, EvFlags::empty(), FilterFlag::empty(), 0, 0);
         let (mut ready, timeout) = ([blank; EVENTS], TimeSpec::from(longest.min(LONGEST)));
         let count = self.kqueue.kevent(&[], &mut ready, Some(*timeout.as_ref())).unwrap_or(0);
-        let exits = ready[..count].iter().filter(|it| it.filter() == Ok(EventFilter::EVFILT_PROC)).count();
-        Events { exit: exits > 0, change: count > exits, watches_lost: false }
+        let of = |filter| ready[..count].iter().filter(|it| it.filter() == Ok(filter)).count();
+        let (exits, asks) = (of(EventFilter::EVFILT_PROC), of(EventFilter::EVFILT_USER));
+        Events { exit: exits > 0, change: count > exits + asks, asked: asks > 0, watches_lost: false }
     }
 
     /// The event follows the process through an `exec`. It is refused for one that has ended.
@@ -66,7 +67,7 @@ impl Queue {
         change(&self.kqueue, pid as usize, EventFilter::EVFILT_PROC, EvFlags::EV_DELETE, FilterFlag::empty());
     }
 
-    /// Closing the answer ends the watch. The manual does not say that a rename is a write to the directory, so
+    /// Closing the result ends the watch. The manual does not say that a rename is a write to the directory, so
     /// waiters also look twice a second.
     pub fn add_directory(&self, path: &Path) -> Option<OwnedFd> {
         let flags = OFlag::from_bits_retain(libc::O_EVTONLY) | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
@@ -76,14 +77,14 @@ impl Queue {
         Some(fd)
     }
 
-    /// Closing `FIFO` ends the watch. A FIFO gives no event for the end of its writers here, and none is needed.
+    /// Closing `fifo` ends the watch. A FIFO gives no event for the end of its writers here, and none is needed.
     pub fn add_fifo(&self, fifo: BorrowedFd<'_>) -> Option<()> {
         let number = fifo.as_raw_fd() as usize;
         change(&self.kqueue, number, EventFilter::EVFILT_READ, REPEATING, FilterFlag::empty())
     }
 
-    fn notify(&self, log: FilterFlag) -> bool {
-        change(&self.kqueue, self.waker, EventFilter::EVFILT_USER, EvFlags::EV_ENABLE, log).is_some()
+    fn notify(&self, notes: FilterFlag) -> bool {
+        change(&self.kqueue, self.waker, EventFilter::EVFILT_USER, EvFlags::EV_ENABLE, notes).is_some()
     }
 }
 
@@ -97,6 +98,6 @@ impl Drop for Queue {
 }
 
 /// With no room for events, the call takes none and does not wait.
-fn change(kqueue: &Kqueue, what: usize, filter: EventFilter, how: EvFlags, log: FilterFlag) -> Option<()> {
+fn change(kqueue: &Kqueue, what: usize, filter: EventFilter, how: EvFlags, notes: FilterFlag) -> Option<()> {
     kqueue.kevent(&[KEvent::new(what, filter, how, log, 0, 0)], &mut [], None).ok().map(drop)
 }

@@ -54,7 +54,9 @@ impl Watcher {
         let Some(queue) = self.lock().queue.clone() else { return };
         let taken = queue.take_events(longest);
         let events = &mut lock(&self.0).events;
-        (events.exit, events.change) = (events.exit || taken.exit, events.change || taken.change);
+        events.exit |= taken.exit;
+        events.change |= taken.change;
+        events.asked |= taken.asked;
     }
 
     /// What has happened since the last call.

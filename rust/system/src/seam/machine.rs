@@ -96,6 +96,10 @@ pub trait Sensors {
     fn cgroups_under_limit_of(&self, _cgroup: u64) -> Option<Vec<u64>> {
         None
     }
+    /// True only if the process is known to be in the same cgroups as this one.
+    fn shares_cgroups_with(&self, _pid: u32) -> bool {
+        false
+    }
     /// The bytes in use in the outermost of those, unless that is the root and so stands for the whole machine.
     fn taken_in_outermost_cgroup(&self) -> Option<u64> {
         None

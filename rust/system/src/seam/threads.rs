@@ -10,15 +10,17 @@ use super::ledgers::Ledgers;
 pub struct Events {
     /// A watched process has ended.
     pub exit: bool,
-    /// A watched directory has changed, a wake FIFO was written to, or a gate asked for the keeper.
+    /// A watched directory has changed, or a wake FIFO was written to.
     pub change: bool,
+    /// A gate of this process has asked for the keeper.
+    pub asked: bool,
     /// The program has closed some of our descriptors, so every watch must be made again.
     pub watches_lost: bool,
 }
 
 impl Events {
     /// For when there is no telling what has happened.
-    pub const ANY: Self = Self { exit: true, change: true, watches_lost: true };
+    pub const ANY: Self = Self { exit: true, change: true, asked: true, watches_lost: true };
 }
 
 /// One round of the keeper's work. It gives the longest that the keeper may then sleep, or `None` to end it.

@@ -52,9 +52,9 @@ mod kqueue {
         }
 
         pub fn take_events(&self, longest: Duration) -> Events {
-            let change = self.with(|it| std::mem::take(&mut it.is_woken));
-            self.with(|it| it.slept += if change { Duration::ZERO } else { longest });
-            Events { change, ..Events::default() }
+            let asked = self.with(|it| std::mem::take(&mut it.is_woken));
+            self.with(|it| it.slept += if asked { Duration::ZERO } else { longest });
+            Events { asked, ..Events::default() }
         }
 
         pub fn add_process(&self, pid: u32) -> Option<()> {
@@ -103,7 +103,7 @@ fn the_keeper_watches_anew_and_sleeps_again() {
     assert_eq!(turn(&watcher), Events::default());
     assert_eq!(KERNEL.with_borrow(|it| (it.opened, it.pids.clone(), it.slept)), (2, vec![7], 2 * LONG));
     watcher.wake();
-    assert_eq!(turn(&watcher), Events { change: true, ..Events::default() });
+    assert_eq!(turn(&watcher), Events { asked: true, ..Events::default() });
 }
 
 #[test]

@@ -36,7 +36,11 @@ fn a_wake_up_is_heard_once() {
     assert_eq!(drain(&watcher), NOTHING);
     watcher.wake();
     watcher.wake();
-    assert_eq!([next_events(&watcher), drain(&watcher)], [CHANGE, NOTHING]);
+    watcher.sleep(LONG);
+    assert_eq!(
+        [watcher.drain(), watcher.drain()],
+        [Events { asked: true, ..Events::default() }, Events::default()]
+    );
 }
 
 #[test]

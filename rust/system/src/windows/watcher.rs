@@ -75,7 +75,7 @@ impl Watcher {
 
     pub fn wake(&self) {
         let mut state = self.lock();
-        state.events.change = true;
+        state.events.asked = true;
         state.end_sleep();
     }
 
@@ -85,8 +85,7 @@ impl Watcher {
         while let Some(left) = longest.checked_sub(began.elapsed()) {
             let mut state = self.lock();
             state.collect();
-            let Some(waker) = state.waker.clone().filter(|_| !state.events.exit && !state.events.change)
-            else {
+            let Some(waker) = state.waker.clone().filter(|_| state.events == Events::default()) else {
                 return;
             };
             let targets: Vec<_> = state.targets.values().cloned().collect();

@@ -114,8 +114,15 @@ fn feed(mut machine: Machine, specimens: &[File], seed: u64, totals: &mut Totals
     let budget = Budget { rate: [0.0001, 1.0, 10_000.0][random.usize(..3)], ..TERMS.budget };
     let limit = random.bool().then_some(TERMS.limit);
     let (mode, orca) = (if random.u8(..8) == 0 { Mode::Observe } else { Mode::Enforce }, random.u8(..8) == 0);
-    let gate =
-        solo.join(Options { limit, is_command: limit.is_none(), budget, mode, orca, ..TERMS.options() });
+    let gate = solo.join(Options {
+        limit,
+        follows_pool: limit.is_none(),
+        single_request: limit.is_none(),
+        budget,
+        mode,
+        orca,
+        ..TERMS.options()
+    });
     let own = solo.machine().names();
     plant(&mut solo.machine(), specimens, random);
     let names = solo.machine().names();

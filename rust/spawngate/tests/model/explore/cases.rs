@@ -80,6 +80,10 @@ fn lost_marker() -> Case {
     case("a gate puts back its marker", 1, 1, &[ASKS, &[Join, LoseMarker, Race, Ask(1), Started]])
 }
 
+fn first_write() -> Case {
+    case("a claim is a gate's first write", 1, 1, &[&[JoinLazily, Race, Ask(1)], &[JoinLazily, Race, Ask(1)]])
+}
+
 fn handover() -> Case {
     case("a release and two requests", 1, 2, &[&[Join, Ask(1), Race, Release, Ask(1)], ASKS])
 }
@@ -264,6 +268,7 @@ fn quick() -> Vec<Case> {
         two_tokens(2),
         newcomer(),
         lost_marker(),
+        bounded(1, 1, first_write()),
         handover(),
         tying(),
         bounded(0, 0, closing()),
@@ -314,6 +319,7 @@ fn deep() -> Vec<Case> {
         bounded(2, UNBOUNDED, Case { attempts: 3, ..last_slot(2) }),
         bounded(2, UNBOUNDED, Case { apart: true, ..lives() }),
         bounded(2, UNBOUNDED, lives()),
+        first_write(),
         closing(),
         Case { apart: true, exits: 0, ..closing() },
         debt(&[1100], &[Join, Race, Restore, Close]),

@@ -18,6 +18,8 @@ pub const UNBOUNDED: u8 = u8::MAX;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Act {
     Join,
+    /// As a command does, which writes nothing until its claim.
+    JoinLazily,
     /// A second pool of the same directory, whose cap the witness does not check.
     JoinOther,
     /// As a command, whose process descends from that owner's if one is named.
@@ -122,10 +124,11 @@ impl Case {
                 (Act::Race, ..) => cue(Cue::Race),
                 (Act::Die, ..) => cue(Cue::Die),
                 (Act::Clean, ..) => host.sleep_for_days(),
-                (Act::Join | Act::JoinOther | Act::Run(_), ..) => {
+                (Act::Join | Act::JoinLazily | Act::JoinOther | Act::Run(_), ..) => {
                     let options = Options {
                         pool: if *act == Act::JoinOther { "other" } else { "pool" }.into(),
-                        is_command: matches!(act, Act::Run(_)),
+                        follows_pool: matches!(act, Act::Run(_)),
+                        single_request: *act == Act::JoinLazily,
                         orca: self.plain,
                         on_ledger_error: OnLedgerError::Raise,
                         ..self.terms.options()

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 
-use spawngate_protocol::{BELLS, Lock};
+use spawngate_protocol::{Lock, QUEUE, WAKE};
 use spawngate_system::{Directory, Version, lock};
 
 use super::port::{Flaw, Port, SHORTAGE, error_of};
@@ -23,6 +23,8 @@ pub struct Folder {
     /// The inode number last read under each name, and its pin. Every later file under that name has the same
     /// number unless the pin is still held, which is the worst that a file system could do.
     numbers: RefCell<BTreeMap<Vec<u8>, (u64, Pin)>>,
+    /// The machine has one record of what a process has read, which is that of its gate.
+    pub is_onlookers: bool,
     early: Cell<Option<Vec<Listed>>>,
     marker: Arc<Mutex<String>>,
 }
@@ -45,7 +47,16 @@ impl Folder {
         flaw: Option<Flaw>,
         marker: Arc<Mutex<String>>,
     ) -> Self {
-        Self { port, ledger, platform, flaw, numbers: RefCell::default(), early: Cell::default(), marker }
+        Self {
+            port,
+            ledger,
+            platform,
+            flaw,
+            numbers: RefCell::default(),
+            is_onlookers: false,
+            early: Cell::default(),
+            marker,
+        }
     }
 
     fn name(&self, name: &str) -> Text {
@@ -89,7 +100,7 @@ impl Directory for Folder {
     fn list(&mut self, mut visit: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
         let listed = self.early.take().map_or_else(|| self.listing(), Ok)?;
         if self.port.has_listeners() {
-            visit(BELLS.as_bytes(), 0);
+            visit(WAKE.as_bytes(), 0);
         }
         for (name, is_last_read) in listed {
             let number = self.numbers.get_mut().get(name.bytes()).map_or(0, |(number, pin)| {
@@ -103,7 +114,12 @@ impl Directory for Folder {
         Ok(())
     }
 
-    fn list_folder(&self, _: &str, _: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+    fn list_folder(&self, name: &str, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
+        if name == QUEUE
+            && let Reply::Listing(tickets) = self.call(Op::ListFolder(self.name(name)))?
+        {
+            tickets.iter().all(|(path, _)| visit(&path.bytes()[self.name(name).bytes().len() + 1..]));
+        }
         Ok(())
     }
 
@@ -122,18 +138,22 @@ impl Directory for Folder {
         self.port.notify(name);
     }
 
-    fn has_no_listener(&self, _: &str) -> bool {
-        false
+    fn has_no_listener(&self, name: &str) -> bool {
+        !self.port.has_listener(name)
     }
 
     fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Pin>> {
-        let Reply::Content(mut content) = self.call(Op::Read(self.name(name)))? else { unreachable!() };
+        let Reply::Content(mut content) =
+            self.call(if self.is_onlookers { Op::Peek } else { Op::Read }(self.name(name)))?
+        else {
+            unreachable!()
+        };
         if let Some(Flaw::Unseen(field)) = self.flaw {
             content = Text::of(String::from_utf8_lossy(content.bytes()).replace(field, "unknown"));
         }
         into.clear();
         into.extend(content.bytes().iter().take(most));
-        if self.platform != Platform::Linux {
+        if self.platform != Platform::Linux || self.is_onlookers {
             return Ok(Version { size: content.bytes().len() as u64, pinned: None });
         }
         let mut numbers = self.numbers.borrow_mut();
@@ -166,6 +186,9 @@ impl Directory for Folder {
     }
 
     fn create_folder(&self, name: &str) -> io::Result<()> {
+        if name == WAKE {
+            return Ok(());
+        }
         self.call(Op::CreateFolder(self.name(name))).map(drop)
     }
 

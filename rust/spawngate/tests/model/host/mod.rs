@@ -6,5 +6,5 @@ mod simulated;
 mod storage;
 
 pub use self::port::{Call, Flaw, Port, error_of};
-pub use self::simulated::Simulated;
+pub use self::simulated::{POOLS, Simulated};
 pub use self::storage::Disk;

@@ -55,8 +55,8 @@ pub trait Port: Send + Sync {
         None
     }
 
-    /// Bells are no files here, since they hold nothing.
-    fn listen(&self, _bell: &str) -> Option<Arc<()>> {
+    /// FIFOs are no files here, since they hold nothing.
+    fn listen(&self, _fifo: &str) -> Option<Arc<()>> {
         None
     }
 
@@ -64,7 +64,11 @@ pub trait Port: Send + Sync {
         false
     }
 
-    fn notify(&self, _bell: &str) {}
+    fn has_listener(&self, _fifo: &str) -> bool {
+        false
+    }
+
+    fn notify(&self, _fifo: &str) {}
 
     fn wake_keeper(&self) {}
 }

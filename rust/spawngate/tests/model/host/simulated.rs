@@ -6,9 +6,10 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use spawngate::SLOTS_VARIABLE;
 use spawngate_protocol::{
     Cgroup, Child, Footprint, Group, Identity, Instant, Lock, MEMORY_LEDGER, Memory, Now, Reading, Row,
-    Sighting,
+    Sighting, SlotName,
 };
 use spawngate_system::{
     Clock, Environment, Events, FileKind, Host, IoError, Job, Ledgers, Location, Precision, Processes,
@@ -21,10 +22,14 @@ use super::storage::Disk;
 use crate::machine::{Ledger, Life, Machine, Op, Platform, Process, Reply, Text, Who};
 use crate::witness::Event;
 
+pub const POOLS: [&str; 3] = ["pool", "other", "third"];
+
 #[derive(Clone)]
 pub struct Simulated {
     pub who: Who,
     pub disk: Arc<Disk>,
+    /// As its environment names them.
+    pub slots_around: Vec<SlotName>,
     port: Arc<dyn Port>,
     identity: Arc<Identity>,
     flaw: Option<Flaw>,
@@ -50,7 +55,17 @@ impl Simulated {
         let identity = Identity { process, boot: format!("boot-{}", machine.boot), namespace }.into();
         let memory = machine.witness.terms.memory;
         let own = Own { nonce: Mutex::new(who as u32), ..Own::default() }.into();
-        Self { who, disk: Arc::default(), port, identity, flaw, memory, platform: machine.platform(), own }
+        Self {
+            who,
+            disk: Arc::default(),
+            slots_around: Vec::new(),
+            port,
+            identity,
+            flaw,
+            memory,
+            platform: machine.platform(),
+            own,
+        }
     }
 
     pub fn tell(&self, event: Event) {
@@ -194,8 +209,8 @@ impl Processes for Simulated {
 }
 
 impl Environment for Simulated {
-    fn variable(&self, _: &str) -> Option<OsString> {
-        None
+    fn variable(&self, name: &str) -> Option<OsString> {
+        (name == SLOTS_VARIABLE).then(|| SlotName::join(&self.slots_around).into())
     }
 
     fn cpus(&self) -> u32 {
@@ -263,17 +278,21 @@ impl Ledgers for Simulated {
         Location { base: self.default_base(), chosen: false, folder: "terminals".into() }
     }
 
-    fn open(&self, location: &Location, _create: bool) -> Result<Folder, IoError> {
+    fn open(&self, location: &Location, create: bool) -> Result<Folder, IoError> {
         self.port.allow(Call::OpenLedger).map_err(|error| IoError::io(&error, location.path()))?;
         let ledger = match &*location.folder {
-            MEMORY_LEDGER if self.memory.is_none() => {
+            MEMORY_LEDGER if self.memory.is_none() && !create => {
                 return Err(IoError::io(&io::ErrorKind::NotFound.into(), location.path()));
             }
             MEMORY_LEDGER => Ledger::Memory,
             "other" => Ledger::OtherPool,
+            "third" => Ledger::ThirdPool,
             _ => Ledger::Pool,
         };
-        Ok(Folder::new(self.port.clone(), ledger, self.platform, self.flaw, self.own.marker.clone()))
+        let mut folder =
+            Folder::new(self.port.clone(), ledger, self.platform, self.flaw, self.own.marker.clone());
+        folder.is_onlookers = !create;
+        Ok(folder)
     }
 }
 
@@ -331,7 +350,12 @@ impl Storage for Simulated {
     }
 
     fn list_folder(&self, path: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
-        self.port.allow(Call::Storage).map(|()| self.disk.list(path))
+        self.port.allow(Call::Storage)?;
+        Ok(if path == self.default_base() {
+            POOLS.map(|it| (it.into(), FileKind::Other)).into()
+        } else {
+            self.disk.list(path)
+        })
     }
 
     fn file_age(&self, path: &Path) -> Option<Duration> {

@@ -2,7 +2,7 @@
 
 use std::io::ErrorKind;
 
-use spawngate_protocol::Instant;
+use spawngate_protocol::{Instant, QUEUE};
 
 use super::{Text, Who};
 
@@ -16,17 +16,18 @@ pub type Listed = (Text, bool);
 pub enum Ledger {
     Pool,
     OtherPool,
+    ThirdPool,
     Memory,
 }
 
 impl Ledger {
     pub fn prefix(self) -> &'static str {
-        ["", "other:", "memory:"][self as usize]
+        ["", "other:", "third:", "memory:"][self as usize]
     }
 
     fn of(name: &Text) -> Self {
         let has = |ledger: &Self| name.bytes().starts_with(ledger.prefix().as_bytes());
-        [Self::OtherPool, Self::Memory].into_iter().find(has).unwrap_or(Self::Pool)
+        [Self::OtherPool, Self::ThirdPool, Self::Memory].into_iter().find(has).unwrap_or(Self::Pool)
     }
 }
 
@@ -35,7 +36,7 @@ pub enum Kind {
     Regular,
     /// A FIFO, a symlink or the like.
     Special,
-    /// The gates' folder of drafts. Its name is hidden, so listings leave it out.
+    /// Listings leave out all but the folder of tickets, since no gate looks for the others.
     Folder,
     NewMarker(Instant),
     LockedMarker,
@@ -61,7 +62,8 @@ impl File {
     }
 
     fn is_listed(&self) -> bool {
-        self.kind != Kind::Folder && folder_of(&self.name).is_none()
+        (self.kind != Kind::Folder || self.name.bytes().ends_with(QUEUE.as_bytes()))
+            && folder_of(&self.name).is_none()
     }
 }
 
@@ -78,7 +80,7 @@ pub struct Files {
     /// By name.
     files: Vec<File>,
     /// For each ledger, those that are in the middle of a listing.
-    listing: [Reader; 3],
+    listing: [Reader; 4],
     /// By reader and name.
     touched: Vec<(Reader, Touched)>,
 }
@@ -105,13 +107,21 @@ impl Files {
         }
     }
 
+    pub fn inside(&self, folder: &Text) -> impl Iterator<Item = &File> {
+        self.iter().filter(|file| folder_of(&file.name) == Some(folder.bytes()))
+    }
+
+    pub fn check_folder_of(&self, name: &Text) -> Result<(), ErrorKind> {
+        let is_missing =
+            folder_of(name).is_some_and(|folder| self.iter().all(|it| it.name.bytes() != folder));
+        if is_missing { Err(ErrorKind::NotFound) } else { Ok(()) }
+    }
+
     pub fn create(&mut self, file: File) -> Result<(), ErrorKind> {
         if self.get(&file.name).is_ok() {
             return Err(ErrorKind::AlreadyExists);
         }
-        if folder_of(&file.name).is_some_and(|folder| self.iter().all(|it| it.name.bytes() != folder)) {
-            return Err(ErrorKind::NotFound);
-        }
+        self.check_folder_of(&file.name)?;
         self.put(file);
         Ok(())
     }
@@ -128,10 +138,11 @@ impl Files {
     }
 
     pub fn remove(&mut self, name: &Text) -> Result<(), ErrorKind> {
+        if self.inside(name).next().is_some() {
+            return Err(ErrorKind::DirectoryNotEmpty);
+        }
         if self.get(name)?.is_listed() {
             self.touch(name);
-        } else if self.iter().any(|file| folder_of(&file.name) == Some(name.bytes())) {
-            return Err(ErrorKind::DirectoryNotEmpty);
         }
         self.files.retain(|file| file.name != *name);
         Ok(())

@@ -37,7 +37,10 @@ pub enum Op {
     Resize(Who, u64),
     BeginListing(Ledger),
     EndListing(Ledger),
+    ListFolder(Text),
     Read(Text),
+    /// The same, by someone who keeps no record of the versions that were read.
+    Peek(Text),
     Create(Text),
     CreateFolder(Text),
     Publish {
@@ -152,7 +155,9 @@ impl Machine {
     pub fn ways(&self, who: Who, op: &Op) -> u64 {
         match op {
             Op::EndListing(_) => self.files.ways(self.processes[who].reader),
-            Op::Read(name) if self.may_flicker(who, name) => 1 + self.platform().flickers().len() as u64,
+            Op::Read(name) | Op::Peek(name) if self.may_flicker(who, name) => {
+                1 + self.platform().flickers().len() as u64
+            }
             _ => 1,
         }
     }
@@ -164,7 +169,7 @@ impl Machine {
         }
         let (flicker, in_a_row) = (way % self.ways(who, op), self.flickers_of(who));
         self.come_back(who);
-        if let (Op::Read(_), 1..) = (op, flicker) {
+        if let (Op::Read(_) | Op::Peek(_), 1..) = (op, flicker) {
             self.flickered.push((who, in_a_row + 1));
             self.flickered.sort_unstable();
             let error = self.platform().flickers()[flicker as usize - 1];
@@ -228,11 +233,18 @@ impl Machine {
             Op::EndListing(ledger) => {
                 return Ok(Reply::Listing(self.files.end_listing(reader, *ledger, way)));
             }
+            Op::ListFolder(name) => {
+                return Ok(Reply::Listing(
+                    self.files.inside(name).map(|it| (it.name.clone(), false)).collect(),
+                ));
+            }
             Op::Read(name) => return self.files.read(reader, name).map(Reply::Content),
+            Op::Peek(name) => return self.files.read(0, name).map(Reply::Content),
             Op::Create(name) => self.files.create(empty(name, Kind::Regular))?,
             Op::CreateFolder(name) => self.files.create(File::new(name.clone(), Kind::Folder, None, None))?,
             Op::Publish { from, to, content } => {
                 self.files.get(from)?;
+                self.files.check_folder_of(to)?;
                 // An exchange leaves the old version under the draft's name.
                 if self.files.get(to).is_err() || self.platform() == Platform::Windows {
                     self.files.remove(from)?;

@@ -8,7 +8,7 @@ use fastrand::Rng;
 use spawngate::{Blocking, Error, Options, Outcome, SlotId, Tie};
 use spawngate_protocol::Instant;
 use spawngate_protocol::{Intent, OnLedgerError, Order, RequestOptions};
-use spawngate_system::Clock;
+use spawngate_system::{Clock, Events};
 
 use super::fate::Fate;
 use super::waiters::Waiter;
@@ -90,7 +90,7 @@ impl Program {
             let tasks = self.agenda.keys().map(|(due, _)| *due).take(1);
             let due = tasks.chain(self.pending.values().map(|it| it.due)).fold(tick_at, Instant::min);
             let (events, now) = (self.actor.sleep(due), self.now());
-            if events.change || events.exit || now >= tick_at {
+            if events != Events::default() || now >= tick_at {
                 let tick = self.gate.turn(events);
                 tick_at = tick.again_in.map_or(Instant::NEVER, |nap| self.now() + nap);
                 if self.gate.host().has_jobs() {

@@ -160,7 +160,7 @@ impl Actor {
         world.machine.come_back(self.who);
         let soon = world.machine.now + world.micros(20);
         let seat = &mut world.seats[self.seat];
-        let due = if seat.events.change || seat.events.exit { soon } else { due.max(soon) };
+        let due = if seat.events != Events::default() { soon } else { due.max(soon) };
         seat.is_idle = true;
         drop(world);
         self.pause_until(due);
@@ -193,7 +193,8 @@ impl Port for Actor {
             world = self.stage.world();
         }
         let way = world.random.u64(..);
-        let ways = if matches!(op, Op::Read(_)) { world.machine.ways(self.who, &op) } else { 1 };
+        let ways =
+            if matches!(op, Op::Read(_) | Op::Peek(_)) { world.machine.ways(self.who, &op) } else { 1 };
         world.flickers += u64::from(!way.is_multiple_of(ways));
         let mut reply = world.machine.apply(self.who, &op, way);
         match (&op, &mut reply) {
@@ -234,6 +235,12 @@ impl Port for Actor {
         self.stage.world().seats.iter().any(|seat| seat.fifo.1.strong_count() > 0)
     }
 
+    fn has_listener(&self, fifo: &str) -> bool {
+        let world = self.stage.world();
+        let runs = |seat: &Seat| seat.who.is_some_and(|who| world.machine.processes[who].is_alive());
+        world.seats.iter().any(|seat| seat.fifo.0 == fifo && seat.fifo.1.strong_count() > 0 && runs(seat))
+    }
+
     fn notify(&self, fifo: &str) {
         let world = &mut *self.stage.world();
         let soon = world.machine.now + world.micros(300);
@@ -245,6 +252,6 @@ impl Port for Actor {
     }
 
     fn wake_keeper(&self) {
-        self.stage.world().seats[self.seat].events.change = true;
+        self.stage.world().seats[self.seat].events.asked = true;
     }
 }

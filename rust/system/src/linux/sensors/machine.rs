@@ -83,6 +83,12 @@ impl Sensors for MachineSensors {
         self.ancestry(&self.membership().ok()?).ok()?.under_limit_of(cgroup)
     }
 
+    fn shares_cgroups_with(&self, pid: u32) -> bool {
+        let [ours, theirs] =
+            ["self".into(), pid.to_string()].map(|it| text(&self.proc.join(it).join("cgroup")).ok());
+        ours.is_some() && ours == theirs
+    }
+
     fn taken_in_outermost_cgroup(&self) -> Option<u64> {
         self.ancestry(&self.membership().ok()?).ok()?.taken_at_top()
     }

@@ -1,0 +1,215 @@
+//! The pool's slots and its budget.
+//!
+//! A request takes slots from the pool if it can, and otherwise borrows what it can from the slots around it. A waiter
+//! that is too heavy for what is free gathers: what comes free is kept for it.
+
+use rustc_hash::FxHashSet;
+
+use super::contender::Contender;
+use crate::budget::TOKEN;
+use crate::count::counted_slots;
+use crate::format::{Loan, Slot, SlotName};
+use crate::liveness::Standing;
+use crate::loans::Loans;
+use crate::nesting::innermost_first;
+use crate::usage::Usage;
+use crate::verdict::{Conditions, Verdict, WaitReason};
+use crate::view::View;
+
+#[derive(Clone, Debug, Default)]
+pub struct SlotOffer {
+    pub verdict: Verdict,
+    pub standing: Standing,
+    /// Whether a loan is kept from it for the waiters before it.
+    pub is_behind: bool,
+    /// How much of the weight its lenders have.
+    borrowed: u32,
+    lenders: Vec<SlotName>,
+}
+
+/// The slots one by one. Most decisions need only their sum.
+struct Held<'a> {
+    /// Each with the part of its weight that is not borrowed.
+    slots: Vec<(&'a Slot, u32)>,
+    loans: Loans,
+    waited_in: FxHashSet<SlotName>,
+    /// The loans among the slots that have a waiter inside them, which is what would be left if all others ended.
+    stuck: Loans,
+}
+
+impl<'a> Held<'a> {
+    fn of(view: &View<'a>) -> Self {
+        let slots: Vec<_> = counted_slots(&view.members, view.scope).into_iter().map(|it| it.slot).collect();
+        let ((loans, covered), waited_in) = (Loans::of_weights(&slots), view.waited_in());
+        let stuck: Vec<_> = slots.iter().copied().filter(|it| is_in(&waited_in, it)).collect();
+        let slots =
+            slots.into_iter().zip(covered).map(|(slot, covered)| (slot, slot.weight - covered)).collect();
+        Self { slots, loans, waited_in, stuck: Loans::of_weights(&stuck).0 }
+    }
+
+    /// The slots of this pool that are around the contender, and those that they have borrowed from.
+    fn lenders(&self, contender: &Contender<'_>) -> Vec<SlotName> {
+        let slots = self.slots.iter().map(|(slot, _)| slot);
+        let around =
+            slots.filter(|slot| slot.is_among(contender.inside) || slot.is_among(contender.detached));
+        let with_theirs = |slot: &&Slot| {
+            slot.name().into_iter().chain(slot.loan.iter().flat_map(|it| it.from.clone())).collect::<Vec<_>>()
+        };
+        innermost_first(around.flat_map(with_theirs).filter(|name| self.loans.has(name)).collect())
+    }
+}
+
+fn is_in(names: &FxHashSet<SlotName>, slot: &Slot) -> bool {
+    slot.name().is_some_and(|name| names.contains(&name))
+}
+
+pub struct SlotSupply<'a> {
+    view: &'a View<'a>,
+    held: Option<Held<'a>>,
+    /// For the waiters so far.
+    set_aside: Usage,
+    /// The part of that for waiters that cannot go until a slot ends which has a waiter inside it.
+    for_the_stuck: u32,
+    /// The weight of the waiters so far, also of those for which nothing is free.
+    queued: u32,
+    /// What elastic waiters would take on top of what is set aside.
+    extra: u32,
+    allows_extras: bool,
+}
+
+impl<'a> SlotSupply<'a> {
+    pub fn new(view: &'a View<'a>) -> Self {
+        Self {
+            view,
+            held: None,
+            set_aside: Usage::default(),
+            for_the_stuck: 0,
+            queued: 0,
+            extra: 0,
+            allows_extras: true,
+        }
+    }
+
+    pub fn offer(&mut self, contender: &Contender<'_>, weight: u32) -> SlotOffer {
+        let (policy, mut left) = (&contender.request.policy, self.left_for(contender));
+        let mut verdict = left.verdict(policy, weight);
+        let (mut lenders, mut borrowed, mut is_behind) = (Vec::new(), 0, false);
+        if verdict.lacks_room() && !(contender.inside.is_empty() && contender.detached.is_empty()) {
+            // The stuck waiters may be waiting for the slot around this request, directly or through other pools.
+            left.usage.in_use -=
+                if contender.inside.is_empty() { 0 } else { self.for_the_stuck.min(left.usage.in_use) };
+            let held = self.held();
+            lenders = held.lenders(contender);
+            borrowed = held.loans.unreserved(&lenders).min(weight.into()) as u32;
+            is_behind = held.loans.unlent(&lenders) > borrowed.into();
+            let count = if borrowed == weight { &contender.conditions } else { &left };
+            verdict = match borrowed {
+                0 => left.verdict(policy, weight),
+                _ if keeps_the_cap(weight - borrowed, count, self.view) => {
+                    Verdict::Go { spends_token: false }
+                }
+                _ => verdict,
+            };
+        }
+        let standing = match verdict {
+            Verdict::Go { .. } => Standing::Ready,
+            Verdict::Wait(WaitReason::Cap) if left.usage.in_use < left.limit || borrowed > 0 => {
+                Standing::Gathering
+            }
+            _ => Standing::Blocked,
+        };
+        SlotOffer { verdict, standing, is_behind, borrowed, lenders }
+    }
+
+    /// Whether a waiter for the cap would have its slots but for the requests that have passed it.
+    pub fn was_passed(&mut self, contender: &Contender<'_>, weight: u32) -> bool {
+        let Conditions { usage, limit, .. } = contender.conditions;
+        let wanted = self.queued.saturating_add(weight);
+        wanted <= limit && {
+            let Held { slots, waited_in, .. } = self.held();
+            let passers =
+                slots.iter().filter(|(it, _)| it.has_passed(contender.request.rank) && !is_in(waited_in, it));
+            let passed = passers.fold(0, |sum, (_, weight)| weight.saturating_add(sum));
+            usage.in_use.saturating_sub(passed) <= limit - wanted
+        }
+    }
+
+    pub fn set_aside(&mut self, contender: &Contender<'_>, (least, most): (u32, u32), offer: &SlotOffer) {
+        if offer.verdict.is_go() || offer.verdict == Verdict::Wait(WaitReason::Cap) {
+            self.queued = self.queued.saturating_add(least);
+        }
+        match offer.standing {
+            Standing::Blocked => {}
+            Standing::Ready if offer.borrowed == 0 => {
+                self.set_aside =
+                    self.set_aside + Usage::of_slot(least, contender.request.policy.charge, true);
+                self.extra = self.extra.saturating_add(if self.allows_extras { most - least } else { 0 });
+            }
+            Standing::Gathering if self.is_stuck(contender, least, &offer.lenders) => {
+                self.set_aside.in_use = self.set_aside.in_use.saturating_add(least);
+                self.for_the_stuck = self.for_the_stuck.saturating_add(least);
+            }
+            Standing::Ready | Standing::Gathering => {
+                self.held().loans.reserve(&offer.lenders, offer.borrowed.into());
+                self.set_aside.in_use = self.set_aside.in_use.saturating_add(least - offer.borrowed);
+            }
+        }
+    }
+
+    pub fn forbid_extras(&mut self) {
+        self.allows_extras = false;
+    }
+
+    /// How many more slots an elastic request could take, from where it took its least.
+    pub fn spare(&mut self, offer: &SlotOffer) -> u32 {
+        let Conditions { usage, limit, .. } = self.view.conditions;
+        match offer.borrowed {
+            0 => limit.saturating_sub((usage + self.set_aside).in_use).saturating_sub(self.extra),
+            _ => self.held().loans.unreserved(&offer.lenders).try_into().unwrap_or(u32::MAX),
+        }
+    }
+
+    /// Whether a slot of `weight` with this loan, if any, keeps the cap. It ignores the queue.
+    pub fn has_room_for(&mut self, weight: u32, loan: Option<&Loan>) -> bool {
+        let Conditions { usage, limit, .. } = self.view.conditions;
+        let Some(loan) = loan else { return usage.in_use.saturating_add(weight) <= limit };
+        u64::from(loan.units) <= self.held().loans.unlent(&loan.from)
+            && keeps_the_cap(weight - loan.units, &self.view.conditions, self.view)
+    }
+
+    fn left_for(&self, contender: &Contender<'_>) -> Conditions {
+        let (real, kept) = (contender.conditions, self.set_aside);
+        let owed = real.owed.saturating_add(u64::from(kept.starting) * TOKEN);
+        Conditions { usage: real.usage + kept, owed, ..real }
+    }
+
+    /// Whether a waiter would lack its slots even if every slot ended that has no waiter inside it.
+    fn is_stuck(&mut self, contender: &Contender<'_>, weight: u32, lenders: &[SlotName]) -> bool {
+        !fits_beside(&self.held().stuck, weight, lenders, contender.conditions.limit)
+    }
+
+    fn held(&mut self) -> &mut Held<'a> {
+        self.held.get_or_insert_with(|| Held::of(self.view))
+    }
+}
+
+impl SlotOffer {
+    /// The loan of a request that takes `more` than the weight that was offered.
+    pub fn loan(&self, more: u32) -> Option<Loan> {
+        (self.borrowed > 0).then(|| Loan { units: self.borrowed + more, from: self.lenders.clone() })
+    }
+}
+
+/// Whether `weight` could be had, from the pool or from `lenders`, while the slots of `loans` are held.
+pub(crate) fn fits_beside(loans: &Loans, weight: u32, lenders: &[SlotName], limit: u32) -> bool {
+    let from_pool = u64::from(weight).saturating_sub(loans.unlent(lenders));
+    from_pool == 0 || loans.count().saturating_add(from_pool) <= limit.into()
+}
+
+/// A pool that is over its cap, as after the cap is lowered, must not deadlock. So there a loan is made if it adds nothing
+/// to the count, unless another gate is deciding on a claim. Such a gate may have missed the borrower's claim, and yet
+/// have seen the lender end.
+fn keeps_the_cap(from_pool: u32, conditions: &Conditions, view: &View<'_>) -> bool {
+    conditions.usage.in_use.saturating_add(from_pool) <= conditions.limit
+        || (from_pool == 0 && !view.has_racers())
+}

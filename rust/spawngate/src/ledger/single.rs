@@ -1,0 +1,379 @@
+//! One ledger, as a gate has it: joining it, writing and reading there, losing it and finding it again.
+//!
+//! No step here returns its error. An admission asks for the ledger's [`Health`] instead. Only `publisher.rs` can write.
+
+use std::io;
+
+use spawngate_protocol::{Health, Name, Names, Record, Snapshot, fifo_of};
+use spawngate_system::{Directory, Host, IoError, Location};
+
+use super::errors::Errors;
+use super::files::{for_each_name, remove_files};
+use super::own_files::OwnFiles;
+use super::peer_file::{PeerFile, PeerOf};
+use super::probe::{Probe, Rules};
+use super::reader::{Reader, Reading};
+use super::strangers::Strangers;
+use super::wake;
+use crate::searches::Searches;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum OwnEntry {
+    Listed,
+    /// Something has removed it, so other gates may not have counted it.
+    Missing,
+}
+
+struct Open<H: Host> {
+    directory: H::Directory,
+    own_files: OwnFiles<H::Directory>,
+    watch: Option<H::Watch>,
+    fifo: Option<H::Watch>,
+}
+
+pub struct Ledger<H: Host> {
+    host: H,
+    location: Location,
+    reading: Reading,
+    open: Option<Open<H>>,
+    /// Whether the ledger's path led to `open` when last checked.
+    is_attached: bool,
+    /// Empty while the ledger cannot be read.
+    reader: Reader<H::Directory>,
+    errors: Errors,
+    /// The gate's entry is missing, or may not be the version that it last meant to write.
+    needs_writing: bool,
+    is_listed_since_write: bool,
+}
+
+impl<H: Host> Ledger<H> {
+    /// It touches nothing until it is joined.
+    pub(super) fn new(host: H, location: Location, reading: Reading) -> Self {
+        let (reader, errors) = Default::default();
+        Self {
+            host,
+            location,
+            reading,
+            open: None,
+            is_attached: false,
+            reader,
+            errors,
+            needs_writing: false,
+            is_listed_since_write: false,
+        }
+    }
+
+    pub fn snapshot(&self) -> &Snapshot<PeerFile<<H::Directory as Directory>::Pin>> {
+        self.reader.snapshot()
+    }
+
+    pub fn reader(&self) -> &Reader<H::Directory> {
+        &self.reader
+    }
+
+    pub fn reader_mut(&mut self) -> &mut Reader<H::Directory> {
+        &mut self.reader
+    }
+
+    pub fn errors(&self) -> &Errors {
+        &self.errors
+    }
+
+    pub fn health(&self) -> Health {
+        self.errors.health()
+    }
+
+    /// Empty while it is not open.
+    pub fn stem(&self) -> &str {
+        self.open.as_ref().map_or("", |open| &open.own_files.names().stem)
+    }
+
+    pub fn has_entry(&self) -> bool {
+        self.open.as_ref().is_some_and(|open| open.own_files.has_entry())
+    }
+
+    pub fn is_listed_since_write(&self) -> bool {
+        self.is_listed_since_write
+    }
+
+    /// Whether it has been joined, or tried, and not left since.
+    pub fn is_in_use(&self) -> bool {
+        self.open.is_some() || self.health() != Health::Usable
+    }
+
+    /// Looks whether the ledger's path still leads to the open directory.
+    pub fn check_attached(&mut self) -> bool {
+        self.is_attached = self.open.as_ref().is_some_and(|open| open.directory.is_current());
+        self.is_attached
+    }
+
+    pub fn forget_busy(&mut self) {
+        self.errors.forget_busy();
+    }
+
+    /// For what writing again would not mend.
+    pub fn fail(&mut self, cause: impl ToString) {
+        self.needs_writing = false;
+        self.errors.add(IoError::invalid(cause, self.location.path()), false);
+    }
+
+    /// Lists the ledger, and reads the entries that have changed.
+    pub fn scan(&mut self) -> OwnEntry {
+        let reading = self.reading;
+        let list = |reader: &mut Reader<_>, open: &mut Open<H>| {
+            reader.list(&mut open.directory, &open.own_files.names().stem, reading)
+        };
+        let Some(mut listing) = self.read_with(list) else { return OwnEntry::Missing };
+        let has_marker = self.open.as_ref().is_some_and(|open| open.own_files.has_marker());
+        if has_marker && !listing.has_own_marker && self.health() == Health::Usable {
+            // While our marker was gone, another gate's listing could miss our entry altogether. That gate had
+            // published before it listed, so a listing that begins once the marker is back finds its claim.
+            self.write_with(OwnFiles::hold_marker);
+            let Some(again) = self.read_with(list) else { return OwnEntry::Missing };
+            listing = again;
+        }
+        let has_ticket = self.open.as_ref().is_some_and(|open| open.own_files.has_ticket());
+        let is_missing =
+            if self.has_entry() { !listing.has_own_entry } else { has_ticket && !listing.has_own_ticket };
+        self.needs_writing |= is_missing && self.health() == Health::Usable;
+        self.is_listed_since_write = true;
+        let host = self.host.clone();
+        self.read_with(|reader, open| reader.read_changes(&host, &open.directory, listing, reading));
+        if is_missing { OwnEntry::Missing } else { OwnEntry::Listed }
+    }
+
+    /// Examines each `wanted` peer. Returns what the log should say of the waiters of those that were dead.
+    pub fn probe(
+        &mut self,
+        searches: &mut Searches,
+        rules: Rules,
+        wanted: impl Fn(&PeerOf<H::Directory>) -> bool,
+    ) -> Vec<Record> {
+        if !self.snapshot().peers.iter().any(&wanted) {
+            return Vec::new();
+        }
+        let host = self.host.clone();
+        let probe = |reader: &mut Reader<_>, open: &mut Open<H>| {
+            let mut probe = Probe::new(&host, &open.directory, searches, rules);
+            reader.probe(&mut probe, wanted).map(|()| probe.killed)
+        };
+        self.read_with(probe).unwrap_or_default()
+    }
+
+    /// Without a listing: reads the copy of the saved settings again, and returns whether the gate's entry is missing.
+    pub fn has_lost_entry(&mut self) -> bool {
+        let check = |reader: &mut Reader<_>, Open { directory, own_files, .. }: &mut Open<H>| {
+            // An error that matters will be met by the next scan.
+            let _ = reader.read_copy(directory, &mut Strangers::default());
+            let read = directory.read(&own_files.names().entry, 1, &mut Vec::new());
+            Ok(read.is_err_and(|error| error.kind() == io::ErrorKind::NotFound))
+        };
+        self.has_entry() && self.read_with(check) == Some(true)
+    }
+
+    /// For the log, whose failures are no trouble with the ledger.
+    pub fn read_slots(&mut self) {
+        if let Some(open) = self.open.as_ref().filter(|_| self.is_attached) {
+            self.reader.read_slots(&self.host, &open.directory);
+        }
+    }
+
+    pub fn tidy(&self) {
+        self.attached().inspect(|open| self.reader.tidy(&self.host, &open.directory));
+    }
+
+    /// By their markers, without reading any entry.
+    pub fn count_owners(&self) -> u32 {
+        let mut count = 0;
+        if let Some(Open { directory, .. }) = self.attached() {
+            for_each_name(directory, ".", |name| {
+                count += u32::from(matches!(Name::of(name), Name::Marker { .. }))
+            });
+        }
+        count
+    }
+
+    /// Has the keeper woken by every change, or no longer. Returns whether that has just begun.
+    pub fn watch(&mut self, is_wanted: bool) -> bool {
+        // A gate that cannot write removes its draft at each try, which would wake it again without end.
+        let is_wanted = is_wanted && self.is_attached && self.errors.error().is_none();
+        let Some(Open { directory, watch, .. }) = &mut self.open else { return false };
+        let had_none = watch.is_none();
+        *watch = if is_wanted { watch.take().or_else(|| self.host.watch_directory(directory)) } else { None };
+        had_none && watch.is_some()
+    }
+
+    pub fn is_listening(&self) -> bool {
+        self.attached().is_some_and(|open| open.fifo.is_some())
+    }
+
+    /// Lets other gates wake the keeper, where that is possible. Returns whether that has just begun.
+    pub fn listen(&mut self) -> bool {
+        let Some(open) = self.open.as_mut().filter(|open| self.is_attached && open.fifo.is_none()) else {
+            return false;
+        };
+        open.fifo = wake::listen(&self.host, &open.directory, &open.own_files.names().stem);
+        open.fifo.is_some()
+    }
+
+    pub fn stop_listening(&mut self) {
+        if let Some(open) = self.open.as_mut().filter(|open| open.fifo.is_some()) {
+            open.fifo = None;
+            wake::remove(&open.directory, &open.own_files.names().stem);
+        }
+    }
+
+    /// A reader in another pid namespace can take a FIFO for abandoned just before it is opened.
+    pub fn has_lost_fifo(&self) -> bool {
+        let is_lost = |open: &Open<H>| open.directory.has_no_listener(&fifo_of(&open.own_files.names().stem));
+        self.is_listening() && self.attached().is_some_and(is_lost)
+    }
+
+    /// Wakes the gate with this stem, if it sleeps.
+    pub fn notify(&self, stem: &str) {
+        self.attached()
+            .filter(|_| self.reader.has_fifos())
+            .inspect(|open| open.directory.notify(&fifo_of(stem)));
+    }
+
+    pub fn keep_from_cleaners(&mut self) {
+        self.attached().inspect(|open| open.own_files.keep_from_cleaners(&open.directory));
+    }
+
+    /// From now on the marker stays locked for as long as this process, or one that it forks, keeps it open.
+    pub fn share_marker(&self) {
+        self.open.as_ref().inspect(|open| open.own_files.share_marker(&open.directory));
+    }
+
+    /// Mends the marker, and has the entry written again although nothing has changed.
+    pub fn expire(&mut self) {
+        if self.has_entry() {
+            self.write_with(OwnFiles::hold_marker);
+        }
+        self.needs_writing = true;
+    }
+
+    /// Does ahead of time what it can of the next write, which meets any error again.
+    pub fn prepare(&mut self) {
+        if let Some(open) =
+            self.open.as_mut().filter(|it| it.own_files.has_entry() && self.errors.health() == Health::Usable)
+        {
+            let _ = open.own_files.prepare(&open.directory);
+        }
+    }
+
+    pub(super) fn needs_writing(&self) -> bool {
+        self.needs_writing
+    }
+
+    /// Forgets all errors, and opens the ledger again if need be. Returns whether a gate that had no error has had to move
+    /// to another directory. The old one is left only once a new one is open, since what is wrong with its path may pass.
+    pub(super) fn begin_joining(&mut self, location: Location, names: impl FnOnce() -> Names) -> bool {
+        let (had_error, was_open) = (self.errors.begin_joining(), self.open.is_some());
+        if self.is_attached {
+            self.expire();
+            return false;
+        }
+        self.location = location;
+        match self.host.open(&self.location, true) {
+            Ok(directory) => {
+                self.close(false);
+                let own_files = OwnFiles::new(names());
+                (self.open, self.is_attached) =
+                    (Some(Open { directory, own_files, watch: None, fifo: None }), true);
+                self.needs_writing = true;
+            }
+            Err(error) => self.go_blind(error),
+        }
+        self.is_attached && was_open && !had_error
+    }
+
+    pub fn finish_joining(&mut self) {
+        self.errors.finish_joining();
+    }
+
+    /// It is tried whatever the ledger's health, so that a claim that reached the ledger is taken back.
+    pub(super) fn publish(&mut self, bytes: &[u8], ticket: Option<&str>) {
+        (self.needs_writing, self.is_listed_since_write) = (false, false);
+        let Some(open) = self.open.as_mut().filter(|_| self.is_attached) else { return };
+        if ticket.is_some_and(|name| open.own_files.publish_ticket(&open.directory, bytes, name).is_ok()) {
+            return;
+        }
+        // An entry without a marker could be missed by a listing.
+        if self.has_entry() || self.write_with(OwnFiles::hold_marker) {
+            self.write_with(|own_files, directory| own_files.publish(directory, bytes));
+        }
+        self.needs_writing = self.health() == Health::Busy;
+    }
+
+    pub(super) fn remove_ticket(&mut self) {
+        if let Some(open) = self.open.as_mut().filter(|open| open.own_files.has_ticket()) {
+            open.own_files.remove_ticket(&open.directory);
+            self.is_listed_since_write = false;
+        }
+    }
+
+    /// Removes the entry. One that stayed would count for as long as this process lives.
+    pub(super) fn withdraw(&mut self) {
+        self.needs_writing = false;
+        if self.is_attached {
+            self.write_with(OwnFiles::withdraw);
+        } else if let Some(Open { own_files, .. }) = &self.open {
+            // The directory that is there now may be a copy of the one that we were in. What cannot be removed
+            // from it, a reader removes once this process has ended.
+            let _ = self
+                .host
+                .open(&self.location, false)
+                .map(|directory| remove_files(&directory, own_files.names()));
+        }
+    }
+
+    /// The same as a fresh try, for a gate that is leaving.
+    pub(super) fn withdraw_for_good(&mut self) {
+        self.errors.begin_joining();
+        self.withdraw();
+        self.errors.finish_joining();
+    }
+
+    /// With `keep_entry` the entry and the marker stay, for readers to remove.
+    pub(super) fn close(&mut self, keep_entry: bool) {
+        self.stop_listening();
+        if let Some(Open { directory, own_files, .. }) = self.open.take() {
+            own_files.leave(&directory, keep_entry);
+        }
+        (self.reader, self.is_attached) = (Reader::default(), false);
+    }
+
+    fn attached(&self) -> Option<&Open<H>> {
+        self.open.as_ref().filter(|_| self.is_attached)
+    }
+
+    /// Returns whether it worked.
+    fn write_with(
+        &mut self,
+        write: impl FnOnce(&mut OwnFiles<H::Directory>, &H::Directory) -> io::Result<()>,
+    ) -> bool {
+        let Some(open) = self.open.as_mut().filter(|_| self.is_attached) else { return false };
+        let written = write(&mut open.own_files, &open.directory);
+        written.map_err(|error| self.errors.add(IoError::io(&error, self.location.path()), false)).is_ok()
+    }
+
+    /// A ledger that cannot be written is still read, so that the slots in it still count.
+    fn read_with<T>(
+        &mut self,
+        read: impl FnOnce(&mut Reader<H::Directory>, &mut Open<H>) -> io::Result<T>,
+    ) -> Option<T> {
+        let open = self.open.as_mut().filter(|_| self.is_attached && !self.errors.is_blind())?;
+        read(&mut self.reader, open)
+            .map_err(|error| self.go_blind(IoError::io(&error, self.location.path())))
+            .ok()
+    }
+
+    /// A snapshot that cannot be kept up would count slots for ever after their release.
+    fn go_blind(&mut self, error: IoError) {
+        if !error.is_busy() {
+            self.reader = Reader::default();
+        }
+        self.errors.add(error, true);
+    }
+}

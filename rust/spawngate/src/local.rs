@@ -1,0 +1,235 @@
+//! A gate's own side: its parts, and what follows from them and from its ledgers without asking the machine.
+
+use spawngate_protocol::{
+    Allowances, Bounds, Budget, Conditions, Header, Input, Inputs, Instant, Member, Mode, Now, Overrides,
+    OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester, Spending, State, Unsaved,
+    View, overlap, scope,
+};
+use spawngate_system::Host;
+
+use crate::effects::Effects;
+use crate::guards::Guards;
+use crate::ledger::{Draft, Ledger, Ledgers, Rules};
+use crate::lifecycle::{Lifecycle, Phase};
+use crate::readings::{MemoryReadings, SavedSettings, Surroundings};
+use crate::searches::Searches;
+use crate::settings::{DEFAULT_LIMIT, Settings};
+use crate::sleep::Sleep;
+use crate::slots::{OwnSlots, SlotTable};
+use crate::timers::{Timer, Timers};
+
+/// Of a process that is deeper than this, the outermost cgroups are left out.
+const MOST_CGROUPS: usize = 64;
+
+/// Each part keeps its own fields private, and calls no other.
+pub struct Local<H: Host> {
+    pub host: H,
+    pub settings: Settings,
+    pub lifecycle: Lifecycle,
+    pub slots: OwnSlots<H>,
+    pub searches: Searches,
+    pub waiters: OwnWaiters,
+    pub sleep: Sleep<H>,
+    pub allowances: Allowances,
+    pub spending: Spending,
+    pub guards: Guards,
+    pub saved: SavedSettings,
+    pub memory: MemoryReadings,
+    pub surroundings: Surroundings,
+    pub timers: Timers,
+    pub effects: Effects,
+}
+
+/// The cap, the budget and the pause that are in force.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Terms {
+    pub limit: u32,
+    /// Nobody has set a cap, so the gate takes that of the pool's other gates.
+    pub follows_limit: bool,
+    pub budget: Budget,
+    pub overrides: Overrides,
+    pub pool_pause: PoolPause,
+    pub paused: Option<Paused>,
+}
+
+impl<H: Host> Local<H> {
+    pub fn new(host: H, settings: Settings, is_forked: bool) -> Self {
+        let (options, now, mut timers) = (&settings.options, host.instant(), Timers::default());
+        timers.set(Timer::Refresh, now + options.refresh);
+        timers.set(Timer::ReadSaved, SavedSettings::next_reading(now));
+        Self {
+            lifecycle: Lifecycle::new(is_forked),
+            slots: OwnSlots::new(host.clone(), SlotTable::new(&options.name, &options.pool)),
+            searches: Searches::default(),
+            waiters: OwnWaiters::new(options.order),
+            sleep: Sleep::new(host.clone()),
+            allowances: Allowances::default(),
+            spending: Spending::default(),
+            guards: Guards::default(),
+            saved: SavedSettings::default(),
+            memory: MemoryReadings::new(settings.memory_floor),
+            surroundings: Surroundings::default(),
+            timers,
+            effects: Effects::default(),
+            host,
+            settings,
+        }
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.slots.table().is_empty() && self.waiters.is_empty()
+    }
+
+    pub fn terms(&self, pool: &Ledger<H>) -> Terms {
+        let (snapshot, options, saved) = (pool.snapshot(), &self.settings.options, self.saved.values());
+        let (overrides, pool_pause) =
+            (saved.in_force(snapshot.saved_copy, &self.settings), saved.pause.max(snapshot.pool_pause));
+        let cap = self.settings.cap(overrides.limit);
+        let of_gate = self.guards.pause().as_ref().map(|_| Paused::Gate);
+        Terms {
+            limit: cap.or(snapshot.lowest_limit().filter(|_| options.follows_pool)).unwrap_or(DEFAULT_LIMIT),
+            follows_limit: options.follows_pool && cap.is_none(),
+            budget: overrides
+                .budget
+                .over(snapshot.lowest_budget().filter(|_| options.follows_pool).unwrap_or(options.budget)),
+            overrides,
+            pool_pause,
+            paused: pool_pause.since_unix_ms.map(|_| Paused::Pool).or(of_gate),
+        }
+    }
+
+    pub fn rules(&self, pool: &Ledger<H>) -> Rules {
+        Rules::new(Some(self.terms(pool).budget), &self.settings.options)
+    }
+
+    pub fn follow_operator(&mut self, pool: &Ledger<H>) {
+        self.guards.follow_operator(self.terms(pool).pool_pause.resumed, &mut self.effects);
+    }
+
+    /// Whether nobody is near to needing a slot of this gate, and whoever comes to can prove that its process has ended.
+    pub fn is_quiet(&self, pool: &Ledger<H>) -> bool {
+        let (snapshot, scope) = (pool.snapshot(), scope(self.host.identity()));
+        self.lifecycle.phase() == Phase::Open
+            && !self.settings.options.orca
+            && (self.slots.table().usage() + snapshot.usage()).in_use <= self.terms(pool).limit / 2
+            && self.waiters.is_empty()
+            && !snapshot.anyone_waits()
+            && snapshot.peers.iter().all(|peer| peer.names.id.process_in(scope).is_some())
+    }
+
+    /// The gate and its pool as last seen. The ledger of memory is in it if it `has_memory_ledger`.
+    pub fn view<'a>(
+        &'a self,
+        ledgers: &'a Ledgers<H>,
+        now: Now,
+        inputs: Inputs,
+        has_memory_ledger: bool,
+    ) -> View<'a> {
+        let (snapshot, table, terms) =
+            (ledgers.pool.snapshot(), self.slots.table(), self.terms(&ledgers.pool));
+        let (members, scope) = (self.members(&ledgers.pool), scope(self.host.identity()));
+        let twice = (table.has_overlap() || snapshot.has_overlap()).then(|| overlap(&members, scope));
+        let conditions = Conditions {
+            limit: terms.limit,
+            budget: terms.budget,
+            mode: self.settings.options.mode,
+            paused: terms.paused,
+            critical: self.guards.pressure() == Pressure::Critical,
+            user_starting: table.user_starting(),
+            usage: table.usage() + snapshot.usage() - twice.unwrap_or_default(),
+            owed: snapshot.debts().owed(&terms.budget, self.spending.checkpoint, now),
+        };
+        View {
+            now,
+            scope,
+            conditions,
+            bounds: Bounds { limit: terms.limit, memory: self.memory.bounds() },
+            members,
+            memory_members: if has_memory_ledger { self.members(&ledgers.memory) } else { Vec::new() },
+            debts: snapshot.debts(),
+            own_debt: self.spending.checkpoint,
+            own_waiters: &self.waiters,
+            nesting: self.surroundings.nesting(),
+            memory: inputs.has(Input::Limits).then(|| self.memory.view()),
+            inputs,
+            ignores_claims: false,
+        }
+    }
+
+    /// This gate first, and then the others.
+    pub fn members<'a>(&'a self, ledger: &'a Ledger<H>) -> Vec<Member<'a>> {
+        let (process, scope) = (self.host.identity().process, scope(self.host.identity()));
+        let id = if self.settings.options.orca {
+            OwnerId::Plain { pid: process.pid }
+        } else {
+            OwnerId::Gate { process, scope }
+        };
+        let entry = self.slots.table().entry();
+        let own = Member { id, stem: ledger.stem(), state: State::Running, entry, skipped_until: Instant(0) };
+        [own].into_iter().chain(ledger.snapshot().members()).collect()
+    }
+
+    pub fn update_surroundings(&mut self, ledgers: &Ledgers<H>, has_memory_ledger: bool) {
+        let (identity, named) = (self.host.identity(), &self.settings.slots_around);
+        let requester =
+            Requester { process: identity.process, scope: scope(identity), stem: ledgers.stem(), named };
+        let pool: Vec<_> = ledgers.pool.snapshot().members().collect();
+        let memory: Vec<_> = ledgers.memory.snapshot().members().filter(|_| has_memory_ledger).collect();
+        self.surroundings.update(&self.host, &requester, &pool, &memory);
+    }
+
+    /// What the gate's entries should say, without the waiter that a claim stands in for.
+    pub fn draft(&self, ledgers: &Ledgers<H>, claimed: Option<(RequestId, Rank)>) -> Draft<'_> {
+        let (options, terms, nesting) =
+            (&self.settings.options, self.terms(&ledgers.pool), self.surroundings.nesting());
+        let waits = self.waiters.len_without(claimed.map(|(id, _)| id)) > 0;
+        let shared = |ledger: &Ledger<H>| Header {
+            // A program's slot must outlast a helper that is killed or starved.
+            stale_after_ms: (options.stale_after.filter(|_| !self.lifecycle.is_program()))
+                .map(|span| u64::try_from(span.as_millis()).unwrap_or(u64::MAX)),
+            inside: if waits { nesting.inside.clone() } else { Vec::new() },
+            encloses: self.surroundings.encloses().into(),
+            passes: if ledger.snapshot().anyone_waits() {
+                ledger.snapshot().passes(self.host.instant())
+            } else {
+                Vec::new()
+            },
+            closed: self.lifecycle.is_closed() && !self.slots.any_spawning(),
+            ..Header::default()
+        };
+        let unsaved = (terms.overrides != Overrides::default()).then(|| Unsaved {
+            limit: self.settings.cap(None).or((!options.follows_pool).then_some(DEFAULT_LIMIT)),
+            budget: (!options.follows_pool).then_some(options.budget),
+        });
+        let queued = self
+            .sleep
+            .queued_for_memory()
+            .iter()
+            .filter(|it| waits && claimed.is_none_or(|(_, rank)| it.rank() != rank));
+        Draft {
+            settings: &self.settings,
+            slots: self.slots.table(),
+            waiters: &self.waiters,
+            spending: &self.spending,
+            claimed: claimed.map(|(id, _)| id),
+            pool: Header {
+                limit: Some(terms.limit),
+                borrows_limit: terms.follows_limit,
+                budget: Some(terms.budget),
+                borrows_budget: options.follows_pool,
+                unsaved,
+                observe: options.mode == Mode::Observe,
+                pause: self.guards.pause().clone(),
+                detached: if waits { nesting.detached.clone() } else { Vec::new() },
+                ..shared(&ledgers.pool)
+            },
+            memory: Header {
+                waiters: queued.copied().collect(),
+                cgroups: self.memory.limits().ids().take(MOST_CGROUPS).collect(),
+                ..shared(&ledgers.memory)
+            },
+            needs_entry: self.surroundings.awaits_word(),
+            prefers_ticket: waits && self.sleep.is_far() && ledgers.pool.is_listening(),
+        }
+    }
+}

@@ -1,0 +1,220 @@
+//! What follows from a decision on a request, or from an event: a refusal's text, the counters, and records for the log.
+
+use std::time::Duration;
+
+use spawngate_protocol::{
+    Cycle, Event, Input, Inputs, NOTABLE_WAIT, Now, Reason, Record, Refusal, Slot, Submission, Verdict,
+    WaitReason, shortage,
+};
+use spawngate_system::Host;
+
+use super::diagnostics::Diagnostics;
+use super::recorder::Recorder;
+use crate::diagnostic::Diagnostic;
+use crate::error::Error;
+use crate::inquiry::{Attempt, Observed};
+use crate::ledger::Ledgers;
+use crate::local::Local;
+use crate::occupancy::Occupancy;
+use crate::refusal::{RefusalKind, Refused, describe_cycle};
+use crate::sizes::size;
+use crate::status::{Counters, MemoryStatus, largest_holders};
+use crate::text::shortened;
+
+const MOST_WORDS: usize = 1000;
+
+#[derive(Default)]
+pub struct Reports {
+    counters: Counters,
+    pub recorder: Recorder,
+    pub problems: Diagnostics,
+}
+
+impl Reports {
+    pub fn counters(&self) -> &Counters {
+        &self.counters
+    }
+
+    pub fn diagnostics<H: Host>(&self, local: &Local<H>, ledgers: &Ledgers<H>) -> Vec<Diagnostic> {
+        self.problems.all(local, ledgers)
+    }
+
+    pub fn count_wait(&mut self, reason: WaitReason) {
+        self.counters.enforced.count(Verdict::Wait(reason));
+    }
+
+    /// `would_have` is what a gate that only observes would have answered.
+    pub fn count_grant<H: Host>(
+        &mut self,
+        local: &mut Local<H>,
+        submission: &Submission,
+        would_have: Option<Observed>,
+    ) {
+        self.counters.granted += 1;
+        self.count_observed(local, submission, would_have);
+    }
+
+    /// `cycle` is for a deadlock.
+    pub fn refuse<H: Host>(
+        &mut self,
+        local: &mut Local<H>,
+        ledgers: &Ledgers<H>,
+        attempt: &Attempt<'_>,
+        (refusal, cycle): (Refusal, Option<Cycle>),
+        now: Now,
+        inputs: Inputs,
+    ) -> Error {
+        let (view, submission) =
+            (local.view(ledgers, now, inputs, inputs.has(Input::Limits)), attempt.submission);
+        let balance = (refusal.reason == Reason::Memory)
+            .then(|| shortage(&view, submission.id, &attempt.request(&view)));
+        let memory = balance.flatten().map(|balance| MemoryStatus::of(&balance, view.scope));
+        let refused = Refused {
+            reason: refusal.reason,
+            at_cap: refusal.at_cap,
+            retry_after: refusal.retry_after.map(|wait| wait.as_secs_f64()),
+            in_use: view.conditions.usage.in_use,
+            limit: view.conditions.limit,
+            holders: largest_holders(view.members.clone(), view.scope, now.instant),
+            label: submission.label.clone(),
+            weight: submission.options.weight,
+            memory_needed: memory.as_ref().and(submission.options.memory),
+            memory_free: memory.as_ref().map(|memory| memory.free),
+            memory,
+            cycle: cycle.as_deref().map(describe_cycle),
+            kind: RefusalKind::of(refusal),
+            pool: local.settings.options.pool.clone(),
+            orca: local.settings.options.orca,
+        };
+        let detail = refused
+            .why_not_full()
+            .or(refused.memory_needed.map(|_| "too little memory is free"))
+            .map(Into::into);
+        let detail = detail.or(refused
+            .cycle
+            .as_ref()
+            .map(|cycle| cycle.chars().take(MOST_WORDS).collect::<String>().into()));
+        let occupancy = Occupancy::of(&view, refused.memory_needed.map(|_| WaitReason::Memory));
+        let event = if refusal.deferred { Event::Deferred } else { Event::Refused };
+        let record = Record {
+            reason: Some(refusal.reason.name().into()),
+            detail,
+            ..new_record(local, event, occupancy)
+        };
+        let would_have = attempt.observed(&view);
+        self.count_observed(local, submission, would_have);
+        self.counters.enforced.count(Verdict::Refuse(refusal));
+        self.recorder.add(about(submission, now.instant.since(submission.made), record));
+        Error::Refused(refused.into())
+    }
+
+    /// For a request that leaves the queue, other than by a refusal. The occupancy is what made it wait.
+    pub fn record_wait<H: Host>(
+        &mut self,
+        local: &Local<H>,
+        submission: &Submission,
+        (reason, occupancy): (WaitReason, Occupancy),
+        is_granted: bool,
+    ) {
+        let waited = local.host.instant().since(submission.made);
+        if waited >= NOTABLE_WAIT {
+            let (reason, detail) = (Some(reason.name().into()), (!is_granted).then_some("it gave up".into()));
+            self.recorder.add(about(
+                submission,
+                waited,
+                Record { reason, detail, ..new_record(local, Event::Waited, occupancy) },
+            ));
+        }
+    }
+
+    /// At the end of each call.
+    pub fn finish<H: Host>(&mut self, local: &mut Local<H>, ledgers: &mut Ledgers<H>) {
+        self.problems.log(local, ledgers);
+        self.record_events(local, ledgers);
+        let is_ending = local.lifecycle.is_closed() || local.lifecycle.is_winding_down();
+        self.recorder.schedule(is_ending, || local.host.instant(), &mut local.timers, &mut local.effects);
+    }
+
+    /// Makes records of what the gate's parts have noted, with the pool as it is now.
+    pub fn record_events<H: Host>(&mut self, local: &mut Local<H>, ledgers: &mut Ledgers<H>) {
+        let (events, ended, killed) = (
+            std::mem::take(&mut local.effects.events),
+            local.slots.take_ended_promises(),
+            ledgers.take_killed(),
+        );
+        if events.is_empty() && ended.iter().all(|slot| slot.tied().is_none()) && killed.is_empty() {
+            return;
+        }
+        // Headers alone count a borrowed or adopted slot twice.
+        ledgers.pool.read_slots();
+        let occupancy = Occupancy::of(&local.view(ledgers, local.host.now(), Inputs::default(), false), None);
+        for record in killed {
+            self.recorder.add(Record { holder: None, ..occupancy.clone().fill_in(record) });
+        }
+        for (event, words) in events {
+            let detail = Some(words.chars().take(MOST_WORDS).collect::<String>().into());
+            self.recorder.add(Record { detail, ..new_record(local, event, occupancy.clone()) });
+        }
+        ended.into_iter().for_each(|slot| self.record_peak(local, slot, occupancy.clone()));
+    }
+
+    /// So that people can choose the number.
+    fn record_peak<H: Host>(&mut self, local: &mut Local<H>, slot: Slot, occupancy: Occupancy) {
+        let (Some(promise), Some(child)) = (&slot.memory, slot.tied()) else { return };
+        let label = slot.label.iter().map(|it| format!(" ({:?})", shortened(it))).collect::<String>();
+        let peak = promise
+            .peak
+            .map_or("unknown, since it was too short to measure or the system does not say".into(), size);
+        let (pool, asked) = (&local.settings.options.pool, size(promise.bytes));
+        local.effects.log.info(format!(
+            "{pool}: the slot of pid {}{label} has ended; it asked for {asked}, and its memory peak was {peak}",
+            child.pid
+        ));
+        let (memory, memory_peak) = (Some(promise.bytes), promise.peak);
+        self.recorder.add(Record {
+            label: slot.label,
+            memory,
+            memory_peak,
+            ..new_record(local, Event::Peak, occupancy)
+        });
+    }
+
+    fn count_observed<H: Host>(
+        &mut self,
+        local: &mut Local<H>,
+        submission: &Submission,
+        would_have: Option<Observed>,
+    ) {
+        let Some(Observed(verdict, occupancy)) = would_have else { return };
+        self.counters.observed.count(verdict);
+        let (reason, would) = match verdict {
+            Verdict::Go { .. } => return,
+            Verdict::Wait(reason) => (reason.name(), format!("made a request wait for {}", reason.words())),
+            Verdict::Refuse(Refusal { reason: Reason::Memory, .. }) => {
+                (Reason::Memory.name(), "turned a request away for its memory".into())
+            }
+            Verdict::Refuse(Refusal { reason, deferred, .. }) => (
+                reason.name(),
+                format!("{} a request ({})", if deferred { "deferred" } else { "refused" }, reason.name()),
+            ),
+        };
+        local.effects.log.info(format!("observe mode: would have {would}"));
+        let (reason, detail) = (Some(reason.into()), Some(format!("would have {would}").into()));
+        self.recorder.add(about(
+            submission,
+            Duration::ZERO,
+            Record { reason, detail, ..new_record(local, Event::Observed, occupancy) },
+        ));
+    }
+}
+
+fn new_record<H: Host>(local: &Local<H>, event: Event, occupancy: Occupancy) -> Record {
+    let (name, pid) = (local.settings.options.name.clone(), local.host.identity().process.pid);
+    occupancy.fill_in(Record { name, pid, ..Record::new(event, local.host.unix_ms()) })
+}
+
+fn about(submission: &Submission, waited: Duration, record: Record) -> Record {
+    let waited_ms = if waited >= NOTABLE_WAIT { waited.as_millis() as u64 } else { 0 };
+    let (label, memory) = (submission.label.clone(), submission.options.memory);
+    Record { label, memory, waited_ms, longest_wait_ms: waited_ms, ..record }
+}

@@ -1,0 +1,320 @@
+//! A request from its first attempt to its last: what must be read before an admission, and what follows from it.
+
+use std::time::Duration;
+
+use spawngate_protocol::{
+    BUSY_PAUSE, Charge, Input, Inputs, Instant, Mode, Now, Place, Pressure, Reason, Refusal, Submission,
+    TURN_TIMEOUT, Tries, WaitReason, WantedMemory, is_behind,
+};
+use spawngate_system::{Host, IoError};
+
+use crate::admission::{Admission, Admitted};
+use crate::effects::Task;
+use crate::error::Error;
+use crate::inquiry::Attempt;
+use crate::occupancy::Occupancy;
+use crate::owner::Owner;
+use crate::settings::PressureSource;
+use crate::slots::SlotId;
+use crate::timers::Timer;
+
+/// For a request that expects another gate to act in a moment.
+const SHORT_PAUSE: Duration = Duration::from_millis(10);
+
+#[derive(Debug)]
+pub struct PendingRequest {
+    submission: Submission,
+    tries: Tries,
+    /// While it is in the queue. By the end of a wait the holder has gone, so the log is given the pool as it was when
+    /// the reason last changed.
+    wait: Option<(WaitReason, Occupancy)>,
+    granted: Option<SlotId>,
+}
+
+impl PendingRequest {
+    pub(crate) fn new(submission: Submission) -> Self {
+        Self { submission, tries: Tries::default(), wait: None, granted: None }
+    }
+
+    pub fn is_queued(&self) -> bool {
+        self.wait.is_some()
+    }
+
+    fn time_left(&self, now: Instant) -> Duration {
+        self.submission.options.deadline(self.submission.made).since(now)
+    }
+}
+
+/// After anything but a grant, the caller must attempt again or abort the request.
+#[derive(Debug)]
+pub enum Outcome {
+    /// With its weight.
+    Granted(SlotId, u32),
+    /// Attempt again when woken, or after this long.
+    Wait(WaitReason, Duration),
+    /// A race was lost or a file was busy, and there may still be room. Attempt again after this long.
+    Retry(Duration),
+    /// The request is automatic. Attempt again with what the program's callable says of the pressure.
+    NeedsPressure,
+}
+
+/// The tasks that one call has had run. None is asked for twice, so a slow one cannot keep a call from its end.
+#[derive(Default)]
+pub struct Prepared {
+    inputs: Inputs,
+    saved: bool,
+    signals: bool,
+    searches: bool,
+}
+
+/// `None` if the tasks that it has asked for must run first.
+pub fn attempt<H: Host>(
+    owner: &mut Owner<H>,
+    pending: &mut PendingRequest,
+    told: Option<Pressure>,
+    prepared: &mut Prepared,
+) -> Option<Result<Outcome, Error>> {
+    if let Err(closed) = owner.while_open() {
+        return Some(Err(closed));
+    }
+    if let Some(outcome) = sleep_on(owner, pending).filter(|_| told.is_none()) {
+        return Some(Ok(outcome));
+    }
+    // On Windows, antivirus software briefly locks each new file. Rejoining writes a file just before the claim, which
+    // would then always find it busy.
+    owner.ledgers.each().into_iter().for_each(|ledger| ledger.forget_busy());
+    owner.connect();
+
+    let (local, options) = (&mut owner.local, pending.submission.options);
+    let now = local.host.now();
+    let charge = options.charge(&local.allowances, now.instant);
+    if let Some(pressure) = told {
+        local.guards.note_told(pressure, now.instant);
+    } else if charge == Charge::Automatic && local.settings.options.pressure == PressureSource::Caller {
+        return Some(Ok(Outcome::NeedsPressure));
+    }
+    if asks_for_readings(owner, options.memory.is_some(), charge, now.instant, prepared) {
+        return None;
+    }
+    owner.local.follow_operator(&owner.ledgers.pool);
+    let outcome = admit(owner, pending, charge, now, prepared);
+    match outcome {
+        Some(Ok(Outcome::Granted(..))) => end_wait(owner, pending),
+        Some(Err(_)) => leave_queue(owner, pending),
+        _ => {}
+    }
+    outcome
+}
+
+/// Takes a request out of the queue, and frees a slot that never reached its caller.
+pub fn abort<H: Host>(owner: &mut Owner<H>, pending: &mut PendingRequest) {
+    end_wait(owner, pending);
+    pending.granted.filter(|_| !owner.local.lifecycle.is_closed()).map(|id| owner.local.slots.release(id));
+}
+
+/// A caller may wake for no reason. Far down a long queue, that must not cost a reading of the whole queue.
+fn sleep_on<H: Host>(owner: &Owner<H>, pending: &PendingRequest) -> Option<Outcome> {
+    let (reason, _) = pending.wait.as_ref().filter(|_| owner.local.sleep.is_asleep())?;
+    let left = pending.time_left(owner.local.host.instant());
+    (!left.is_zero() && owner.local.waiters.is_asleep(pending.submission.id))
+        .then_some(Outcome::Wait(*reason, left))
+}
+
+fn asks_for_readings<H: Host>(
+    owner: &mut Owner<H>,
+    wants_memory: bool,
+    charge: Charge,
+    now: Instant,
+    prepared: &mut Prepared,
+) -> bool {
+    let (local, recoveries) = (&mut owner.local, owner.ledgers.pool.errors().recoveries());
+    let saved = local.saved.is_old(now) || local.saved.has_moved(&local.settings.location, recoveries);
+    let signals =
+        charge == Charge::Automatic && local.guards.needs_signals(local.settings.options.pressure, now);
+    let wanted = [
+        (Task::ReadSaved, saved && !std::mem::replace(&mut prepared.saved, true)),
+        (Task::ReadSignals, signals && !std::mem::replace(&mut prepared.signals, true)),
+        (Task::ReadLimits, wants_memory && !prepared.inputs.has(Input::Limits)),
+    ];
+    if wants_memory {
+        prepared.inputs = prepared.inputs.with(Input::Limits);
+    }
+    local.effects.tasks.extend(wanted.iter().filter(|(_, is_wanted)| *is_wanted).map(|(task, _)| *task));
+    wanted.iter().any(|(_, is_wanted)| *is_wanted)
+}
+
+fn admit<H: Host>(
+    owner: &mut Owner<H>,
+    pending: &mut PendingRequest,
+    charge: Charge,
+    now: Now,
+    prepared: &mut Prepared,
+) -> Option<Result<Outcome, Error>> {
+    let (is_queued, PendingRequest { submission, tries, .. }) = (pending.is_queued(), &mut *pending);
+    if let Some(too_large) = too_large(owner, submission.options.memory).filter(|_| !is_queued) {
+        return Some(Err(too_large));
+    }
+    let rank = owner.local.waiters.rank_of(submission, charge);
+    let attempt = Attempt { submission, rank, charge, is_elastic: !tries.is_last() };
+    let is_nested = is_queued && !owner.local.surroundings.nesting().inside.is_empty();
+    let (mut inquiry, publisher) = owner.inquire(now, prepared.inputs, is_nested);
+    if submission.options.memory.is_some() && inquiry.local.surroundings.awaits_word() {
+        inquiry.list();
+    }
+    if submission.options.memory.is_some() && inquiry.local.surroundings.awaits_word() {
+        inquiry.local.surroundings.note_asked();
+        inquiry.local.effects.tasks.push(Task::SearchPools);
+        return Some(Ok(Outcome::Retry(2 * SHORT_PAUSE)));
+    }
+    let admitted = Admission::new(&mut inquiry, &attempt, tries).run(publisher);
+
+    let (weight, limit) = (submission.options.weight, owner.terms().limit);
+    let inputs = prepared.inputs;
+    Some(match admitted {
+        Admitted::Granted { id, weight, observed } => {
+            owner.reports.count_grant(&mut owner.local, submission, observed);
+            Ok(Outcome::Granted(*pending.granted.insert(id), weight))
+        }
+        Admitted::Needs(input) => {
+            prepared.inputs = inputs.with(input);
+            owner.local.effects.tasks.extend(Task::reading(input));
+            return None;
+        }
+        Admitted::Fail => Err(ledger_error(owner).into()),
+        Admitted::Postpone => {
+            owner.local.effects.caller_retries = true;
+            Ok(Outcome::Retry(BUSY_PAUSE))
+        }
+        _ if weight > limit && !is_queued => Err(Error::TooHeavy { weight, limit }),
+        Admitted::Retry(pause) => Ok(Outcome::Retry(pause)),
+        // What was counted for want of a search may be what is in the way.
+        _ if owner.local.searches.any_wanted() && !std::mem::replace(&mut prepared.searches, true) => {
+            return None;
+        }
+        Admitted::Refuse(_) if may_be_behind_the_hung(owner, &attempt, now, inputs) => {
+            Ok(Outcome::Retry(SHORT_PAUSE))
+        }
+        Admitted::Refuse(refusal) => Err(owner.reports.refuse(
+            &mut owner.local,
+            &owner.ledgers,
+            &attempt,
+            (refusal, None),
+            now,
+            inputs,
+        )),
+        Admitted::Wait(reason) => match owner.local.surroundings.take_deadlock(rank) {
+            Some(cycle) => {
+                let refusal =
+                    Refusal { reason: Reason::Deadlock, deferred: false, at_cap: false, retry_after: None };
+                Err(owner.reports.refuse(
+                    &mut owner.local,
+                    &owner.ledgers,
+                    &attempt,
+                    (refusal, Some(cycle)),
+                    now,
+                    inputs,
+                ))
+            }
+            None => {
+                let occupancy = enqueue(owner, &attempt, reason, now, inputs);
+                Ok(note_wait(owner, pending, reason, occupancy))
+            }
+        },
+    })
+}
+
+/// If a limit is lowered while a request waits, that is no mistake of its caller's. So this is only for a new one.
+fn too_large<H: Host>(owner: &Owner<H>, memory: Option<u64>) -> Option<Error> {
+    let readings = &owner.local.memory;
+    let wanted = WantedMemory {
+        bytes: memory.filter(|_| owner.local.settings.options.mode == Mode::Enforce)?,
+        ..readings.bounds()
+    };
+    let most = wanted.most.filter(|_| wanted.is_too_large())?;
+    Some(Error::TooLarge { asked: wanted.bytes, most, is_of_cgroup: readings.is_bound_by_cgroup() })
+}
+
+fn ledger_error<H: Host>(owner: &Owner<H>) -> IoError {
+    let always_busy =
+        || IoError::invalid("other programs keep its files open", owner.local.settings.location.path());
+    owner
+        .ledgers
+        .pool
+        .errors()
+        .error()
+        .or(owner.ledgers.memory.errors().error())
+        .cloned()
+        .unwrap_or_else(always_busy)
+}
+
+/// A waiter that leaves its turn unused is passed after a second. A gate whose only request does not queue would never
+/// see that second go by, so it tries again until the turn is taken, which is mostly at once.
+fn may_be_behind_the_hung<H: Host>(
+    owner: &Owner<H>,
+    attempt: &Attempt<'_>,
+    now: Now,
+    inputs: Inputs,
+) -> bool {
+    let (Submission { id, options, made, .. }, Owner { local, ledgers, .. }) = (attempt.submission, owner);
+    let mut peers = ledgers.pool.snapshot().peers.iter().chain(&ledgers.memory.snapshot().peers);
+    local.settings.options.single_request
+        && !options.queues()
+        && !attempt.rank.is_automatic
+        && now.instant.since(*made) < options.deadline(*made).since(now.instant).min(2 * TURN_TIMEOUT)
+        && peers.any(|peer| peer.liveness.has_unused_turn())
+        && {
+            let view = local.view(ledgers, now, inputs, inputs.has(Input::Limits));
+            is_behind(&view, *id, &attempt.request(&view))
+        }
+}
+
+fn enqueue<H: Host>(
+    owner: &mut Owner<H>,
+    attempt: &Attempt<'_>,
+    reason: WaitReason,
+    now: Now,
+    inputs: Inputs,
+) -> Occupancy {
+    let (local, pool) = (&mut owner.local, &owner.ledgers);
+    let view = local.view(pool, now, inputs, inputs.has(Input::Limits));
+    let (request, occupancy, is_first) =
+        (attempt.request(&view), Occupancy::of(&view, Some(reason)), local.waiters.is_empty());
+    local.waiters.enqueue(attempt.submission, &request, reason);
+    local.timers.set(Timer::CheckQueue, Instant(0));
+    // If every gate of a burst wrote an entry first, each would read all the others before any had its ticket.
+    if let Some(place) = is_first.then(|| Place::of(&local.waiters.front(None))).flatten() {
+        local.sleep.choose(&mut owner.ledgers.pool, place);
+    }
+    occupancy
+}
+
+fn note_wait<H: Host>(
+    owner: &mut Owner<H>,
+    pending: &mut PendingRequest,
+    reason: WaitReason,
+    occupancy: Occupancy,
+) -> Outcome {
+    if !pending.is_queued() {
+        owner.reports.count_wait(reason);
+    }
+    let earlier = pending.wait.take().filter(|(was, then)| was.name() == reason.name() && then.has_holder());
+    pending.wait = Some((reason, earlier.map_or(occupancy, |(_, then)| then)));
+    pending.tries.start_over();
+    Outcome::Wait(reason, pending.time_left(owner.local.host.instant()))
+}
+
+/// For a request that leaves the queue, other than by a refusal.
+fn end_wait<H: Host>(owner: &mut Owner<H>, pending: &mut PendingRequest) {
+    if let Some(wait) = pending.wait.clone() {
+        owner.reports.record_wait(&owner.local, &pending.submission, wait, pending.granted.is_some());
+        leave_queue(owner, pending);
+    }
+}
+
+fn leave_queue<H: Host>(owner: &mut Owner<H>, pending: &mut PendingRequest) {
+    let (local, submission) = (&mut owner.local, &pending.submission);
+    if pending.wait.take().is_some() {
+        local.sleep.forget_waiter(local.waiters.rank_of(submission, Charge::Interactive));
+        local.waiters.remove(submission.id, None);
+    }
+}

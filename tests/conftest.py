@@ -122,3 +122,11 @@ def share(tmp_path):
     with Gate(directory=tmp_path / "looking") as gate:
         free = gate.status().memory.free
     return lambda part: int(free * part)
+
+
+@pytest.fixture
+def whole(monkeypatch):
+    """So much of all the memory that could ever be granted, which for the test's gates is 1 GiB."""
+    monkeypatch.setenv("SPAWNGATE_MEMORY_LIMIT", "1G")
+    monkeypatch.setenv("SPAWNGATE_MEMORY_FLOOR", "0")
+    return lambda part: int(2**30 * part)

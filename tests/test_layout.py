@@ -38,3 +38,11 @@ def test_only_the_seam_reaches_the_machine(crate):
     direct = r"\b(fs|env|net|File|SystemTime)::|std::(process|time::Instant)|thread::(sleep|spawn)|\.exists\(\)"
     assert [path for path, text in modules(crate) if re.search(direct, text)] == []
     assert any(re.search(direct, text) for _, text in modules("system"))
+
+
+@pytest.mark.parametrize("crate", ["protocol", "spawngate", "command", "bindings"])
+def test_a_type_has_its_own_methods_in_the_file_that_defines_it(crate):
+    inherent = r"^impl(?:<.*?>)? (\w+)(?:<(?:(?! for ).)*>)? \{"
+    found = [(path, name, text) for path, text in modules(crate) for name in re.findall(inherent, text, re.MULTILINE)]
+    assert found
+    assert [(path, name) for path, name, text in found if not re.search(rf"\b(struct|enum) {name}\b", text)] == []

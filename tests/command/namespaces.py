@@ -13,6 +13,9 @@ _CODE = {Path(sys.prefix), Path(sys.base_prefix), Path(spawngate.__file__).paren
 # What a /tmp of a test's own would hide of the code under test.
 CODE_IN_TMP = sorted(path for path in _CODE if path.is_relative_to("/tmp"))
 
+# A prefix that hides all other processes from a command.
+SANDBOX = ["unshare", "--pid", "--fork", "--mount-proc"]
+
 
 def can_unshare():
     if sys.platform != "linux" or os.geteuid() != 0:

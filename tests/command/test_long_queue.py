@@ -1,6 +1,7 @@
-"""Only the front of a queue is awake, and commands far behind it leave the ledger. Neither changes the order."""
+"""Only the front of a queue is awake, and commands far behind it have only a ticket. Neither changes the order."""
 
 import os
+import shlex
 import shutil
 import signal
 import time
@@ -10,7 +11,8 @@ import pytest
 from support.processes import open_descriptors
 from support.waiting import eventually
 
-from .tools import files_in
+from .test_run_nesting import RUN
+from .tools import files_in, pools, spawngate
 
 pytestmark = pytest.mark.linux
 
@@ -42,28 +44,28 @@ def order(tmp_path):
     return list(map(int, (tmp_path / "order").read_text().split()))
 
 
-def parked(base):
-    return files_in(base / "jobs/.parked")
+def tickets(base):
+    return files_in(base / "jobs/.queue")
 
 
 def test_140_commands_take_a_handful_of_inotify_instances_and_run_in_order(jobs, queue_up, base, tmp_path):
     with jobs.acquire():
         commands = queue_up(140)
-        eventually(lambda: len(parked(base)) >= 100)
+        eventually(lambda: len(tickets(base)) >= 100)
         assert sum(open_descriptors(command.pid, "inotify") for command in commands) <= 4
         assert sum(len(owner.waiters) for owner in jobs.status().owners) == 140
     assert [command.wait() for command in commands] == [0] * 140
     assert order(tmp_path) == list(range(140))
-    eventually(lambda: jobs.status() and not parked(base) + files_in(base / "jobs/.bells"))
+    eventually(lambda: jobs.status() and not tickets(base) + files_in(base / "jobs/.wake"))
 
 
 @pytest.mark.parametrize("fate", ["SIGKILL", "SIGSTOP"], ids=["killed", "stopped"])
-@pytest.mark.parametrize("struck", [range(3), range(38), range(2, 42, 2)], ids=["front", "all awake", "every other"])
+@pytest.mark.parametrize("struck", [range(3), range(38), range(2, 42, 2)], ids=["front", "most", "every other"])
 def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, lack, queue_up, base, tmp_path, fate, struck):
     fate, (held, options) = signal.Signals[fate], lack
     with held:
         commands = queue_up(42, *options)
-        eventually(lambda: parked(base))
+        eventually(lambda: tickets(base))
         for number in struck:
             commands[number].send_signal(fate)
     rest = [number for number in range(42) if number not in struck]
@@ -72,7 +74,7 @@ def test_the_rest_run_in_order_when_some_ahead_are_struck(jobs, lack, queue_up, 
     for number in struck:
         commands[number].send_signal(signal.SIGCONT)
     assert {commands[number].wait(20) for number in struck} == {0 if fate == signal.SIGSTOP else -fate}
-    eventually(lambda: jobs.status() and not parked(base) + files_in(base / "jobs/.bells"))
+    eventually(lambda: jobs.status() and not tickets(base) + files_in(base / "jobs/.wake"))
 
 
 def test_a_command_far_behind_sleeps(lack, queue_up):
@@ -82,7 +84,7 @@ def test_a_command_far_behind_sleeps(lack, queue_up):
         time.sleep(0.5)
         before = last.num_ctx_switches().voluntary
         time.sleep(3)
-        # One at the front looks at least twice a second.
+        # One at the front checks at least twice a second.
         assert last.num_ctx_switches().voluntary - before < 5
 
 
@@ -90,55 +92,77 @@ def test_a_command_far_behind_sleeps(lack, queue_up):
 def test_a_command_behind_a_long_queue_writes_nothing_that_the_others_must_read(jobs, queue_up, start, base, tmp_path):
     with jobs.acquire():
         queue_up(36)
-        eventually(lambda: parked(base))
+        eventually(lambda: tickets(base))
         traced = ["strace", "-e", "trace=/rename", "-s", "200", "-o", tmp_path / "trace"]
         start("run", "true", prefix=traced)
         eventually(lambda: jobs.status().waiting == 37)
         written = eventually((tmp_path / "trace").read_text)
-        assert (".parked/" in written, ".held" in written) == (True, False), written
+        assert (".queue/" in written, ".held" in written) == (True, False), written
 
 
-def test_a_bell_that_is_not_open_yet_is_removed_only_once_its_process_has_ended(jobs, make_peer, base):
+def test_a_fifo_that_is_not_open_yet_is_removed_only_once_its_process_has_ended(jobs, make_peer, base):
     peer = make_peer(pool="jobs")
     peer.run("gate.acquire().release()")
     [marker] = (base / "jobs").glob(f"{peer.pid}-*.mark")
-    # Under a name that has no entry, it plays a command that is still outside.
-    bell = base / f"jobs/.bells/{marker.stem.rsplit('-', 1)[0]}-1"
-    bell.parent.mkdir()
-    os.mkfifo(bell)
+    # Under a name that has no entry, it plays a command that has yet to write its ticket.
+    fifo = base / f"jobs/.wake/{marker.stem.rsplit('-', 1)[0]}-1"
+    fifo.parent.mkdir()
+    os.mkfifo(fifo)
     jobs.status()
-    assert bell.exists()
+    assert fifo.exists()
     peer.kill()
     jobs.status()
-    assert not bell.exists()
+    assert not fifo.exists()
 
 
-def test_a_command_whose_bell_is_removed_hangs_another(jobs, queue_up, base):
+def test_a_command_whose_fifo_is_removed_makes_another(jobs, queue_up, base):
     with jobs.acquire():
         last = queue_up(4)[-1]
-        [bell] = eventually(lambda: list(base.glob(f"jobs/.bells/{last.pid}-*")))
-        bell.unlink()
-        assert eventually(bell.is_fifo)
+        [fifo] = eventually(lambda: list(base.glob(f"jobs/.wake/{last.pid}-*")))
+        fifo.unlink()
+        assert eventually(fifo.is_fifo)
 
 
-def test_a_command_that_is_back_first_gives_a_parked_one_ahead_a_second_to_follow(jobs, queue_up, base):
-    with jobs.acquire():
-        *ahead, last = queue_up(36)
-        [name] = eventually(lambda: [name for name in parked(base) if f"-{last.pid}-" in name])
-        # This process, under a name that has no entry, plays a command that runs but is slow to come back.
-        [own] = (base / "jobs").glob(f"{os.getpid()}-*.held")
-        (base / f"jobs/.parked/{name.split('-')[0]}-1-{own.stem.rsplit('-', 1)[0]}-1").touch()
-        began = time.monotonic()
-        for command in ahead:
-            command.kill()
-    assert last.wait(20) == 0
-    assert time.monotonic() - began >= 1
-
-
-def test_a_parked_command_gives_up_at_its_deadline_and_ends_on_a_signal(jobs, queue_up, start, base):
+def test_a_command_with_a_ticket_gives_up_at_its_deadline_and_ends_on_a_signal(jobs, queue_up, start, base):
     with jobs.acquire():
         last = queue_up(40)[-1]
-        eventually(lambda: any(f"-{last.pid}-" in name for name in parked(base)))
+        eventually(lambda: any(name.startswith(f"{last.pid}-") for name in tickets(base)))
         last.terminate()
         assert (last.wait(), start("run", "--timeout", "0.3", "true").wait()) == (-signal.SIGTERM, 75)
         assert jobs.status().waiting == 39
+
+
+def test_nested_waiters_for_memory_sleep_but_for_the_first_two(make_gate, start, share):
+    builds, step = make_gate("builds"), shlex.join([*RUN, "--pool", "builds", "--memory", f"{share(0.6)}B", "true"])
+    with make_gate("other").acquire(memory=share(0.6)):
+        for _ in range(12):
+            start("run", "--pool", "agents", "--memory", "1M", "sh", "-c", f"{step}; exit")
+        eventually(lambda: builds.status().waiting == 12)
+        waiters = [psutil.Process(owner.pid) for owner in builds.status().owners if owner.waiting]
+        time.sleep(2)
+        before = list(map(reads_of, waiters))
+        time.sleep(2)
+        reads = sorted(reads_of(waiter) - then for waiter, then in zip(waiters, before, strict=True))
+    assert sum(reads[:-2]) < reads[-2]
+
+
+def test_a_raised_cap_costs_each_waiter_about_the_same_however_many_there_are(start):
+    def reads_for_each(count):
+        pool = f"of-{count}"
+        spawngate("limit", pool, "1")
+        waiters = []
+        for _ in range(count):
+            waiters.append(psutil.Process(start("run", "--pool", pool, "sleep", "300", stdin=None).pid))
+        eventually(lambda: pools(pool)[0]["waiting"] == count - 1)
+        before = sum(map(reads_of, waiters))
+        spawngate("limit", pool, "200")
+        eventually(lambda: all(waiter.name() == "sleep" for waiter in waiters))
+        return (sum(map(reads_of, waiters)) - before) / count
+
+    few, many = reads_for_each(10), reads_for_each(100)
+    print(few, many)
+    assert many < 10 * few
+
+
+def reads_of(process):
+    return process.io_counters().read_count

@@ -12,7 +12,7 @@ import pytest
 from support.processes import has_ended
 from support.waiting import eventually
 
-from .namespaces import needs_namespaces
+from .namespaces import SANDBOX, needs_namespaces
 from .tools import COMMAND, HOLDER, NOTHING, PYTHON, files_in, pools, spawngate
 
 pytestmark = pytest.mark.linux
@@ -68,7 +68,7 @@ def test_after_that_another_pid_namespace_counts_the_program_too(start, base):
     helper = helper_of(job, base / "jobs")
     helper.terminate()
     eventually(lambda: has_ended(helper.pid))
-    assert pools(prefix=["unshare", "--pid", "--fork", "--mount-proc"])[0]["in_use"] == 1
+    assert pools(prefix=SANDBOX)[0]["in_use"] == 1
 
 
 def test_a_program_that_takes_in_orphans_does_not_get_it():
@@ -143,6 +143,14 @@ def test_a_followed_group_keeps_the_slot_until_its_last_member_ends(jobs, start,
     jobs.close()
     sleepers.end(member)
     eventually(lambda: files_in(base) == [])
+
+
+def test_its_cap_holds_for_others_after_the_leader_has_ended(start, sleepers):
+    job = start("run", "--follow-group", "--limit=1", "sh", "-c", "sleep 300 >/dev/null 2>&1 & echo $!")
+    sleepers.take(int(job.communicate()[0]))
+    for _ in range(5):
+        spawngate("run", "--no-wait", *NOTHING, code=75)
+        assert pools()[0]["limit"] == 1
 
 
 def test_without_the_flag_what_is_left_in_the_background_does_not_count(jobs, sleepers):

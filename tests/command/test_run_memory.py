@@ -1,11 +1,14 @@
 """`spawngate run --memory`, and memory in `spawngate status`."""
 
 import re
+import shlex
+import sys
 
 import pytest
 from support.waiting import eventually
 
-from .test_run_nesting import RUN, together
+from .namespaces import SANDBOX, needs_namespaces
+from .test_run_nesting import RUN, cue, detached
 from .test_status_formats import metrics
 from .tools import COMMAND, HOLDER, HOSTILE, NOTHING, PYTHON, files_in, is_inert, pools, spawngate, unwrapped
 
@@ -69,11 +72,52 @@ def test_a_borrower_that_needs_more_adds_only_the_rest(start, share):
     assert inner - 50 * MIB < pools()[0]["memory"]["promised"] <= inner
 
 
-def test_runs_whose_steps_wait_for_each_others_memory_finish(start, share):
-    step = [*RUN, *memory(share(0.7)), *PYTHON, "print('ran')"]
-    done = [job.communicate() for job in together(start, *[(memory(share(0.4)), step)] * 2)]
-    assert [output for output, _ in done] == ["ran\n"] * 2
-    assert "can never be free or lent here" in "".join(said for _, said in done)
+def test_a_python_gate_borrows_memory_too(share):
+    step = f"import spawngate; spawngate.Gate('other').acquire(memory={share(0.6)})"
+    spawngate("run", *memory(share(0.7)), sys.executable, "-c", step)
+
+
+@pytest.mark.unix
+def test_a_detached_job_spends_none_of_the_promise_of_the_slot_that_started_it(start, share):
+    step = shlex.join([*RUN, "--pool", "other", "--no-wait", *memory(share(0.6)), *NOTHING])
+    job = start("run", *memory(share(0.7)), "sh", "-c", detached(f"{step}; echo $?"))
+    assert cue(job).stdout.readline() == "75\n"
+
+
+@needs_namespaces
+@pytest.mark.parametrize("pool", ["jobs", "other"])
+def test_a_sandbox_inside_a_slot_borrows_its_memory(share, pool):
+    spawngate("run", *memory(share(0.7)), *SANDBOX, *RUN, "--pool", pool, "--no-wait", *memory(share(0.6)), *NOTHING)
+
+
+@needs_namespaces
+def test_a_detached_sandbox_does_not(start, share):
+    step = shlex.join([*SANDBOX, *RUN, "--no-wait", *memory(share(0.6)), *NOTHING])
+    job = start("run", *memory(share(0.7)), "sh", "-c", detached(f"{step}; echo $?"))
+    assert cue(job).stdout.readline() == "75\n"
+
+
+@pytest.mark.parametrize("how", [["--no-wait"], ["--timeout", "20"]])
+def test_waiters_for_memory_keep_no_slot_from_a_request_without_one(make_gate, start, share, how):
+    jobs = make_gate("jobs", limit=4)
+    with make_gate("other").acquire(memory=share(0.6)):
+        for _ in range(4):
+            start("run", *memory(share(0.6)), *NOTHING)
+        eventually(lambda: jobs.status().waiting == 4)
+        spawngate("run", *how, "--weight", "4", *NOTHING)
+        jobs.acquire(weight=4, intent="automation").release()
+
+
+def test_a_waiter_whose_memory_has_come_takes_its_place_by_its_age(jobs, make_gate, start, share):
+    with make_gate("other").acquire(memory=share(0.6)):
+        older = start("run", *memory(share(0.6)), *HOLDER)
+        eventually(lambda: jobs.status().waiting == 1)
+        slot = jobs.acquire()
+        start("run", *HOLDER)
+        eventually(lambda: jobs.status().waiting == 2)
+    slot.release()
+    assert older.stdout.readline()
+    assert jobs.status().waiting == 1
 
 
 def test_status_shows_each_slots_use_and_peak_in_every_format(start):

@@ -1,11 +1,13 @@
 """A `run` inside a `run`."""
 
 import shlex
+import sys
 
 import pytest
 from support.waiting import eventually
 from support.witness import Witness
 
+from .namespaces import SANDBOX, needs_namespaces
 from .tools import COMMAND, HOLDER, NOTHING, PYTHON, pools, spawngate
 
 RUN = [*COMMAND, "run"]
@@ -19,9 +21,17 @@ def together(start, *runs):
     jobs = [start("run", *outer, *ON_CUE, *step) for outer, step in runs]
     for job in jobs:
         job.stdout.readline()
-    for job in jobs:
-        print(file=job.stdin, flush=True)
-    return jobs
+    return list(map(cue, jobs))
+
+
+def cue(job):
+    print(file=job.stdin, flush=True)
+    return job
+
+
+def detached(script):
+    """A shell script that waits for a cue, runs `script` in a process whose parent has ended, and waits for another."""
+    return f"read cue; ( (sleep 0.2; {script}) & ); read cue"
 
 
 def test_two_runs_that_fill_the_pool_finish_their_gated_steps(start):
@@ -72,7 +82,7 @@ def test_each_unit_serves_one_borrower_at_a_time(start, tmp_path, pool):
     jobs = [start("run", *pool, "--limit", "3", "--weight", it, "sh", "-c", script, cwd=tmp_path) for it in "12"]
     eventually(lambda: [it["in_use"] for it in pools(*pool, cwd=tmp_path)] == [3])
     for job in jobs:
-        print(file=job.stdin, flush=True)
+        cue(job)
     eventually(lambda: witness.count("+") == 3 and len(pools(*pool, cwd=tmp_path)[0]["owners"]) == 12)
     (tmp_path / "go").touch()
     assert [job.communicate() for job in jobs] == [("", "")] * 2
@@ -114,3 +124,41 @@ def test_a_lowered_cap_does_not_deadlock_it(start):
     spawngate("limit", "jobs", "1")
     assert job.communicate("\n") == ("", "")
     assert job.returncode == 0
+
+
+def test_a_python_gate_borrows_as_a_command_does():
+    program = "import spawngate, sys; spawngate.Gate('jobs', limit=1).run([sys.executable, '-c', 'print(1)'])"
+    assert spawngate("run", "--limit", "1", sys.executable, "-c", program).stdout == "1\n"
+
+
+@pytest.mark.unix
+def test_a_member_of_a_followed_group_borrows_after_the_leader_has_ended(start):
+    step = shlex.join([*RUN, *PYTHON, "print('ran')"])
+    job = start("run", "--limit=1", "--follow-group", "sh", "-c", f"exec 3<&0; (read cue <&3; {step}) &")
+    job.wait()
+    spawngate("run", "--no-wait", *NOTHING, code=75)
+    assert cue(job).stdout.read() == "ran\n"
+    eventually(lambda: pools("jobs")[0]["in_use"] == 0)
+
+
+@pytest.mark.unix
+def test_a_process_that_has_detached_borrows_for_as_long_as_the_slot_is_held(start):
+    step = shlex.join([*RUN, "--no-wait", *NOTHING])
+    job = start("run", "--limit=1", "sh", "-c", detached(f'{step}; echo $? "$SPAWNGATE_SLOTS"'))
+    code, names = cue(job).stdout.readline().split()
+    assert code == "0"
+    job.communicate()
+    start("run", "--limit=1", *HOLDER).stdout.readline()
+    spawngate("run", "--no-wait", *NOTHING, env={"SPAWNGATE_SLOTS": names}, code=75)
+
+
+@needs_namespaces
+def test_a_sandbox_borrows_from_the_slots_around_it():
+    spawngate("run", "--limit=1", *SANDBOX, *RUN, "--no-wait", *SANDBOX, *RUN, "--no-wait", *NOTHING)
+
+
+@pytest.mark.parametrize("names", ["", "junk", "1-2-3," * 2_000, "\x1b[2J"], ids=lambda it: ascii(it[:8]))
+def test_names_of_no_slot_lend_nothing(jobs, names):
+    with jobs.acquire():
+        spawngate("run", "--no-wait", *NOTHING, env={"SPAWNGATE_SLOTS": names}, code=75)
+    spawngate("run", "--no-wait", *NOTHING, env={"SPAWNGATE_SLOTS": names})

@@ -52,6 +52,7 @@ def write(path, text):
 def test_a_script_is_given_only_what_lowers_a_default(told):
     (_, without), (_, variables) = told(flags=()), told()
     expected = {"SPAWNGATE_JOBS": "4", "GOFLAGS": "-p=4", **dict.fromkeys(PARALLEL_BY_DEFAULT, "4")}
+    assert variables.pop("SPAWNGATE_SLOTS") != without.pop("SPAWNGATE_SLOTS")
     assert variables == {**without, **expected}
 
 

@@ -76,8 +76,8 @@ def test_ignored_and_blocked_signals_are_the_callers(prepare):
 
 @pytest.mark.linux
 @pytest.mark.parametrize("given", [None, "C", "POSIX", "C.UTF-8"])
-def test_the_environment_is_the_callers(given):
-    assert_same_as_alone(["env"], env={"LC_ALL": None, "LANG": "C", "LC_CTYPE": given})
+def test_the_environment_is_the_callers_but_for_the_names_of_its_slots(given):
+    assert_same_as_alone(["env", "-u", "SPAWNGATE_SLOTS"], env={"LC_ALL": None, "LANG": "C", "LC_CTYPE": given})
 
 
 @pytest.mark.linux

@@ -238,3 +238,17 @@ def test_the_morning_after_it_tells_of_the_nights_refusals(jobs, base):
     assert re.match(
         r"jobs: 0 of 256 in use in the last 24 h: 5 refusals, the latest \d+ s ago; see: spawngate log jobs", shown
     )
+
+
+@pytest.mark.linux
+@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
+def test_ten_times_the_pools_take_at_most_ten_times_the_system_calls(make_gate, tmp_path):
+    def calls(count):
+        directory, trace = tmp_path / str(count), tmp_path / "trace"
+        for number in range(count):
+            make_gate(f"p{number}", directory=directory).acquire(memory="1M")
+        spawngate("status", "--prometheus", "--directory", directory, prefix=["strace", "-f", "-o", trace])
+        return trace.read_text().count("\n")
+
+    for_none = calls(0)
+    assert calls(40) - for_none < 11 * (calls(4) - for_none)

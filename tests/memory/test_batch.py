@@ -50,14 +50,18 @@ class Batch:
         return sum((status := watcher.status()).waiting + len(tied(status)) for watcher in self._watchers)
 
     def is_full(self):
-        """Whether as many run as the rule allows. More must never, and nor may one that has jumped the queue."""
-        has_started = [bool(grower.pid) for grower, _ in self.unfinished]
-        sizes = [grower.job.mib for grower, _ in self.unfinished]
-        assert sum(mib for mib, runs in zip(sizes, has_started, strict=True) if runs) <= self.room + SLACK
-        first_waiting = [*has_started, False].index(False)
-        return not any(has_started[first_waiting:]) and (
-            all(has_started) or sum(sizes[: first_waiting + 1]) > self.room - SLACK
-        )
+        """Whether as many run as the rule allows. More must never, and nor may one that delays an older request."""
+        jobs = [(grower.job.mib, bool(grower.pid)) for grower, _ in self.unfinished]
+        most = self.room - sum(mib for mib, runs in jobs if runs)
+        assert most >= -SLACK
+        for position, (mib, runs) in enumerate(jobs):
+            if not runs:
+                if mib <= most - SLACK:
+                    return False
+                beside_it = self.room - mib - sum(later for later, has_passed in jobs[position:] if has_passed)
+                assert beside_it >= -SLACK
+                most = min(most, beside_it)
+        return True
 
     def finish_one(self):
         eventually(self.is_full)

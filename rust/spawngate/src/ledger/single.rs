@@ -209,7 +209,9 @@ impl<H: Host> Ledger<H> {
 
     /// Lets other gates wake the keeper, where that is possible. Returns whether that has just begun.
     pub fn listen(&mut self) -> bool {
-        let Some(open) = self.open.as_mut().filter(|open| self.is_attached && open.fifo.is_none()) else {
+        // A plain entry publishes nothing that another gate would wake it for.
+        let could_listen = |open: &&mut Open<H>| open.fifo.is_none() && !open.own_files.names().id.is_plain();
+        let Some(open) = self.open.as_mut().filter(could_listen).filter(|_| self.is_attached) else {
             return false;
         };
         open.fifo = wake::listen(&self.host, &open.directory, &open.own_files.names().stem);

@@ -146,22 +146,14 @@ def test_nested_waiters_for_memory_sleep_but_for_the_first_two(make_gate, start,
     assert sum(reads[:-2]) < reads[-2]
 
 
-def test_a_raised_cap_costs_each_waiter_about_the_same_however_many_there_are(start):
-    def reads_for_each(count):
-        pool = f"of-{count}"
-        spawngate("limit", pool, "1")
-        waiters = []
-        for _ in range(count):
-            waiters.append(psutil.Process(start("run", "--pool", pool, "sleep", "300", stdin=None).pid))
-        eventually(lambda: pools(pool)[0]["waiting"] == count - 1)
-        before = sum(map(reads_of, waiters))
-        spawngate("limit", pool, "200")
-        eventually(lambda: all(waiter.name() == "sleep" for waiter in waiters))
-        return (sum(map(reads_of, waiters)) - before) / count
-
-    few, many = reads_for_each(10), reads_for_each(100)
-    print(few, many)
-    assert many < 10 * few
+def test_a_raised_cap_costs_each_waiter_about_one_reading_of_the_ledger(start):
+    spawngate("limit", "jobs", "1")
+    waiters = [psutil.Process(start("run", "sleep", "300", stdin=None).pid) for _ in range(100)]
+    eventually(lambda: pools("jobs")[0]["waiting"] == 99)
+    before = sum(map(reads_of, waiters))
+    spawngate("limit", "jobs", "200")
+    eventually(lambda: all(waiter.name() == "sleep" for waiter in waiters))
+    assert (sum(map(reads_of, waiters)) - before) / 100 < 3 * 100
 
 
 def reads_of(process):

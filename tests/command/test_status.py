@@ -1,5 +1,6 @@
 """`spawngate status`, for people."""
 
+import contextlib
 import os
 import re
 import shutil
@@ -246,9 +247,10 @@ def test_ten_times_the_pools_take_at_most_ten_times_the_system_calls(make_gate, 
     def calls(count):
         directory, trace = tmp_path / str(count), tmp_path / "trace"
         for number in range(count):
-            make_gate(f"p{number}", directory=directory).acquire(memory="1M")
+            held.enter_context(make_gate(f"p{number}", directory=directory).acquire(memory="1M"))
         spawngate("status", "--prometheus", "--directory", directory, prefix=["strace", "-f", "-o", trace])
         return trace.read_text().count("\n")
 
-    for_none = calls(0)
-    assert calls(40) - for_none < 11 * (calls(4) - for_none)
+    with contextlib.ExitStack() as held:
+        for_none = calls(0)
+        assert calls(40) - for_none < 11 * (calls(4) - for_none)

@@ -20,7 +20,7 @@ use crate::view::View;
 pub struct SlotOffer {
     pub verdict: Verdict,
     pub standing: Standing,
-    /// Whether a loan is kept from it for the waiters before it.
+    /// Whether a loan would let it go if nobody were waiting.
     pub is_behind: bool,
     /// How much of the weight its lenders have.
     borrowed: u32,
@@ -96,12 +96,12 @@ impl<'a> SlotSupply<'a> {
         let (mut lenders, mut borrowed, mut is_behind) = (Vec::new(), 0, false);
         if verdict.lacks_room() && !(contender.inside.is_empty() && contender.detached.is_empty()) {
             // The stuck waiters may be waiting for the slot around this request, directly or through other pools.
-            left.usage.in_use -=
-                if contender.inside.is_empty() { 0 } else { self.for_the_stuck.min(left.usage.in_use) };
+            left.usage.in_use = left.usage.in_use.saturating_sub(self.for_the_stuck);
             let held = self.held();
             lenders = held.lenders(contender);
             borrowed = held.loans.unreserved(&lenders).min(weight.into()) as u32;
-            is_behind = held.loans.unlent(&lenders) > borrowed.into();
+            let unlent = held.loans.unlent(&lenders).min(weight.into()) as u32;
+            is_behind = unlent > 0 && keeps_the_cap(weight - unlent, &contender.conditions, self.view);
             let count = if borrowed == weight { &contender.conditions } else { &left };
             verdict = match borrowed {
                 0 => left.verdict(policy, weight),

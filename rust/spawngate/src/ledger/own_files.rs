@@ -54,13 +54,10 @@ impl<D: Directory> OwnFiles<D> {
         }
     }
 
-    /// A refresh writes the entry, but not the marker.
+    /// A refresh writes the entry, but neither the marker nor a ticket that is kept beside it.
     pub fn keep_from_cleaners(&self, directory: &D) {
-        self.names
-            .marker
-            .as_ref()
-            .filter(|_| self.has_marker())
-            .inspect(|name| directory.keep_from_cleaners(name));
+        let marker = self.names.marker.iter().filter(|_| self.has_marker());
+        marker.chain(&self.ticket).for_each(|name| directory.keep_from_cleaners(name));
     }
 
     pub fn share_marker(&self, directory: &D) {

@@ -2,7 +2,7 @@
 //!
 //! [`explore`] tries every schedule of two or three owners, [`simulate`] tries random ones of more, and a
 //! [`witness`] that reads no entry judges both. [`timed`] checks the rules about time, [`commands`] those of `run`,
-//! and [`memory`] the queue for memory. [`interference`] forces the rarest races,
+//! [`memory`] the queue for memory, and [`nested`] random trees of requests. [`interference`] forces the rarest races,
 //! [`failures`] makes each use of the machine fail in turn, and [`damage`] feeds a gate spoilt files.
 //! The ignored tests are the long runs behind `make proof` and `make fuzz`.
 
@@ -16,9 +16,11 @@ mod host;
 mod interference;
 mod machine;
 mod memory;
+mod nested;
 mod pool;
 mod simulate;
 mod solo;
 mod timed;
 mod turns;
+mod watches;
 mod witness;

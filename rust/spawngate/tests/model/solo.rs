@@ -11,7 +11,8 @@ use spawngate_system::lock;
 
 use crate::daemon::Daemon;
 use crate::host::{Call, Disk, Flaw, Port, Simulated, error_of};
-use crate::machine::{HOUR, Machine, Op, Reply, Who};
+use crate::machine::{HOUR, Machine, Op, Reply, Who, folder_of};
+use crate::watches::{Watched, Watches};
 use crate::witness::{Hold, Load, Rule, Violation};
 
 /// A gate that takes more steps than this in its life is taken to hang.
@@ -32,11 +33,17 @@ pub struct Solo {
     interceptor: Arc<Mutex<Option<Interceptor>>>,
     pub disk: Arc<Disk>,
     pub listing_takes: Arc<Mutex<Duration>>,
+    /// Without them nothing can be watched, and every gate polls.
+    pub watches: Option<Arc<Mutex<Watches>>>,
 }
 
 struct Direct(Solo, Who, AtomicU32);
 
 impl Direct {
+    fn with_watches<T>(&self, act: impl FnOnce(&mut Watches) -> T) -> Option<T> {
+        self.0.watches.as_ref().map(|watches| act(&mut lock(watches)))
+    }
+
     fn intercept(&self, what: Use<'_>) -> Option<io::ErrorKind> {
         assert!(self.2.fetch_add(1, Ordering::Relaxed) < MOST_STEPS, "the gate hangs, at {what:?}");
         self.0.interceptor.try_lock().ok()?.as_mut()?(self.1, what)
@@ -52,7 +59,34 @@ impl Port for Direct {
         if matches!(op, Op::EndListing(_)) {
             machine.now = machine.now + *lock(&self.0.listing_takes);
         }
+        if matches!(&op, Op::Publish { to: name, .. } | Op::Remove(name) if folder_of(name).is_none()) {
+            self.with_watches(|it| it.fire(&Watched::Ledgers));
+        }
         machine.apply(self.1, &op, 0)
+    }
+
+    fn watch(&self, pid: Option<u32>) -> Option<Arc<()>> {
+        self.with_watches(|it| it.add(self.1, pid.map_or(Watched::Ledgers, Watched::Process)))
+    }
+
+    fn listen(&self, fifo: &str) -> Option<Arc<()>> {
+        self.with_watches(|it| it.add(self.1, Watched::Fifo(fifo.into())))
+    }
+
+    fn has_listeners(&self) -> bool {
+        self.with_watches(|it| it.any(|watched| matches!(watched, Watched::Fifo(_)))) == Some(true)
+    }
+
+    fn has_listener(&self, fifo: &str) -> bool {
+        self.with_watches(|it| it.any(|watched| *watched == Watched::Fifo(fifo.into()))) == Some(true)
+    }
+
+    fn notify(&self, fifo: &str) {
+        self.with_watches(|it| it.fire(&Watched::Fifo(fifo.into())));
+    }
+
+    fn wake_keeper(&self) {
+        self.with_watches(|it| it.wake_keeper(self.1));
     }
 
     fn allow(&self, call: Call) -> io::Result<()> {
@@ -63,7 +97,8 @@ impl Port for Direct {
 impl Solo {
     pub fn new(machine: Machine) -> Self {
         let (interceptor, listing_takes) = Default::default();
-        Self { machine: Arc::new(machine.into()), interceptor, disk: Disk::with_home().into(), listing_takes }
+        let (machine, disk) = (Arc::new(machine.into()), Disk::with_home().into());
+        Self { machine, interceptor, disk, listing_takes, watches: None }
     }
 
     pub fn machine(&self) -> MutexGuard<'_, Machine> {

@@ -220,7 +220,7 @@ fn a_gate_that_gives_no_turns_is_noticed() {
 }
 
 #[test]
-fn without_watches_or_bells_a_waiter_is_seen_to_sleep_by_a_free_slot() {
+fn without_watches_or_notifications_a_waiter_is_seen_to_sleep_by_a_free_slot() {
     breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { is_deaf: true, ..plan });
     breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { loses_notifications: true, ..plan });
 }

@@ -18,16 +18,16 @@ pub const BUSY_PAUSE: Duration = Duration::from_millis(1);
 /// The pause after a collision is random, up to a span that starts here and doubles.
 const FIRST_JITTER: Duration = Duration::from_micros(100);
 const LAST_JITTER: Duration = Duration::from_micros(12_800);
-/// Another gate's reservation that is younger than this may yet be taken back.
+/// Another gate's claim that is younger than this may yet be taken back.
 pub const CLAIM_SETTLES: Duration = Duration::from_millis(3);
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Tries {
-    /// Reservations that were taken back although there was room afterwards.
+    /// Claims that were taken back although there was room afterwards.
     collisions: u32,
-    /// Reservations that were taken back because their attempt was slow.
+    /// Claims that were taken back because their attempt was slow.
     stalls: u32,
-    /// Refusals that were put off to see whether another gate's reservation stands.
+    /// Refusals that were put off to see whether another gate's claim stands.
     second_looks: u32,
     /// Attempts that met a busy file.
     postponements: u32,
@@ -58,7 +58,7 @@ impl Tries {
         repeats
     }
 
-    /// How long to put off a refusal that hangs on another gate's reservation; `None` if it is final.
+    /// How long to put off a refusal that hangs on another gate's claim; `None` if it is final.
     pub fn second_look(&mut self) -> Option<Duration> {
         self.second_looks += 1;
         (self.second_looks <= MAX_SECOND_LOOKS).then_some(CLAIM_SETTLES / MAX_SECOND_LOOKS)
@@ -81,5 +81,53 @@ impl Tries {
     pub fn jitter(&self, random: u32) -> Duration {
         let span = FIRST_JITTER.saturating_mul(1 << self.collisions.min(16)).min(LAST_JITTER);
         span.mul_f64(f64::from(random) / f64::from(u32::MAX))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_request_races_24_times_more_with_pauses_that_double() {
+        let mut tries = Tries::default();
+        for _ in 0..2 {
+            let retry =
+                |_| tries.collide().then(|| (tries.jitter(u32::MAX / 2 + 1).as_micros(), tries.is_last()));
+            let (pauses, is_last): (Vec<_>, Vec<_>) = (0..99).map_while(retry).unzip();
+            assert_eq!((&pauses[..8], pauses.len()), (&[100, 200, 400, 800, 1600, 3200, 6400, 6400][..], 24));
+            assert_eq!(is_last[22..], [false, true]);
+            tries.start_over();
+        }
+    }
+
+    #[test]
+    fn a_slow_attempt_is_made_again_twice_however_often_the_request_waits() {
+        let (mut tries, slow) = (Tries::default(), PROMPT + Duration::from_nanos(1));
+        assert_eq!(
+            [PROMPT, slow, slow, slow].map(|took| tries.repeats_after_stall(took)),
+            [false, true, true, false]
+        );
+        tries.start_over();
+        assert!(!tries.repeats_after_stall(slow));
+        assert!(!Tries { collisions: MAX_COLLISIONS, ..Tries::default() }.repeats_after_stall(slow));
+    }
+
+    #[test]
+    fn a_refusal_is_put_off_three_times() {
+        let mut tries = Tries::default();
+        assert_eq!(Vec::from_iter((0..9).map_while(|_| tries.second_look())), [Duration::from_millis(1); 3]);
+    }
+
+    #[test]
+    fn a_ledger_that_is_always_busy_is_given_up() {
+        let mut tries = Tries::default();
+        (1..1000).for_each(|_| tries.postpone());
+        assert_eq!(tries.weigh(Health::Busy), Health::Busy);
+        tries.postpone();
+        assert_eq!(
+            [Health::Busy, Health::Usable].map(|it| tries.weigh(it)),
+            [Health::Unusable, Health::Usable]
+        );
     }
 }

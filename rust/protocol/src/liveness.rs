@@ -89,3 +89,52 @@ impl Liveness {
         (self.ready_since, self.skipped_until) = (None, Instant(0));
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixtures::at_ms;
+
+    fn at(ms: u64) -> Instant {
+        at_ms(ms).instant
+    }
+
+    fn skipped_after(standings: &[(Standing, u64)], state: State, now_ms: u64) -> Liveness {
+        let mut liveness = Liveness::default();
+        standings.iter().for_each(|(standing, ms)| liveness.note_standing(*standing, at(*ms)));
+        liveness.skip_if_absent(state, at(now_ms));
+        liveness
+    }
+
+    #[test]
+    fn a_stopped_gate_is_skipped_for_a_moment_if_it_is_in_the_way() {
+        let stopped = |standing| skipped_after(&[(standing, 0)], State::Stopped, 10);
+        assert_eq!(
+            [Standing::Gathering, Standing::Blocked].map(|it| stopped(it).skipped_until()),
+            [at(260), at(0)]
+        );
+        assert_eq!(stopped(Standing::Ready).hung_until(at(10)), None);
+    }
+
+    #[test]
+    fn a_gate_is_hung_once_it_has_left_its_turn_for_a_second_on_end() {
+        let (ready, gathering) = (|ms| (Standing::Ready, ms), (Standing::Gathering, 5));
+        let hung = skipped_after(&[ready(0), ready(500)], State::Running, 1000);
+        assert_eq!([10_999, 11_000].map(|ms| hung.hung_until(at(ms))), [Some(at(11_000)), None]);
+        assert!(!hung.has_unused_turn() && !hung.is_in_the_way());
+        let mut slow = skipped_after(&[ready(0), gathering, ready(10)], State::Running, 1009);
+        assert!(slow.has_unused_turn() && slow.is_in_the_way());
+        slow.restart_timeout(at(20));
+        slow.skip_if_absent(State::Running, at(1019));
+        assert_eq!(slow.skipped_until(), at(0));
+    }
+
+    #[test]
+    fn the_word_of_another_gate_holds_for_ten_seconds_and_shortens_nothing() {
+        let mut liveness = skipped_after(&[(Standing::Ready, 0)], State::Stopped, 0);
+        liveness.take_for_hung(at(250), at(0));
+        assert_eq!((liveness.skipped_until(), liveness.hung_until(at(0))), (at(250), None));
+        liveness.take_for_hung(Instant::NEVER, at(1));
+        assert_eq!(liveness.hung_until(at(0)), Some(at(10_001)));
+    }
+}

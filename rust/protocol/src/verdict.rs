@@ -166,7 +166,7 @@ impl Verdict {
     pub fn lacks_room(self) -> bool {
         match self {
             Self::Go { .. } => false,
-            Self::Wait(awaiting) => awaiting.is_for_room(),
+            Self::Wait(reason) => reason.is_for_room(),
             Self::Refuse(refusal) => matches!(refusal.reason, Reason::HostCap | Reason::LiveCap),
         }
     }

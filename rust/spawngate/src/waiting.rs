@@ -19,6 +19,8 @@ const MEMORY_POLL: Duration = Duration::from_millis(250);
 const WOKEN_AT_ONCE: usize = 8;
 /// A request has waited this long before all pools are searched for it. A deadlock takes three searches to be refused.
 const SEARCH_AFTER: Duration = Duration::from_secs(1);
+/// A search that has found a deadlock is repeated after this long.
+const CONFIRM_AFTER: Duration = Duration::from_millis(500);
 /// A search that finds nothing of note is repeated after this many times as long as the last.
 const SEARCH_BACKOFF: u32 = 16;
 
@@ -115,13 +117,12 @@ impl Waiting {
             self.search_pause.saturating_mul(if found.has_asked { 2 } else { SEARCH_BACKOFF });
         // A sandbox that has been found inside a program may yet be detached from it.
         let has_enclosed = !found.encloses.is_empty();
-        let is_urgent = local.surroundings.note_findings(found, owner.ledgers.stem()) || has_enclosed;
-        if is_urgent || !local.waiters.is_empty() {
-            local.timers.set(
-                Timer::SearchPools,
-                now + if is_urgent { SEARCH_AFTER } else { self.search_pause.max(SEARCH_AFTER) },
-            );
-        }
+        let pause = match local.surroundings.note_findings(found, owner.ledgers.stem()) {
+            true => Some(CONFIRM_AFTER),
+            false if has_enclosed => Some(SEARCH_AFTER),
+            false => (!local.waiters.is_empty()).then_some(self.search_pause.max(SEARCH_AFTER)),
+        };
+        pause.into_iter().for_each(|pause| local.timers.set(Timer::SearchPools, now + pause));
         local
             .effects
             .wakers

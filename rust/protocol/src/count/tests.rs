@@ -82,10 +82,10 @@ fn discounted(id: OwnerId, state: State, mut entry: Entry, lock: Lock) -> Header
 }
 
 #[test]
-fn the_count_is_all_that_is_published_less_what_is_there_twice() {
+fn usage_adds_up_and_does_not_overflow() {
     let usage = |each| Usage { in_use: each, automatic: each + 1, starting: each + 2 };
-    assert_eq!(counted(usage(10), usage(100), usage(1)), usage(109));
-    assert_eq!(counted(weighing(1), weighing(u32::MAX), weighing(0)), weighing(u32::MAX));
+    assert_eq!(usage(10) + usage(100) - usage(1), usage(109));
+    assert_eq!(weighing(1) + weighing(u32::MAX), weighing(u32::MAX));
 }
 
 #[test]
@@ -267,8 +267,10 @@ fn a_process_counts_once_by_a_running_owners_slot_and_never_by_a_lighter_one() {
         entry(0, vec![slot(9, None), Slot { adopted, ..slot(weight, Some((RUNNING, None))) }])
     };
     let twice = |owners: &[(OwnerId, State, Entry)]| {
-        let members: Vec<_> =
-            owners.iter().map(|(id, state, entry)| Member { id: *id, state: *state, entry }).collect();
+        let members: Vec<_> = owners
+            .iter()
+            .map(|(id, state, entry)| Member { id: *id, state: *state, ..crate::fixtures::running(entry) })
+            .collect();
         let mut twice = counted_twice(&members, scope(&identity()));
         assert!(twice.iter().all(|(_, slot)| *slot == 1));
         twice.sort_unstable();

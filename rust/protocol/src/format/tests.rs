@@ -4,7 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{Budget, Charge, Identity, Instant, Process, Usage, fixtures};
+use crate::{Budget, Charge, Checkpoint, Identity, Instant, Process, Usage, fixtures};
 
 const ENTRY: &str = concat!(
     r#"{"version":1,"boot":"b","name":"n","updated":9,"stale_after_ms":null,"limit":4,"#,
@@ -15,6 +15,7 @@ const ENTRY: &str = concat!(
     "\n"
 );
 
+const NESTED: &str = include_str!("../../../../tests/stored/entry-1-nested.held");
 const REMARKED: &str = include_str!("../../../../tests/stored/entry-1-remarks.held");
 
 fn written(entry: &Entry) -> String {
@@ -47,11 +48,13 @@ fn an_entry_is_written_as_it_was_read() {
 fn stored_entries_lose_no_field() {
     let command = include_str!("../../../../tests/stored/entry-1-command.held");
     let memory = include_str!("../../../../tests/stored/entry-1-memory.held");
-    for stored in [command, memory, include_str!("../../../../tests/stored/entry-1-waiter.held"), REMARKED] {
+    let waiter = include_str!("../../../../tests/stored/entry-1-waiter.held");
+    for stored in [command, memory, waiter, NESTED, REMARKED] {
         let entry = Entry::parse(stored.as_bytes(), true).unwrap();
         let mut again = written(&entry).into_bytes();
         Remarks::parse(&entry.remarks).write(&mut again).unwrap();
-        assert_eq!(String::from_utf8(again).unwrap(), stored);
+        // With that field 0.2 offered a way of being woken that no later release uses.
+        assert_eq!(String::from_utf8(again).unwrap(), stored.replace(r#","rings":true"#, ""));
     }
 }
 
@@ -114,7 +117,10 @@ fn an_entry_may_reach_each_limit_and_not_pass_it() {
 fn the_largest_headers_that_a_gate_writes_can_be_read() {
     let three_years = Instant(99_999_999_999_999_999);
     let mut entry = Entry::parse(ENTRY.as_bytes(), true).unwrap();
-    let (memory, charge) = (Some(Need { bytes: 1 << 50, domain: u64::MAX }), Charge::Interactive);
+    let (memory, charge) = (
+        Some(WantedMemory { bytes: 1 << 50, domain: u64::MAX, most: Some(1 << 50), lacking: true }),
+        Charge::Interactive,
+    );
     let waiter = Waiter {
         since: three_years,
         charge,
@@ -125,14 +131,12 @@ fn the_largest_headers_that_a_gate_writes_can_be_read() {
         ..entry.header.waiters[0]
     };
     entry.header.name = "\0".repeat(MAX_TEXT);
-    let of_pool = Header {
-        waiters: vec![Waiter { memory: None, ..waiter }; MAX_WAITERS],
-        passes: vec![Pass { updated: three_years, until: three_years }; MAX_WAITERS],
-        ..entry.header.clone()
-    };
+    entry.header.inside = vec![SlotName { pid: u32::MAX, start: 1 << 40, since: three_years }; MAX_NESTING];
+    entry.header.passes = vec![Pass { updated: three_years, until: three_years }; 16];
+    let of_pool =
+        Header { waiters: vec![Waiter { memory: None, ..waiter }; MAX_WAITERS], ..entry.header.clone() };
     let of_memory = Header {
         waiters: vec![waiter; MAX_WAITERS / 2],
-        inside: vec![SlotName { pid: u32::MAX, start: u64::MAX, since: three_years }; MAX_NESTING],
         cgroups: vec![u64::MAX; 64],
         ..entry.header.clone()
     };
@@ -209,14 +213,70 @@ fn names_say_whose_they_are() {
     assert_eq!(fingerprint(b"a"), 0xaf63_dc4c_8601_ec8c);
 }
 
+fn of_ticket() -> Header {
+    let waiter = Waiter {
+        since: Instant(900),
+        charge: Charge::Automatic,
+        weight: 2,
+        more: 3,
+        deferrable: true,
+        stays: false,
+        blocked_locally: false,
+        memory: Some(WantedMemory { bytes: 36, domain: 7, most: Some(72), lacking: false }),
+    };
+    let waiters = vec![waiter];
+    Header { limit: Some(4), borrows_limit: true, waiting: 1, waiters, notifies: true, ..Header::default() }
+}
+
 #[test]
-fn a_parked_name_gives_the_place_of_its_waiter() {
-    let place = Entry::parse(ENTRY.as_bytes(), false).unwrap().header.places()[0];
-    let parked = Parked { line: place.line, since: place.since, stem: "4242-pb-1pnj9wp-10".into() };
-    assert_eq!(parked.path(), ".parked/huzu4xp2v3lt-1-4242-pb-1pnj9wp-10");
-    assert_eq!(bell_of(&parked.stem), ".bells/4242-pb-1pnj9wp-10");
-    assert_eq!(Parked::parse(b"huzu4xp2v3lt-1-4242-pb-1pnj9wp-10"), Some(parked));
-    assert_eq!([&b"1-2"[..], b"1-?-x", b"\xff"].map(Parked::parse), [None, None, None]);
+fn the_name_of_a_ticket_gives_its_waiter() {
+    let (stem, name) = ("4242-pb-1pnj9wp-10", "4242-pb-1pnj9wp-10+p0-2-1-0-2-3-4-10-7-20");
+    assert_eq!(ticket_name(stem, &of_ticket()).as_deref(), Some(name));
+    assert_eq!((ticket_owner(name.as_bytes()), fifo_of(stem)), (stem.as_bytes(), format!(".wake/{stem}")));
+    assert_eq!(parse_ticket(&format!("{name}-later")).unwrap().header, of_ticket());
+    for memory in [None, Some(WantedMemory { bytes: 1, ..WantedMemory::default() })] {
+        let mut header = of_ticket();
+        header.waiters[0] = Waiter { memory, stays: true, deferrable: false, ..header.waiters[0] };
+        assert_eq!(parse_ticket(&ticket_name(stem, &header).unwrap()).unwrap().header, header);
+    }
+    for junk in [
+        "x",
+        "x+1-2",
+        "x+p0-3-1-0-2-3-4-10-7-20",
+        "x+p0-2-1-0-zzzzzzz-3-4-10-7-20",
+        "x+?-2-1-0-2-3-4-10-7-20",
+    ] {
+        assert!(parse_ticket(junk).is_none(), "{junk}");
+    }
+}
+
+#[test]
+fn a_gate_that_has_more_to_say_gets_no_ticket() {
+    let changes: [fn(&mut Header); 8] = [
+        |it| it.usage.in_use = 1,
+        |it| it.bucket = Some(Checkpoint { at: Instant(1), owed: 1, plain_until: 0 }),
+        |it| it.observe = true,
+        |it| it.waiting = 2,
+        |it| it.waiters.push(it.waiters[0]),
+        |it| it.waiters[0].blocked_locally = true,
+        |it| it.inside.push(fixtures::name(1)),
+        |it| it.detached.push(fixtures::name(1)),
+    ];
+    for change in changes {
+        let mut header = of_ticket();
+        change(&mut header);
+        assert_eq!(ticket_name("stem", &header), None, "{header:?}");
+    }
+}
+
+#[test]
+fn the_names_of_slots_come_back_from_the_environment() {
+    let names = fixtures::names(&[12, 3]);
+    assert_eq!(
+        (SlotName::join(&names), SlotName::split("12-5-12,3-5-3")),
+        ("12-5-12,3-5-3".into(), Some(names))
+    );
+    assert_eq!(["", "1-2", "1-2-3,", "1-2-x"].map(SlotName::split), [None, None, None, None]);
 }
 
 #[test]

@@ -28,6 +28,8 @@
 //! refuse. `watchers.rs` says which gates stay awake to make the walk for the others.
 
 mod deadlock;
+#[cfg(test)]
+mod tests;
 mod turns;
 mod walk;
 mod watchers;

@@ -325,3 +325,6 @@ impl<'a> MemorySupply<'a> {
         tightest(&self.accounts, inside)
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -213,3 +213,6 @@ fn keeps_the_cap(from_pool: u32, conditions: &Conditions, view: &View<'_>) -> bo
     conditions.usage.in_use.saturating_add(from_pool) <= conditions.limit
         || (from_pool == 0 && !view.has_racers())
 }
+
+#[cfg(test)]
+mod tests;

@@ -1,10 +1,10 @@
 use super::*;
 use crate::budget::TOKEN;
-use crate::fixtures::{at_ms, attempt_at, weighing};
-use crate::{Budget, Header};
+use crate::fixtures::{at_ms, holding, person, program, waiting, weighing};
+use crate::{Checkpoint, Header, Slot, Standing};
 
 fn peer(header: Header) -> Peer<()> {
-    let mut peer = Peer::new(OwnerId::of_gate("7-1-1-1").unwrap(), ());
+    let mut peer = Peer::new(Names::parse(b"7-1-1-1", false).unwrap(), ());
     peer.replace_entry(Some(Entry { header, ..Entry::default() }), || at_ms(10_000).instant);
     peer
 }
@@ -21,21 +21,24 @@ fn owing(at: u64, owed: u64) -> Header {
 
 #[test]
 fn the_totals_are_those_of_every_header() {
-    let (now, bucket) = (at_ms(10_000), Bucket::of(&Budget { burst: 9, ..Budget::default() }));
+    let (now, budget) = (at_ms(10_000), Budget { burst: 9, ..Budget::default() });
     let holding = |in_use| peer(Header { usage: weighing(in_use), ..Header::default() });
     let mut pool = snapshot([holding(2), holding(3), peer(owing(10_000, 2 * TOKEN))]);
-    assert_eq!((pool.usage(), pool.owed(&bucket, None, now)), (weighing(5), 2 * TOKEN));
-    assert_eq!(pool.owed(&bucket, owing(10_000, 3 * TOKEN).bucket, now), 3 * TOKEN);
+    assert_eq!((pool.usage(), pool.debts().owed(&budget, None, now)), (weighing(5), 2 * TOKEN));
+    assert_eq!(pool.debts().owed(&budget, owing(10_000, 3 * TOKEN).bucket, now), 3 * TOKEN);
     pool.peers[0].entry.admits = vec![now.unix_ms + 60_000, now.unix_ms, now.unix_ms - 60_000];
     pool.recount();
-    assert_eq!((pool.last_plain_admit(now), pool.owed(&bucket, None, now)), (Some(now.unix_ms), 3 * TOKEN));
+    assert_eq!(
+        (pool.debts().last_plain_admit(now), pool.debts().owed(&budget, None, now)),
+        (Some(now.unix_ms), 3 * TOKEN)
+    );
 }
 
 #[test]
 fn a_debt_from_the_far_future_is_dropped() {
     assert_eq!([11_000, 11_001].map(|at| peer(owing(at, TOKEN)).takes_something()), [true, false]);
     assert!(peer(Header { usage: weighing(1), ..Header::default() }).takes_something());
-    assert!(Peer::new(OwnerId::Plain { pid: 7 }, ()).takes_something());
+    assert!(Peer::new(Names::for_plain(7), ()).takes_something());
 }
 
 #[test]
@@ -48,7 +51,7 @@ fn only_gates_that_are_there_and_have_a_cap_of_their_own_lend_it() {
         peer(Header { closed: true, ..capped(3) }),
         Peer { state: State::Gone, ..peer(capped(2)) },
         Peer { state: State::Gone, ..peer(Header { usage: weighing(1), ..capped(1) }) },
-        Peer::new(OwnerId::Plain { pid: 7 }, ()),
+        Peer::new(Names::for_plain(7), ()),
     ]);
     assert_eq!(pool.lowest_limit(), Some(8));
     let members: Vec<_> = pool.members().map(|member| member.entry.header.limit).collect();
@@ -67,14 +70,56 @@ fn the_budget_that_is_lent_keeps_to_that_of_every_gate_that_has_its_own() {
 }
 
 #[test]
-fn a_claim_is_unsettled_while_it_is_young_and_unlike_ours() {
-    let claiming = |at, weight, limit| {
-        let claim = Some(weighing(weight));
-        peer(Header { updated: at_ms(at).instant, claim, limit: Some(limit), ..Header::default() })
+fn a_commands_cap_holds_for_as_long_as_its_slot_does() {
+    let ended = |in_use| {
+        let header =
+            Header { limit: Some(1), borrows_budget: true, usage: weighing(in_use), ..Header::default() };
+        Peer { state: State::Gone, ..peer(header) }
     };
-    let pool = snapshot([claiming(10, 1, 5), claiming(10, 1, 4), claiming(8, 2, 5), claiming(7, 4, 5)]);
-    assert_eq!(pool.unsettled_claims(&attempt_at(at_ms(10)), 5), weighing(1 + 2));
-    let mut with_memory = claiming(10, 1, 5);
-    with_memory.entry.header.claims_memory = true;
-    assert_eq!(snapshot([with_memory]).unsettled_claims(&attempt_at(at_ms(10)), 5), weighing(1));
+    assert_eq!([1, 0].map(|in_use| ended(in_use).own_limit()), [Some(1), None]);
+}
+
+#[test]
+fn it_knows_whether_anyone_waits_and_whether_a_slot_is_counted_twice() {
+    let find = |entry| {
+        let pool = snapshot([Peer { entry, ..peer(Header::default()) }]);
+        (pool.anyone_waits(), pool.has_overlap())
+    };
+    assert_eq!(find(holding([program(1, 1, &[])])), (false, false));
+    assert_eq!(find(waiting(&[person(1)], &[])), (true, false));
+    assert_eq!(find(holding([program(2, 1, &[1])])), (false, true));
+    assert_eq!(find(holding([Slot { adopted: true, ..program(1, 1, &[]) }])), (false, true));
+}
+
+fn written_at(ms: u64) -> Header {
+    Header { version: 1, updated: at_ms(ms).instant, ..waiting(&[person(1)], &[]).header }
+}
+
+fn hung(header: Header) -> Peer<()> {
+    let mut peer = peer(header);
+    peer.liveness.note_standing(Standing::Ready, at_ms(0).instant);
+    peer.liveness.skip_if_absent(State::Running, at_ms(1000).instant);
+    peer
+}
+
+#[test]
+fn a_hung_gate_is_skipped_until_it_writes() {
+    let is_skipped_after = |before: Header, after: Header| {
+        let mut peer = hung(before);
+        peer.replace_entry(Some(Entry { header: after, ..Entry::default() }), || Instant(0));
+        peer.liveness.skipped_until() > Instant(0)
+    };
+    assert!(
+        is_skipped_after(written_at(1), written_at(1)) && !is_skipped_after(written_at(1), written_at(2))
+    );
+    assert!(is_skipped_after(Header { version: 0, ..written_at(0) }, written_at(2)), "a ticket was opened");
+}
+
+#[test]
+fn a_gate_that_skips_a_hung_one_tells_the_others() {
+    let passes = snapshot([hung(written_at(1)), peer(written_at(2))]).passes(at_ms(1000).instant);
+    assert_eq!(passes, [Pass { updated: at_ms(1).instant, until: at_ms(11_000).instant }]);
+    let told = snapshot([written_at(2), written_at(1), Header { passes, ..written_at(1000) }].map(peer));
+    assert_eq!(told.members().map(|it| it.skipped_until.0 / 1_000_000).collect::<Vec<_>>(), [0, 11_000, 0]);
+    assert_eq!(snapshot([hung(Header::default())]).passes(at_ms(1000).instant), []);
 }

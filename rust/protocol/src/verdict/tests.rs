@@ -15,12 +15,16 @@ fn using(in_use: u32, automatic: u32, starting: u32) -> Conditions {
     Conditions { usage: Usage { in_use, automatic, starting }, ..idle() }
 }
 
-fn automatic(intent: Option<Intent>, remaining: Duration) -> Ask {
-    Ask { intent, charge: Charge::Automatic, weight: 1, queues: false, defers: true, remaining }
+fn automatic(intent: Option<Intent>, remaining: Duration) -> Policy {
+    Policy { intent, charge: Charge::Automatic, queues: false, defers: true, remaining }
 }
 
-fn refusal(ask: Ask, now: Conditions) -> (Reason, bool) {
-    match decide(&ask, &now) {
+fn decide(policy: &Policy, now: &Conditions) -> Verdict {
+    now.verdict(policy, 1)
+}
+
+fn refusal(policy: Policy, now: Conditions) -> (Reason, bool) {
+    match decide(&policy, &now) {
         Verdict::Refuse(refusal) => (refusal.reason, refusal.deferred),
         other => panic!("not refused: {other:?}"),
     }
@@ -28,11 +32,17 @@ fn refusal(ask: Ask, now: Conditions) -> (Reason, bool) {
 
 #[test]
 fn a_user_waits_for_three_starting_until_the_deadline() {
-    let ask = Ask { charge: Charge::User, ..automatic(RESUME, SECOND) };
+    let policy = Policy { charge: Charge::User, ..automatic(RESUME, SECOND) };
     let busy = Conditions { user_starting: 3, critical: true, paused: Some(Paused::Gate), ..idle() };
-    assert_eq!(decide(&ask, &busy), Verdict::Wait(WaitReason::UserStarting));
-    assert_eq!(decide(&ask, &Conditions { user_starting: 2, ..busy }), Verdict::Go { spends_token: false });
-    assert_eq!(decide(&Ask { remaining: Duration::ZERO, ..ask }, &busy), Verdict::Go { spends_token: false });
+    assert_eq!(decide(&policy, &busy), Verdict::Wait(WaitReason::UserStarting));
+    assert_eq!(
+        decide(&policy, &Conditions { user_starting: 2, ..busy }),
+        Verdict::Go { spends_token: false }
+    );
+    assert_eq!(
+        decide(&Policy { remaining: Duration::ZERO, ..policy }, &busy),
+        Verdict::Go { spends_token: false }
+    );
 }
 
 #[test]
@@ -48,7 +58,7 @@ fn a_pause_and_the_live_limit_stop_only_the_deferrable() {
     let paused = Conditions { paused: Some(Paused::Gate), ..using(8, 8, 0) };
     assert_eq!(refusal(automatic(RESTORE, SECOND), paused), (Reason::Paused, true));
     assert_eq!(refusal(automatic(RESTORE, SECOND), using(8, 8, 0)), (Reason::LiveCap, true));
-    let queued = Ask { queues: true, ..automatic(RESTORE, SECOND) };
+    let queued = Policy { queues: true, ..automatic(RESTORE, SECOND) };
     assert_eq!(decide(&queued, &using(8, 8, 0)), Verdict::Wait(WaitReason::Live));
     for intent in [None, RESUME] {
         assert_eq!(decide(&automatic(intent, SECOND), &paused), Verdict::Go { spends_token: true });
@@ -57,18 +67,18 @@ fn a_pause_and_the_live_limit_stop_only_the_deferrable() {
 
 #[test]
 fn only_a_request_that_queues_stays_through_a_pause_and_pressure_and_only_until_its_deadline() {
-    let stays = Ask { queues: true, defers: false, ..automatic(RESTORE, SECOND) };
+    let stays = Policy { queues: true, defers: false, ..automatic(RESTORE, SECOND) };
     let paused = |whose| Conditions { paused: Some(whose), ..idle() };
-    for (now, awaiting, reason, is_local) in [
+    for (now, wait, reason, is_local) in [
         (paused(Paused::Gate), WaitReason::Resume(Paused::Gate), Reason::Paused, true),
         (paused(Paused::Pool), WaitReason::Resume(Paused::Pool), Reason::Paused, false),
         (Conditions { critical: true, ..idle() }, WaitReason::Pressure, Reason::Pressure, true),
     ] {
-        assert_eq!(decide(&stays, &now), Verdict::Wait(awaiting));
-        assert_eq!((awaiting.is_local(), awaiting.name()), (is_local, reason.name()));
-        let due = Ask { remaining: Duration::ZERO, ..stays };
-        for ask in [due, Ask { queues: false, ..stays }, Ask { defers: true, ..stays }] {
-            assert_eq!(refusal(ask, now), (reason, true));
+        assert_eq!(decide(&stays, &now), Verdict::Wait(wait));
+        assert_eq!((wait.is_local(), wait.name()), (is_local, reason.name()));
+        let due = Policy { remaining: Duration::ZERO, ..stays };
+        for policy in [due, Policy { queues: false, ..stays }, Policy { defers: true, ..stays }] {
+            assert_eq!(refusal(policy, now), (reason, true));
         }
     }
 }
@@ -99,7 +109,7 @@ fn a_deadline_says_when_the_next_token_comes_and_one_just_in_time_is_waited_for(
         panic!("no time to retry after")
     };
     assert_eq!(decide(&automatic(RESTORE, wait), &empty), Verdict::Wait(WaitReason::Token(wait)));
-    let queued = Ask { queues: true, ..automatic(RESTORE, wait) };
+    let queued = Policy { queues: true, ..automatic(RESTORE, wait) };
     assert_eq!(decide(&queued, &Conditions { limit: 0, ..empty }), Verdict::Wait(WaitReason::Token(wait)));
 }
 
@@ -113,14 +123,26 @@ fn reasons_keep_their_released_names() {
     assert_eq!(WaitReason::Cap.words(), "a free slot");
 }
 
-fn any_ask() -> impl Strategy<Value = Ask> {
+#[test]
+fn without_memory_a_request_queues_if_it_may_and_only_automatic_work_is_deferred() {
+    let policy = |intent, charge| Policy { charge, ..automatic(intent, SECOND) };
+    let is_deferred = |policy| matches!(Verdict::without_memory(&policy), Verdict::Refuse(it) if it.deferred);
+    assert!(is_deferred(policy(RESTORE, Charge::Automatic)));
+    assert!(!is_deferred(policy(None, Charge::Automatic)));
+    assert!(!is_deferred(policy(Some(Intent::Interactive), Charge::Interactive)));
+    let queued = Verdict::without_memory(&Policy { queues: true, ..automatic(None, SECOND) });
+    assert_eq!(queued, Verdict::Wait(WaitReason::Memory));
+    let all = [queued, Verdict::without_memory(&automatic(None, SECOND)), Verdict::Wait(WaitReason::Cap)];
+    assert_eq!(all.map(Verdict::lacks_memory), [true, true, false]);
+}
+
+fn any_policy() -> impl Strategy<Value = Policy> {
     let intents = vec![None, Some(Intent::Interactive), RESUME, RESTORE, Some(Intent::Automation)];
-    (prop::sample::select(intents), any::<[bool; 4]>(), 1..4u32, 0..4u32).prop_map(
-        |(intent, [restore, has_allowance, queues, defers], weight, halves)| Ask {
+    (prop::sample::select(intents), any::<[bool; 4]>(), 0..4u32).prop_map(
+        |(intent, [restore, has_allowance, queues, defers], halves)| Policy {
             defers,
             intent,
             charge: Charge::of(intent, restore, || has_allowance),
-            weight,
             queues,
             remaining: SECOND / 2 * halves,
         },
@@ -145,20 +167,20 @@ proptest! {
     #![proptest_config(fixtures::cases(20_000))]
 
     #[test]
-    fn every_verdict_keeps_the_limits(ask in any_ask(), now in any_conditions()) {
-        let fits = now.usage.in_use + ask.weight <= now.limit;
-        let paced = ask.charge == Charge::Automatic && now.mode == Mode::Enforce;
-        let sound = match decide(&ask, &now) {
+    fn every_verdict_keeps_the_limits(policy in any_policy(), weight in 1..4u32, now in any_conditions()) {
+        let fits = now.usage.in_use + weight <= now.limit;
+        let paced = policy.charge == Charge::Automatic && now.mode == Mode::Enforce;
+        let sound = match now.verdict(&policy, weight) {
             Verdict::Go { spends_token } => {
                 let has_token = now.owed <= 2 * TOKEN;
                 let in_budget = now.usage.automatic < 8 && now.usage.starting < 3 && has_token && now.paused.is_none();
-                fits && spends_token == (ask.charge == Charge::Automatic && has_token)
+                fits && spends_token == (policy.charge == Charge::Automatic && has_token)
                     && !(paced && now.critical)
-                    && (in_budget || !(paced && ask.is_deferrable()))
+                    && (in_budget || !(paced && policy.is_deferrable()))
             }
-            Verdict::Wait(_) => !ask.remaining.is_zero() && (fits || ask.queues),
+            Verdict::Wait(_) => !policy.remaining.is_zero() && (fits || policy.queues),
             Verdict::Refuse(refusal) => {
-                refusal.at_cap != fits && (paced || !fits) && (ask.intent.is_some() || !refusal.deferred)
+                refusal.at_cap != fits && (paced || !fits) && (policy.intent.is_some() || !refusal.deferred)
             }
         };
         prop_assert!(sound);

@@ -36,11 +36,11 @@ fn of_two_readings_the_lower_counts_for_each_limit() {
 fn a_promise_counts_against_the_limits_that_it_shares() {
     let limits = under(&[(3, Some((300, 300))), (2, Some((500, 500))), (1, None)]);
     let find = |cgroups: &[u64], bytes| {
-        let mut entry = holding([promising(1, bytes, &[])]);
-        entry.header.cgroups = cgroups.into();
-        let found = room(&limits, &entry, &[], asking(1));
-        let counts = found.counts(&limits, &Promised::among(&[running(&entry)], 0, &Uses::default())[0]);
-        (found.free, found.is_of_cgroup(), counts)
+        let entry = changed(holding([promising(1, bytes, &[])]), |it| it.cgroups = cgroups.into());
+        let scene = Scene::new(9).under(limits.clone()).and_elsewhere(entry);
+        let view = scene.view();
+        let found = shortage(&view, 1, &scene.request(person(1))).unwrap();
+        (found.free, found.is_of_cgroup, !found.promises.is_empty())
     };
     assert_eq!(find(&[4, 3, 2, 1], 100), (170, true, true));
     assert_eq!([100, 400].map(|bytes| find(&[5, 2, 1], bytes)), [(270, true, false), (50, true, true)]);
@@ -66,8 +66,20 @@ fn a_declared_limit_holds_every_promise_and_what_the_slots_use() {
     let declared = |available| Limits { declared: Some(Memory { available, total: 500 }), ..machine(900) };
     let mut entry = holding([promising(1, 200, &[])]);
     entry.header.cgroups = vec![9];
-    let free = |limits: Limits, used| room(&limits, &entry, &[(1, used)], asking(1)).free;
+    let free = |limits, used| {
+        Scene::new(9)
+            .under(limits)
+            .and_elsewhere(entry.clone())
+            .measured(using(&[(1, used)]))
+            .most_memory(person(1))
+    };
     assert_eq!([free(declared(500), 0), free(declared(500), 150), free(declared(300), 150)], [250, 250, 200]);
     assert_eq!(declared(500).no_more_than(&declared(300)), declared(300));
     assert_eq!((declared(0).most(None), declared(0).domain()), (Some((450, true)), (1 << 62) + 500));
+}
+
+#[test]
+fn a_promise_is_sure_to_count_on_the_machine_under_a_declared_limit_and_in_its_own_cgroups() {
+    let binds = |domain| Limits::surely_binds(domain, &[4, 3]);
+    assert_eq!([0, 1 << 62, 3, 2].map(binds), [true, true, true, false]);
 }

@@ -37,6 +37,8 @@ fn a_slot_inside_another_is_measured_once_and_counts_for_both() {
     assert_eq!(pids(&trees), [[10, 11], [12, 13]]);
     let footprint = |least, most, spike| Footprint { least, most, spike };
     let uses = trees.uses(&[footprint(1, 2, 9), footprint(10, 20, 30)]);
+    assert_eq!(uses.totals(|root| root.pid == 10).into_values().collect::<Vec<_>>(), [footprint(1, 2, 9)]);
+    let uses = uses.totals(|_| true);
     assert_eq!(
         [10, 12].map(|pid| uses[&root(pid, None).process()]),
         [footprint(11, 22, 30), footprint(10, 20, 30)]
@@ -59,7 +61,7 @@ proptest! {
         all.sort();
         all.dedup();
         prop_assert_eq!(sizes.iter().map(|it| it.least).sum::<u64>(), all.len() as u64);
-        prop_assert!(trees.uses(&sizes).values().all(|it| it.least <= all.len() as u64));
+        prop_assert!(trees.uses(&sizes).totals(|_| true).values().all(|it| it.least <= all.len() as u64));
     }
 }
 

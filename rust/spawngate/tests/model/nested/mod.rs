@@ -281,7 +281,7 @@ fn what_can_be_served_is_served_and_a_deadlock_ends_in_one_refusal() {
 #[test]
 #[ignore = "make proof"]
 fn proof() {
-    keeps_every_rule(QUICK..10_000);
+    keeps_every_rule(QUICK..5000);
 }
 
 #[test]

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import string
+import time
 
 import pytest
 from support.waiting import eventually
@@ -128,23 +129,33 @@ def test_waiters_are_served_oldest_first(first, second, witness):
     assert witness.path.read_text() == "abcdef"
 
 
-def test_a_daemon_of_the_release_keeps_its_place_in_a_long_queue_of_commands(old, new, witness):
-    holder, onlooker = old.daemon(pool="jobs", limit=1), new.daemon(pool="jobs", limit=1)
+@pytest.mark.parametrize("every", [2, 10])
+def test_all_are_served_in_a_long_queue_of_two_releases(first, second, witness, every):
+    holder, marks = first.daemon(pool="jobs", limit=1), string.ascii_letters
     holder.hold()
-    marks = string.ascii_letters
     with contextlib.ExitStack() as stack:
         for place, mark in enumerate(marks):
-            # Among those that watch, those that doze, and those that are parked.
-            if place in (1, 10, 45):
-                witness.attach(daemon := old.daemon(pool="jobs", limit=1))
-                daemon.start(f"with gate.acquire(wait=True): see({mark!r})")
-            else:
-                job = stack.enter_context(new.run("sh", "-c", f"printf {mark} >>{witness.path}"))
-                stack.callback(job.kill)
-            eventually(lambda place=place: onlooker.run("gate.status().waiting") > place)
+            build = first if place % every == 1 else second
+            job = stack.enter_context(build.run("sh", "-c", f"printf +{mark} >>{witness.path}; printf - >>{witness.path}"))
+            stack.callback(job.kill)
+            time.sleep(0.01)
         holder.run("slots.pop().release()")
-        eventually(lambda: len(witness.path.read_text()) == len(marks))
-    assert witness.path.read_text() == marks
+        eventually(lambda: witness.count("-") == len(marks))
+    assert (sorted(filter(str.isalpha, witness.path.read_text())), witness.peak()) == (sorted(marks), 1)
+
+
+def test_a_waiter_is_served_although_another_release_keeps_the_pool_busy(first, second):
+    busy, waiter = [first.daemon(limit=1) for _ in range(4)], second.daemon(limit=1)
+    for daemon in busy:
+        daemon.run("""
+            import threading
+            def work():
+                while True:
+                    with gate.acquire(wait=True):
+                        time.sleep(0.002)
+            threading.Thread(target=work, daemon=True).start()
+        """)
+    waiter.run("for _ in range(20): gate.acquire(timeout=20).release()")
 
 
 def test_a_newcomer_leaves_the_room_that_a_heavy_waiter_gathers(first, second):

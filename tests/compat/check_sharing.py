@@ -27,7 +27,7 @@ def test_slots_and_waiters_that_have_a_memory(old, new, share):
     holder.hold(memory=share(0.6))
     waiter.start(f"slots.append(gate.acquire(memory={share(0.6)}, wait=True))")
     eventually(lambda: asker.run("gate.status().waiting"))
-    # Of the other two slots, one is set aside for the waiter.
+    # An older release cannot tell that the waiter lacks memory, so it sets one of the other two slots aside.
     assert asker.run("s = gate.status(); s.in_use, s.problems, free()") == [1, [], 1]
     assert [pool["pool"] for pool in json.loads(old.command("status", "--json"))["pools"]] == ["terminals"]
     holder.run("slots.pop().release()")

@@ -148,7 +148,7 @@ pub struct Promise {
     /// The slots whose promises it comes out of, the innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inside: Vec<SlotName>,
-    /// As its owner last measured them. They are for people, and admit nothing.
+    /// As its owner last measured them. They admit nothing: `used` only adds to the room of a waiter that cannot measure it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub used: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -1,7 +1,7 @@
 //! `spawngate run` among other gates: its loans, its budget, and its hours as a program.
 
-use spawngate::{Blocking, Options, Outcome};
-use spawngate_protocol::{Budget, Intent, RequestOptions, WaitReason};
+use spawngate::{Blocking, Error, Options, Outcome};
+use spawngate_protocol::{Budget, Intent, Reason, RequestOptions, WaitReason};
 use spawngate_system::Events;
 
 use crate::daemon::{Daemon, Request};
@@ -18,9 +18,9 @@ fn command(pool: &Pool, inside: Option<&Daemon>) -> Daemon {
     pool.solo.command(pool.options.clone(), inside)
 }
 
-fn program(pool: &Pool, inside: Option<&Daemon>, wish: RequestOptions) -> Daemon {
+fn program(pool: &Pool, inside: Option<&Daemon>, options: RequestOptions) -> Daemon {
     let gate = command(pool, inside);
-    gate.become_program(take(&gate, wish).expect("room, or a loan"), None);
+    gate.become_program(take(&gate, options).expect("room, or a loan"), None);
     gate
 }
 
@@ -87,10 +87,11 @@ fn heavy_borrowers_wait_for_a_slot_that_can_end_and_not_for_each_other() {
     let outers = [(); 2].map(|()| program(&pool, None, weighing(2)));
     let first = command(&pool, Some(&outers[0]));
     let (mut request, ..) = wait(&first, weighing(3));
-    assert_eq!(woken(&pool, &first, &mut request), None);
+    assert_eq!(pool.keep(&first, 60 * SECOND), None);
     let second = command(&pool, Some(&outers[1]));
-    assert!(matches!(second.settle(&mut second.request(weighing(3), None)), Ok(Outcome::Granted(_, 2))));
-    assert!(second.take_log_records().0[0].text.starts_with("3 slots of pool can never be free or lent"));
+    let (mut youngest, ..) = wait(&second, weighing(3));
+    pool.keep(&second, 5 * SECOND).expect("to be woken");
+    assert!(matches!(second.settle(&mut youngest), Err(Error::Refused(it)) if it.reason == Reason::Deadlock));
     [&second, &outers[1]].into_iter().for_each(|gate| pool.set_life(gate, Life::Reaped));
     assert_eq!(woken(&pool, &first, &mut request), Some(3));
 }

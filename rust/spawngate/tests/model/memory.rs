@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use spawngate::{Blocking, Error, Gate, Level, Options, Outcome, SlotId, Tie};
 use spawngate_protocol::{Intent, RequestOptions, WaitReason};
-use spawngate_system::{Clock, Events};
+use spawngate_system::Events;
 
 use crate::daemon::{CHANGE, Daemon, Request};
 use crate::host::Call;
@@ -30,11 +30,11 @@ fn needing(bytes: u64) -> RequestOptions {
     RequestOptions { memory: Some(bytes), ..queued() }
 }
 
-/// Each is a little younger than the last.
+/// Each is a little younger than the last. Other pools learn of it from its keeper.
 fn wait_for(pool: &Pool, gate: &Daemon, bytes: u64, awaited: WaitReason) -> Request {
     pool.pass(MILLISECOND);
-    let (request, awaiting, _) = wait(gate, needing(bytes));
-    assert_eq!(awaiting, awaited);
+    let (request, reason, _) = wait(gate, needing(bytes));
+    assert_eq!((reason, gate.tick(CHANGE).wake), (awaited, vec![]));
     request
 }
 
@@ -73,27 +73,14 @@ fn command(pool: &Pool, parent: Option<&Daemon>, bytes: u64) -> Daemon {
 }
 
 #[test]
-fn the_head_looks_four_times_a_second_and_those_behind_it_do_not() {
+fn memory_that_comes_free_with_no_event_is_found_within_a_quarter_of_a_second() {
     let pool = pools(8);
     let (gate, hog) = (pool.join(), hog(&pool, 6));
-    let mut waiters = [(); 3].map(|()| wait_for(&pool, &gate, 4, WaitReason::Memory));
-    let (began, mut looks) = (gate.host().instant(), 0);
-    while gate.host().instant().since(began) < 5 * SECOND {
-        let tick = gate.tick(Events { change: looks == 0, ..Events::default() });
-        if tick.wake.is_empty() {
-            pool.pass(tick.again_in.unwrap());
-            continue;
-        }
-        assert_eq!(tick.wake, [waiters[0].ticket]);
-        assert!(matches!(gate.settle(&mut waiters[0]), Ok(Outcome::Wait(WaitReason::Memory, _))));
-        looks += 1;
-        gate.tick(CHANGE);
-    }
-    assert!((19..=20).contains(&looks), "{looks}");
+    let waiters = [(); 3].map(|()| wait_for(&pool, &gate, 4, WaitReason::Memory));
+    assert_eq!(pool.keep(&gate, 5 * SECOND), None);
     pool.solo.machine().end(hog, Life::Reaped);
-    assert!(pool.keep(&gate, SECOND).is_some_and(|after| after <= 250 * MILLISECOND));
-    assert!(matches!(gate.settle(&mut waiters[0]), Ok(Outcome::Granted(..))));
-    assert_eq!(gate.tick(CHANGE).wake, [waiters[1].ticket]);
+    pool.pass(250 * MILLISECOND);
+    assert_eq!(gate.tick(Events::default()).wake, [waiters[0].ticket, waiters[1].ticket]);
 }
 
 #[test]
@@ -111,7 +98,7 @@ fn a_release_or_a_grant_in_another_pool_is_followed_at_once() {
 }
 
 #[test]
-fn the_head_gathers_memory_against_younger_requests_of_another_pool() {
+fn younger_requests_of_another_pool_take_only_what_cannot_delay_a_waiter() {
     let pool = pools(8);
     let (holder, large, small) = (pool.join(), pool.join(), join_other(&pool));
     let held = take(&holder, needing(5)).unwrap();
@@ -120,7 +107,7 @@ fn the_head_gathers_memory_against_younger_requests_of_another_pool() {
     let mut second = wait_for(&pool, &small, 2, WaitReason::Memory);
     let mut both = [(&large, &mut first), (&small, &mut second)];
     assert_eq!(first_to_go(&pool, &mut both, 20 * SECOND), None);
-    assert_eq!(take(&holder, needing(1)), None, "after a second, nothing passes it");
+    assert_eq!([2, 1, 1].map(|bytes| take(&holder, needing(bytes)).is_some()), [false, true, false]);
     holder.release(&Blocking, held);
     assert!(matches!(first_to_go(&pool, &mut both, SECOND), Some((0, _))));
 }
@@ -130,6 +117,7 @@ fn a_person_goes_before_automatic_work() {
     let pool = pools(8);
     let (robot, person, hog) = (pool.join(), join_other(&pool), hog(&pool, 8));
     let mut first = wait(&robot, RequestOptions { intent: Some(Intent::Automation), ..needing(5) }).0;
+    robot.tick(CHANGE);
     let mut second = wait_for(&pool, &person, 5, WaitReason::Memory);
     pool.solo.machine().end(hog, Life::Reaped);
     let went = first_to_go(&pool, &mut [(&person, &mut second), (&robot, &mut first)], SECOND);
@@ -137,23 +125,35 @@ fn a_person_goes_before_automatic_work() {
 }
 
 #[test]
-fn a_waiter_in_a_full_pool_holds_up_no_other_and_keeps_its_slot_once_it_has_one() {
+fn a_waiter_in_a_full_pool_holds_up_no_other_and_has_no_slot_kept_until_its_memory_is_there() {
     let pool = pools(1);
     let (holder, waiter, other) = (pool.join(), pool.join(), join_other(&pool));
     let held = take(&holder, RequestOptions::default()).unwrap();
     let mut large = wait_for(&pool, &waiter, 9, WaitReason::Cap);
     assert_eq!(first_to_go(&pool, &mut [(&waiter, &mut large)], 2 * SECOND), None);
-    let Ok(Outcome::Granted(elsewhere, _)) = other.settle(&mut other.request(needing(5), None)) else {
-        panic!()
-    };
+    let elsewhere = take(&other, needing(5)).expect("room");
 
     holder.release(&Blocking, held);
     assert_eq!(first_to_go(&pool, &mut [(&waiter, &mut large)], SECOND), None);
+    let passer = take(&holder, RequestOptions::default()).expect("the free slot");
     let mut plain = wait(&holder, queued()).0;
-    let mut both = [(&waiter, &mut large), (&holder, &mut plain)];
-    assert_eq!(first_to_go(&pool, &mut both, 20 * SECOND), None);
     other.release(&Blocking, elsewhere);
+    let mut both = [(&waiter, &mut large), (&holder, &mut plain)];
+    assert_eq!(first_to_go(&pool, &mut both, SECOND), None);
+    assert_eq!(take(&other, needing(1)), None, "it keeps its place for memory");
+    holder.release(&Blocking, passer);
     assert!(matches!(first_to_go(&pool, &mut both, SECOND), Some((0, _))));
+}
+
+/// The waiter could go once the slot of `holder` is released, and leaves too little for the one behind it.
+fn head_and_next(pool: &Pool, is_same_pool: bool) -> ([Daemon; 2], [Request; 2]) {
+    let (holder, head, next) =
+        (pool.join(), pool.join(), if is_same_pool { pool.join() } else { join_other(pool) });
+    let held = take(&holder, needing(4)).unwrap();
+    let requests =
+        [(&head, 8), (&next, 2)].map(|(gate, bytes)| wait_for(pool, gate, bytes, WaitReason::Memory));
+    holder.release(&Blocking, held);
+    ([head, next], requests)
 }
 
 #[test]
@@ -163,10 +163,7 @@ fn a_head_that_is_dead_stopped_or_hung_is_passed() {
         .flat_map(|it| [Life::Zombie, Life::Stopped, Life::Running].map(|life| (it, life)))
     {
         let pool = pools(8);
-        hog(&pool, 4);
-        let (head, next) = (pool.join(), if is_same_pool { pool.join() } else { join_other(&pool) });
-        let _place = wait_for(&pool, &head, 8, WaitReason::Memory);
-        let mut behind = wait_for(&pool, &next, 2, WaitReason::Memory);
+        let ([head, next], [_place, mut behind]) = head_and_next(&pool, is_same_pool);
         pool.set_life(&head, life);
         let within = if life == Life::Running { 2 * SECOND } else { 300 * MILLISECOND };
         assert!(first_to_go(&pool, &mut [(&next, &mut behind)], within).is_some(), "{is_same_pool} {life:?}");
@@ -176,10 +173,7 @@ fn a_head_that_is_dead_stopped_or_hung_is_passed() {
 #[test]
 fn a_head_whose_thread_is_stuck_is_passed_though_its_keeper_runs() {
     let pool = pools(8);
-    hog(&pool, 4);
-    let (head, next) = (pool.join(), join_other(&pool));
-    let _place = wait_for(&pool, &head, 8, WaitReason::Memory);
-    let mut behind = wait_for(&pool, &next, 2, WaitReason::Memory);
+    let ([head, next], [_place, mut behind]) = head_and_next(&pool, false);
     let steps = (0..40).position(|_| {
         head.tick(CHANGE);
         first_to_go(&pool, &mut [(&next, &mut behind)], STEP).is_some()
@@ -197,24 +191,6 @@ fn a_borrower_passes_a_head_that_waits_for_its_lender() {
     hog(&pool, 5);
     let _inner = command(&pool, Some(&outer), 4);
     wait_for(&pool, &pool.solo.command(pool.options.clone(), Some(&outer)), 4, WaitReason::Memory);
-}
-
-#[test]
-fn of_two_borrowers_that_wait_for_each_others_lender_one_goes_with_a_warning() {
-    let pool = pools(8);
-    let outer = [(); 2].map(|()| command(&pool, None, 4));
-    let inner = [0, 1].map(|it| pool.solo.command(pool.options.clone(), Some(&outer[it])));
-    let mut first = wait_for(&pool, &inner[0], 6, WaitReason::Memory);
-    assert_eq!(first_to_go(&pool, &mut [(&inner[0], &mut first)], 3 * SECOND), None);
-    assert!(matches!(inner[1].settle(&mut inner[1].request(needing(6), None)), Ok(Outcome::Granted(..))));
-    assert!(
-        inner[1]
-            .take_log_records()
-            .0
-            .iter()
-            .any(|it| it.level == Level::Warning && it.text.contains("never"))
-    );
-    assert_eq!(first_to_go(&pool, &mut [(&inner[0], &mut first)], 3 * SECOND), None);
 }
 
 #[test]
@@ -295,7 +271,7 @@ fn crowd(seed: u64) {
                 job.running =
                     Some((pool.tie_to_child(gate, id, Tie::default()), step + random.u32(1..LONGEST_JOB)));
             }
-            // At worst all the others run before it, one at a time, each after a look.
+            // At worst all the others run before it, one at a time, each after a check.
             let waited = step - job.made;
             assert!(
                 job.running.is_some() || waited < AT_ONCE as u32 * (LONGEST_JOB + 6),

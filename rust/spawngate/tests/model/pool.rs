@@ -83,16 +83,16 @@ pub fn queued() -> RequestOptions {
     RequestOptions { wait: Some(true), ..RequestOptions::default() }
 }
 
-pub fn take(gate: &Daemon, wish: RequestOptions) -> Option<SlotId> {
+pub fn take(gate: &Daemon, options: RequestOptions) -> Option<SlotId> {
     let mut request =
-        gate.request(RequestOptions { timeout: Some(Duration::ZERO), wait: Some(false), ..wish }, None);
+        gate.request(RequestOptions { timeout: Some(Duration::ZERO), wait: Some(false), ..options }, None);
     if let Ok(Outcome::Granted(id, _)) = gate.settle(&mut request) { Some(id) } else { None }
 }
 
-pub fn wait(gate: &Daemon, wish: RequestOptions) -> (Request, WaitReason, Duration) {
-    let mut request = gate.request(wish, None);
+pub fn wait(gate: &Daemon, options: RequestOptions) -> (Request, WaitReason, Duration) {
+    let mut request = gate.request(options, None);
     match gate.settle(&mut request) {
-        Ok(Outcome::Wait(awaiting, deadline)) => (request, awaiting, deadline),
+        Ok(Outcome::Wait(reason, deadline)) => (request, reason, deadline),
         other => panic!("{other:?} instead of a wait"),
     }
 }

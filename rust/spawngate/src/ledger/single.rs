@@ -101,7 +101,7 @@ impl<H: Host> Ledger<H> {
         self.open.is_some() || self.health() != Health::Usable
     }
 
-    /// Looks whether the ledger's path still leads to the open directory.
+    /// Checks whether the ledger's path still leads to the open directory.
     pub fn check_attached(&mut self) -> bool {
         self.is_attached = self.open.as_ref().is_some_and(|open| open.directory.is_current());
         self.is_attached

@@ -23,7 +23,7 @@ pub struct Status {
     pub pauses: Vec<PauseStatus>,
     /// `None` if it cannot be read.
     pub memory: Option<MemoryStatus>,
-    /// Only a gate has these three; someone who looks on has not.
+    /// Only a gate has these three. In the status of the command they are absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub paused: Option<bool>,
     #[serde(skip_serializing_if = "Option::is_none")]

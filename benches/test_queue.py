@@ -43,7 +43,7 @@ def parent(make_peer):
 
 @pytest.fixture
 def held_until_queued(make_peer):
-    """By a stranger to the waiters. Under an ancestor's untied slot, commands keep looking for a loan."""
+    """By a process that is no ancestor of the waiters."""
     holder = make_peer()
 
     @contextlib.contextmanager

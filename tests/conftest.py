@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from spawngate import Gate, _native
+from support.cgroups import new_cgroup
 from support.machine import Files
 from support.processes import Peer, Sleepers
 
@@ -99,6 +100,13 @@ def sleepers():
     """Processes that only exist, ended with the test."""
     with Sleepers() as sleepers:
         yield sleepers
+
+
+@pytest.fixture
+def cgroup():
+    """Name it before the fixtures whose processes run in it."""
+    with new_cgroup("memory") as cgroup:
+        yield cgroup
 
 
 @pytest.fixture

@@ -136,7 +136,9 @@ def test_all_are_served_in_a_long_queue_of_two_releases(first, second, witness, 
     with contextlib.ExitStack() as stack:
         for place, mark in enumerate(marks):
             build = first if place % every == 1 else second
-            job = stack.enter_context(build.run("sh", "-c", f"printf +{mark} >>{witness.path}; printf - >>{witness.path}"))
+            job = stack.enter_context(
+                build.run("sh", "-c", f"printf +{mark} >>{witness.path}; printf - >>{witness.path}")
+            )
             stack.callback(job.kill)
             time.sleep(0.01)
         holder.run("slots.pop().release()")

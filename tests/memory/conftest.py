@@ -1,15 +1,7 @@
 from contextlib import closing
 
 import pytest
-from support.cgroups import new_cgroup
 from support.growers import Growers
-
-
-@pytest.fixture
-def cgroup():
-    """Name it before the fixtures whose processes run in it."""
-    with new_cgroup("memory") as cgroup:
-        yield cgroup
 
 
 @pytest.fixture

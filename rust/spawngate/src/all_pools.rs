@@ -135,7 +135,7 @@ impl PoolSearch {
 
 fn nesting_of(host: &impl Host, requester: &Requester<'_>, members: &[Member<'_>]) -> Nesting {
     let needs_lineage = members.iter().any(|member| requester.may_descend_from(member));
-    let lineage = needs_lineage.then(|| read_lineage(host, requester.process.pid)).unwrap_or_default();
+    let lineage = if needs_lineage { read_lineage(host, requester.process.pid) } else { Lineage::default() };
     Nesting::find(requester, &lineage, members, &Nesting::default())
 }
 

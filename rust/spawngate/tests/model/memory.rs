@@ -149,7 +149,7 @@ fn a_waiter_in_a_full_pool_holds_up_no_other_and_has_no_slot_kept_until_its_memo
 fn head_and_next(pool: &Pool, is_same_pool: bool) -> ([Daemon; 2], [Request; 2]) {
     let (holder, head, next) =
         (pool.join(), pool.join(), if is_same_pool { pool.join() } else { join_other(pool) });
-    let held = take(&holder, needing(4)).unwrap();
+    let held = take(&holder, needing(4)).expect("room");
     let requests =
         [(&head, 8), (&next, 2)].map(|(gate, bytes)| wait_for(pool, gate, bytes, WaitReason::Memory));
     holder.release(&Blocking, held);

@@ -1,15 +1,16 @@
 """Who may pass a request that waits for memory, in a real cgroup of 1000 MiB, of which 100 are the floor."""
 
+import shlex
 import subprocess
 import time
 
 import pytest
-from command.conftest import start  # noqa: F401
-from command.test_deadlock import REFUSED_WITHIN
-from command.test_run_nesting import RUN, cue
-from command.tools import HOLDER, NOTHING, PYTHON, pools
 from support.cgroups import inside, limit_memory, oom_kills
 from support.waiting import eventually
+
+from .test_deadlock import REFUSED_WITHIN
+from .test_run_nesting import RUN, cue
+from .tools import HOLDER, NOTHING, PYTHON, pools
 
 pytestmark = pytest.mark.linux
 
@@ -61,7 +62,7 @@ def test_small_requests_pass_a_large_one_for_as_long_as_they_cannot_delay_it(job
     assert delaying.wait() == 0
 
 
-def test_a_request_that_the_end_of_no_slot_can_help_holds_up_nobody(jobs, sleepers):
+def test_a_request_that_the_end_of_no_slot_can_help_holds_up_nobody(jobs):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([*jobs.prefix, *using(400)], **pipes) as ungated:
         ungated.stdout.readline()
@@ -78,8 +79,8 @@ def test_a_nested_request_passes_a_waiter_that_needs_the_slot_around_it_to_end(j
     assert (cue(agent).wait(), large.wait()) == (0, 0)
 
 
-def test_nested_requests_do_not_starve_an_older_one(jobs, tmp_path):
-    step = f"{' '.join(RUN)} --pool builds --memory 400M sh -c 'echo; read cue'"
+def test_nested_requests_do_not_starve_an_older_one(jobs):
+    step = f"{shlex.join(RUN)} --pool builds --memory 400M sh -c 'echo; read cue'"
     agents = [jobs.hold("agents", "10M", "sh", "-c", f"{step}; {step}") for _ in range(2)]
     large = jobs.queue("encoders", "700M", *HOLDER)
     cue(agents[0])

@@ -166,7 +166,9 @@ impl<H: Host> Local<H> {
         };
         let entry = self.slots.table().entry();
         let own = Member { id, stem: ledger.stem(), state: State::Running, entry, skipped_until: Instant(0) };
-        [own].into_iter().chain(ledger.snapshot().members()).collect()
+        let mut members = Vec::with_capacity(1 + ledger.snapshot().peers.len());
+        members.extend([own].into_iter().chain(ledger.snapshot().members()));
+        members
     }
 
     pub fn update_surroundings(&mut self, ledgers: &Ledgers<H>, has_memory_ledger: bool) {

@@ -42,3 +42,20 @@ impl Charge {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::Charge::{Automatic, Interactive, User};
+    use super::*;
+
+    #[test]
+    fn a_request_is_charged_by_its_intent_its_allowance_and_whether_it_restores() {
+        let names = ["", "interactive", "user-resume", "automatic-restore", "automation"];
+        let charges = |restore, has_allowance| {
+            names.map(|it| Charge::of(Intent::from_name(it), restore, || has_allowance))
+        };
+        assert_eq!(charges(false, true), [Interactive, Interactive, User, Automatic, Automatic]);
+        assert_eq!(charges(true, false), [Automatic; 5]);
+        assert_eq!(names.map(|it| Intent::from_name(it).is_some()), [false, true, true, true, true]);
+    }
+}

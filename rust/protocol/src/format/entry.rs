@@ -219,10 +219,6 @@ impl Entry {
         self.slots.as_deref().unwrap_or_default()
     }
 
-    pub fn has_programs(&self) -> bool {
-        self.slots().iter().any(|slot| slot.program.is_some())
-    }
-
     /// `bytes` is the whole file if `with_slots`, else its beginning.
     pub fn parse(bytes: &[u8], with_slots: bool) -> Result<Self, FormatError> {
         let mut values =

@@ -270,6 +270,15 @@ fn a_gate_that_has_more_to_say_gets_no_ticket() {
 }
 
 #[test]
+fn an_owners_process_is_known_only_in_its_own_scope() {
+    let process = Process { pid: 7, start: 5 };
+    assert_eq!(
+        [1, 2].map(|ours| OwnerId::Gate { process, scope: 1 }.process_in(ours)),
+        [Some(process), None]
+    );
+}
+
+#[test]
 fn the_names_of_slots_come_back_from_the_environment() {
     let names = fixtures::names(&[12, 3]);
     assert_eq!(

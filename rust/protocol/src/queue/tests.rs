@@ -83,6 +83,10 @@ fn a_waiter_is_judged_by_its_own_gates_cap_budget_and_mode() {
         !goes(|_| ()) && goes(|it| it.limit = Some(1)) && goes(|it| burst(it, 1)) && !goes(|it| burst(it, 2))
     );
     assert!(!goes(|it| (burst(it, 1), it.observe = true).0));
+    assert!(
+        !held(2, 1).beside(changed(waiting(&[robot(1)], &[]), |it| burst(it, 1))).goes(robot(2)),
+        "no debt"
+    );
 }
 
 #[test]

@@ -52,21 +52,31 @@ impl Draft<'_> {
         Remarks { waiters: self.waiters.described(self.claimed), ignored: self.settings.ignored.clone() }
     }
 
-    fn versions(&self) -> [Version; 2] {
-        let version = |header: &Header, counters| Version { header: header.clone(), counters };
+    fn pool_version(&self) -> Version<&Header> {
         let flags = u64::from(self.needs_entry) + 2 * u64::from(self.prefers_ticket);
-        [
-            version(&self.pool, [self.slots.version(), self.waiters.version(), flags]),
-            version(&self.memory, [self.slots.promises_version(), 0, 0]),
-        ]
+        Version { counters: [self.slots.version(), self.waiters.version(), flags], header: &self.pool }
+    }
+
+    fn memory_version(&self) -> Version<&Header> {
+        Version { counters: [self.slots.promises_version(), 0, 0], header: &self.memory }
     }
 }
 
 /// Equal for drafts that give the same entry.
-#[derive(Default, PartialEq)]
-struct Version {
-    header: Header,
+#[derive(Default)]
+struct Version<H = Header> {
     counters: [u64; 3],
+    header: H,
+}
+
+impl Version<&Header> {
+    fn differs_from(&self, published: &Version) -> bool {
+        self.counters != published.counters || *self.header != published.header
+    }
+
+    fn cloned(self) -> Version {
+        Version { counters: self.counters, header: self.header.clone() }
+    }
 }
 
 pub struct Publisher<H> {
@@ -90,11 +100,12 @@ pub struct Claimed<'a, H> {
 impl<H: Host> Claimed<'_, H> {
     /// `granted` is the draft once the claim has become a slot, which the entries then need not be written for.
     pub fn commit(self, granted: &Draft<'_>) {
+        let granted = [granted.pool_version(), granted.memory_version()];
         for ((published, written), granted) in
-            self.publisher.published.iter_mut().zip(self.written).zip(granted.versions())
+            self.publisher.published.iter_mut().zip(self.written).zip(granted)
         {
-            if let Some(Version { header, .. }) = written {
-                *published = Version { header, ..granted };
+            if let Some(written) = written {
+                *published = Version { counters: granted.counters, ..written };
             }
         }
     }
@@ -107,12 +118,9 @@ impl<H: Host> Publisher<H> {
 
     /// For each ledger, whether its entry is not what `draft` says.
     pub fn outdated(&self, ledgers: &Ledgers<H>, draft: &Draft<'_>) -> [bool; 2] {
-        let [pool, memory] = draft.versions();
-        [
-            ledgers.pool.is_in_use() && (ledgers.pool.needs_writing() || pool != self.published[0]),
-            (ledgers.memory.has_entry() || Self::has_memory_content(draft))
-                && (ledgers.memory.needs_writing() || memory != self.published[1]),
-        ]
+        let is_outdated =
+            ledgers.pool.needs_writing() || draft.pool_version().differs_from(&self.published[0]);
+        [ledgers.pool.is_in_use() && is_outdated, self.is_memory_outdated(&ledgers.memory, draft)]
     }
 
     /// Opens the pool's ledger if need be, and publishes there. Returns whether the gate has had to move to a new one.
@@ -144,7 +152,7 @@ impl<H: Host> Publisher<H> {
 
     pub fn claim(&mut self, ledgers: &mut Ledgers<H>, draft: &Draft<'_>, claim: &Claim) -> Claimed<'_, H> {
         let promise = Some(claim.slot()).filter(|slot| slot.memory.is_some());
-        if promise.is_some() || self.outdated(ledgers, draft)[1] {
+        if promise.is_some() || self.is_memory_outdated(&ledgers.memory, draft) {
             self.write_memory(&mut ledgers.memory, draft, promise);
         }
         self.write_pool(&mut ledgers.pool, draft, Some(claim));
@@ -187,12 +195,17 @@ impl<H: Host> Publisher<H> {
         if is_plain { Names::for_plain(identity.process.pid) } else { Names::for_gate(identity, nonce) }
     }
 
+    fn is_memory_outdated(&self, ledger: &Ledger<H>, draft: &Draft<'_>) -> bool {
+        (ledger.has_entry() || Self::has_memory_content(draft))
+            && (ledger.needs_writing() || draft.memory_version().differs_from(&self.published[1]))
+    }
+
     fn has_memory_content(draft: &Draft<'_>) -> bool {
         draft.slots.promises() > 0 || !(draft.memory.waiters.is_empty() && draft.memory.inside.is_empty())
     }
 
     fn write_pool(&mut self, ledger: &mut Ledger<H>, draft: &Draft<'_>, claim: Option<&Claim>) {
-        [self.published[0], _] = draft.versions();
+        self.published[0] = draft.pool_version().cloned();
         let (header, options) = (self.stamped(draft.pool_header(claim)), &draft.settings.options);
         let is_empty = header.usage.is_nothing() && header.waiting == 0 && header.bucket.is_none();
         // A gate that makes one request is short-lived, so it writes nothing until it has something to say.
@@ -221,7 +234,7 @@ impl<H: Host> Publisher<H> {
     }
 
     fn write_memory(&mut self, ledger: &mut Ledger<H>, draft: &Draft<'_>, claim: Option<&Slot>) {
-        [_, self.published[1]] = draft.versions();
+        self.published[1] = draft.memory_version().cloned();
         // A daemon that has been in this ledger stays, since it is likely to want memory again.
         let stays = ledger.has_entry() && !draft.settings.options.single_request;
         if !(stays || claim.is_some() || Self::has_memory_content(draft)) {

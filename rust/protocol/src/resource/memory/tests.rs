@@ -133,6 +133,8 @@ fn later_requests_may_together_take_the_room_less_what_a_waiter_wants() {
     let passer = |queued_ms| Slot { queued: Some(at_ms(queued_ms).instant), ..promising(2, 120, &[]) };
     let after = |slot| most(&scene(980, [promising(1, 500, &[]), slot], &[(2, 20)]).beside(large(700)));
     assert_eq!([passer(1000), passer(1001)].map(after), [200, 80]);
+    let passed_once = scene(1000, [promising(1, 600, &[]), passer(1500)], &[]).beside(large(700));
+    assert_eq!(most(&passed_once.queued(&[person(2000).memory(750)])), 80, "it has passed only the first");
     let two = scene(1000, holder(), &[]).beside(large(700)).queued(&[person(2000).memory(600)]);
     assert_eq!(most(&two), 200);
 }
@@ -213,6 +215,8 @@ fn a_waiter_queues_for_memory_only_if_it_could_have_had_its_slots() {
     assert_eq!(queued(2, [older(1), passer.clone()], &[person(0), first], &[]), 0);
     assert_eq!(queued(3, [older(1), passer.clone()], &[person(0), first], &[]), 1);
     assert_eq!(queued(2, [older(1), passer.clone()], &[first.weight(2)], &[]), 0);
+    let borrower = Slot { since: at_ms(9).instant, ..program(2, 1, &[1]) };
+    assert_eq!(queued(1, [older(1), borrower], &[first], &[]), 0);
     let stuck = Slot { queued: Some(at_ms(9).instant), ..older(2) };
     assert_eq!([&[][..], &[2]].map(|it| queued(2, [older(1), stuck.clone()], &[first], it)), [1, 0]);
     assert_eq!(queued(2, [Slot { since: at_ms(8).instant, ..older(1) }, passer], &[first.weight(2)], &[]), 1);
@@ -252,6 +256,7 @@ fn uses_are_measured_only_where_they_could_change_the_answer() {
     let full = || unmeasured(900, [promising(1, 500, &[])]);
     assert_eq!([400, 401].map(|bytes| full().needs(person(1).memory(bytes))), [Some(Input::Uses), None]);
     assert_eq!(full().beside(large(800)).needs(person(LATE).memory(1)), Some(Input::Uses));
+    assert_eq!(full().and_elsewhere(large(850)).needs(person(LATE).memory(1)), Some(Input::Uses));
     assert_eq!(full().and_elsewhere(large(100)).needs(person(LATE).memory(1)), None);
     assert_eq!(full().and_elsewhere(large(100)).needs(person(LATE).memory(301)), None);
 }

@@ -35,7 +35,8 @@ fn a_loan_mends_only_a_lack_of_room() {
     assert!(!inside().with(|it| it.conditions.owed = 3 * TOKEN).goes(robot(1)));
     let automatic = holding([Slot { charge: Charge::Automatic, ..program(1, 1, &[]) }]);
     let live = Scene::new(9).beside(automatic).with(|it| it.conditions.budget.live = 1);
-    assert!(!live.goes(robot(1)));
+    let live = live.inside(&[9]);
+    assert!(!live.goes(robot(1)) && !live.is_behind(robot(1)));
     assert_eq!(live.inside(&[1]).share(robot(1)), Some((1, 1)));
 }
 

@@ -11,7 +11,7 @@ from support.waiting import eventually
 from .namespaces import SANDBOX, needs_namespaces
 from .test_run_memory import memory
 from .test_run_nesting import ON_CUE, RUN, cue, detached, together
-from .tools import NOTHING, logged, pools
+from .tools import NOTHING, PYTHON, logged, pools, spawngate
 
 # A deadlock is refused within this many seconds.
 REFUSED_WITHIN = 5
@@ -103,3 +103,9 @@ def test_none_is_refused_where_a_wait_would_do(start, make_gate, whole):
     third.release()
     assert detaching.communicate() == ("0\n", "")
     assert outcomes(chain) == ([0] * 5, "")
+
+
+def test_a_request_that_needs_the_memory_which_its_own_slot_uses(whole):
+    fills = f"import subprocess, sys; held = b'x' * {whole(0.3)}; sys.exit(subprocess.call(sys.argv[1:]))"
+    said = spawngate("run", *memory(whole(0.4)), *PYTHON, fills, *RUN, *memory(whole(0.8)), *NOTHING, code=75).stderr
+    assert said.endswith("; it can go only once that has ended\n")

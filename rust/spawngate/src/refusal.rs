@@ -108,7 +108,7 @@ impl fmt::Display for Refused {
         match self.kind {
             RefusalKind::CapReached => out.write_str(&self.full_pool().message("en")),
             RefusalKind::Deferred => write!(out, "{} ({})", self.code(), self.why_deferred()),
-            RefusalKind::Deadlock => out.write_str(self.cycle.as_deref().unwrap_or_default()),
+            RefusalKind::Deadlock => write!(out, "deadlock: {}", self.cycle.as_deref().unwrap_or_default()),
             RefusalKind::UnderPressure => out.write_str(&self.code()),
         }
     }
@@ -132,5 +132,5 @@ pub(crate) fn describe_cycle(cycle: &[Link]) -> String {
     } else {
         "each can go only once another's slot has ended"
     };
-    printable(&format!("deadlock: {}; {why}", links.join(", and ")))
+    printable(&format!("{}; {why}", links.join(", and ")))
 }

@@ -113,14 +113,15 @@ impl Waiting {
             local.timers.set(Timer::CheckQueue, Instant(0));
         }
         // A gate that was asked answers at once, if it has anything to say.
-        self.search_pause =
-            self.search_pause.saturating_mul(if found.has_asked { 2 } else { SEARCH_BACKOFF });
+        let (has_asked, last_pause) = (found.has_asked, self.search_pause.max(SEARCH_AFTER));
+        self.search_pause = last_pause.saturating_mul(if has_asked { 2 } else { SEARCH_BACKOFF });
         // A sandbox that has been found inside a program may yet be detached from it.
         let has_enclosed = !found.encloses.is_empty();
         let pause = match local.surroundings.note_findings(found, owner.ledgers.stem()) {
             true => Some(CONFIRM_AFTER),
             false if has_enclosed => Some(SEARCH_AFTER),
-            false => (!local.waiters.is_empty()).then_some(self.search_pause.max(SEARCH_AFTER)),
+            false if local.waiters.is_empty() => None,
+            false => Some(if has_asked { last_pause / 2 } else { self.search_pause }),
         };
         pause.into_iter().for_each(|pause| local.timers.set(Timer::SearchPools, now + pause));
         local

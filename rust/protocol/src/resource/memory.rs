@@ -122,7 +122,10 @@ impl<'a> Account<'a> {
     /// What a request could have if no waiter were gathering.
     fn free(&self, inside: &[SlotName]) -> u64 {
         let taken = self.floor.saturating_add(self.held.loans.count()).saturating_add(self.kept);
-        self.memory.available.saturating_add(self.held.loans.unlent(inside)).saturating_sub(taken)
+        // What a lender uses may be missing from a declared limit's `available` until that lender is measured.
+        let is_known = self.level != Level::Declared || self.are_measured(inside);
+        let lent = if is_known { self.held.loans.unlent(inside) } else { 0 };
+        self.memory.available.saturating_add(lent).saturating_sub(taken)
     }
 
     fn allowed(&self, inside: &[SlotName]) -> u64 {
@@ -130,12 +133,15 @@ impl<'a> Account<'a> {
     }
 
     /// Where more is promised than is available, a loan that adds nothing must still be made, or its lender would never
-    /// end. That takes a measurement of each lender that can be measured.
+    /// end. That takes a measurement of its lenders.
     fn can_lend(&self, bytes: u64, inside: &[SlotName]) -> bool {
-        let mut lenders =
-            self.promises.iter().zip(&self.held.left).filter(|(it, _)| it.slot.is_among(inside));
-        self.held.loans.unlent(inside) >= bytes
-            && lenders.all(|(it, left)| left.is_some() || it.root.is_none())
+        self.held.loans.unlent(inside) >= bytes && self.are_measured(inside)
+    }
+
+    /// As far as they can be.
+    fn are_measured(&self, lenders: &[SlotName]) -> bool {
+        let mut among = self.promises.iter().zip(&self.held.left).filter(|(it, _)| it.slot.is_among(lenders));
+        among.all(|(it, left)| left.is_some() || it.root.is_none())
     }
 
     fn could_fit_once_measured(&self, bytes: u64, inside: &[SlotName]) -> bool {

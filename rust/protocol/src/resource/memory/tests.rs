@@ -109,6 +109,14 @@ fn a_loan_is_made_where_too_much_is_promised_unless_another_gate_is_deciding() {
 }
 
 #[test]
+fn under_a_declared_limit_a_lender_is_measured_before_it_lends() {
+    let declared = Limits { declared: Some(Memory { available: 1000, total: 1000 }), ..Limits::default() };
+    let inside = unmeasured(0, [promising(1, 600, &[])]).under(declared).inside(&[1]);
+    assert_eq!([300, 301].map(|bytes| inside.needs(person(1).memory(bytes))), [None, Some(Input::Uses)]);
+    assert_eq!(most(&inside.measured(using(&[(1, 500)])).unread(&[])), 400);
+}
+
+#[test]
 fn what_is_kept_for_waiters_that_can_go_is_not_free() {
     let behind = scene(700, [], &[]).beside(large(70)).and_elsewhere(large(30));
     assert_eq!((figures(&behind), most(&behind)), ([0, 0, 100, 500], 500));

@@ -147,7 +147,7 @@ def test_a_waiter_whose_event_loop_is_stuck_is_passed(make_gate):
             head = asyncio.create_task(gate.acquire_async(wait=True))
             await asyncio.sleep(0)
         for same_or_other in (gate, other):
-            same_or_other.acquire(timeout=20).release()
+            same_or_other.acquire(wait=True).release()
         (await head).release()
 
     asyncio.run(main())

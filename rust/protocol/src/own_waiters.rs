@@ -95,8 +95,13 @@ impl OwnWaiters {
 
     /// Whether a request has its place, and nothing has woken it.
     pub fn is_asleep(&self, id: RequestId) -> bool {
-        let found = self.ranks.get(&id).and_then(|rank| self.waiters.get(&(*rank, id)));
-        found.is_some_and(|it| it.woken.is_none() && !it.reads_pressure)
+        self.get(id).is_some_and(|it| it.woken.is_none() && !it.reads_pressure)
+    }
+
+    /// Nothing is set aside for such a waiter. It is still woken for its turn, since its thread may be stuck only in
+    /// waiting for that very request.
+    pub(crate) fn is_stuck(&self, id: RequestId) -> bool {
+        self.get(id).is_some_and(|it| it.is_stuck)
     }
 
     /// Where a request stands, or would stand.
@@ -105,13 +110,13 @@ impl OwnWaiters {
         Rank::new(charge, self.ranks.get(id).map(|rank| rank.since).or_else(in_backlog).unwrap_or(*made))
     }
 
-    /// In order, less those whose thread is stuck.
+    /// In order.
     pub(crate) fn requests(
         &self,
         bounds: Bounds,
         now: Instant,
     ) -> impl Iterator<Item = (RequestId, Request)> {
-        self.waiters.iter().filter(|(_, it)| !it.is_stuck).map(move |((rank, id), it)| {
+        self.waiters.iter().map(move |((rank, id), it)| {
             let Submission { options, made, .. } = &it.submission;
             (*id, options.request(*rank, it.published.charge, options.deadline(*made).since(now), bounds))
         })
@@ -185,7 +190,7 @@ impl OwnWaiters {
     ) -> Option<Waker> {
         let waiter = self.waiters.get_mut(&(*self.ranks.get(&id)?, id))?;
         if let Verdict::Wait(reason) = verdict {
-            waiter.woken = None;
+            waiter.woken.take_if(|_| !waiter.is_stuck);
             self.version += u64::from(waiter.set_state(Some(reason), lacks_memory));
             return None;
         }
@@ -238,6 +243,10 @@ impl OwnWaiters {
 
     fn all_but(&self, id: Option<RequestId>) -> impl Iterator<Item = &OwnWaiter> {
         self.waiters.values().filter(move |it| Some(it.submission.id) != id)
+    }
+
+    fn get(&self, id: RequestId) -> Option<&OwnWaiter> {
+        self.waiters.get(&(*self.ranks.get(&id)?, id))
     }
 
     fn take(&mut self, id: RequestId) -> Option<OwnWaiter> {

@@ -85,9 +85,10 @@ fn the_waiters_of_a_thread_that_leaves_a_turn_for_a_second_hold_up_nobody() {
     let own = &mut queue(Order::Oldest, &[person(1), person(2)]);
     thread::scope(|scope| _ = scope.spawn(|| add(own, person(3), WaitReason::Cap)));
     own.note_turn(1, GO, false, at(10));
-    let active = |own: &OwnWaiters| own.requests(BOUNDS, at(0)).map(|(id, _)| id).collect::<Vec<_>>();
+    let active = |own: &OwnWaiters| (1..=3).filter(|id| !own.is_stuck(*id)).collect::<Vec<_>>();
     assert_eq!([1009, 1010, 1011].map(|ms| is_news(own, |own| own.mark_stuck(at(ms)))), [false, true, false]);
-    own.note_turn(2, GO, false, at(1011));
+    own.note_turn(1, Verdict::Wait(WaitReason::Cap), false, at(1011));
+    own.mark_stuck(at(1011));
     assert_eq!((active(own), in_ms(own.front(None))), (vec![3], vec![3, 1, 2]));
     add(own, person(1), WaitReason::Cap);
     own.mark_stuck(at(1012));

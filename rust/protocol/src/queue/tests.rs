@@ -70,6 +70,15 @@ fn a_waiter_that_is_blocked_skipped_or_dead_holds_up_nobody() {
 }
 
 #[test]
+fn the_waiters_of_a_stuck_thread_hold_up_nobody_and_are_still_given_their_turns() {
+    let mut scene = held(1, 0).under(machine(1000)).queued(&[person(1).memory(5), person(2)]);
+    scene.own_waiters.note_turn(1, Verdict::default(), false, at_ms(0).instant);
+    assert_eq!((woken(&scene), scene.turns().queued_for_memory.len(), scene.goes(person(3))), (1, 1, false));
+    scene.own_waiters.mark_stuck(at_ms(1000).instant);
+    assert_eq!((woken(&scene), scene.turns().queued_for_memory.len(), scene.goes(person(3))), (2, 0, true));
+}
+
+#[test]
 fn a_waiter_is_judged_by_its_own_gates_cap_budget_and_mode() {
     let debt = Checkpoint { at: at_ms(5000).instant, owed: TOKEN, plain_until: 0 };
     let goes = |change: fn(&mut crate::Header)| {

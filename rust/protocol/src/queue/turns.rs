@@ -65,7 +65,8 @@ pub fn turns(view: &View<'_>) -> Turns {
         if let Verdict::Wait(WaitReason::Token(wait)) = verdict {
             turns.next_token = Some(turns.next_token.map_or(wait, |sooner| sooner.min(wait)));
         }
-        if let Some((wanted, bytes)) = request.memory().zip(offer.queued_bytes()) {
+        let is_stuck = matches!(source, Source::Own(id) if view.own_waiters.is_stuck(id));
+        if let Some((wanted, bytes)) = request.memory().zip(offer.queued_bytes()).filter(|_| !is_stuck) {
             turns
                 .queued_for_memory
                 .push(Waiter { memory: Some(WantedMemory { bytes, ..wanted }), ..request.as_waiter() });

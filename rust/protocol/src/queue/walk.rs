@@ -101,7 +101,10 @@ impl<'a> Walk<'a> {
     pub fn step(&mut self, keeps: impl Fn(Option<&Offer>) -> bool) -> Option<Step<'a>> {
         let rank = self.next_rank()?;
         if let Some((id, request)) = self.own.next_if(|(_, request)| request.rank == rank) {
-            return Some(self.pass(Source::Own(id), self.own_contender(request), keeps));
+            let is_stuck = self.view.own_waiters.is_stuck(id);
+            return Some(
+                self.pass(Source::Own(id), self.own_contender(request), |it| !is_stuck && keeps(it)),
+            );
         }
         let (waiter, source) = self.others.next()?;
         Some(match source {
@@ -132,7 +135,7 @@ impl<'a> Walk<'a> {
         let standing =
             if keeps(Some(&offer)) { self.supply.set_aside(&contender, &offer) } else { Standing::Blocked };
         let is_user = matches!(source, Source::Own(_)) && contender.request.policy.charge == Charge::User;
-        self.users += u32::from(is_user && offer.verdict.is_go());
+        self.users += u32::from(is_user && standing == Standing::Ready);
         self.needs = self.needs.or(offer.needs);
         Step { source, standing, offered: Some((contender.request, offer)) }
     }

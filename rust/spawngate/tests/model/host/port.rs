@@ -29,6 +29,8 @@ pub enum Flaw {
     NoKeeping,
     /// Markers are never removed.
     NoRemoval,
+    /// A process that has detached itself still seems to have its parent.
+    NoDetaching,
 }
 
 /// A use of the seam that no other process can notice, so that the machine does not record it.

@@ -139,7 +139,8 @@ impl<'a> Run<'a> {
     fn ask(&mut self, job: usize) -> Result<(), Broken> {
         let (plan, mut host) = (self.forest.jobs[job].clone(), self.solo.process(0, self.flaw));
         if let Some((process, names)) = plan.parent.and_then(|it| self.actors[it].as_ref()?.program.clone()) {
-            self.solo.machine().processes[host.who].parent = (!plan.is_detached).then_some(process);
+            let has_parent = !plan.is_detached || self.flaw == Some(Flaw::NoDetaching);
+            self.solo.machine().processes[host.who].parent = has_parent.then_some(process);
             host.slots_around = names;
         }
         let options = Options {
@@ -288,10 +289,11 @@ fn proof() {
 fn a_broken_protocol_is_noticed() {
     for (flaw, broken) in [
         (Flaw::Unseen("inside"), Broken::DeadlockLasts),
-        (Flaw::Unseen("detached"), Broken::FalseRefusal),
+        (Flaw::NoDetaching, Broken::FalseRefusal),
         (Flaw::Unseen("memory"), Broken::OverALimit),
     ] {
         let mut found = (0..QUICK).map(|seed| Run::new(seed, Some(flaw), &mut Totals::default()).play());
-        assert!(found.any(|it| it.as_ref() == Err(&broken)), "{flaw:?}");
+        let seed = found.position(|it| it.as_ref() == Err(&broken)).expect("a run that breaks");
+        println!("{flaw:?} is noticed at seed {seed}");
     }
 }

@@ -68,7 +68,7 @@ impl Queue {
     }
 
     /// Closing the result ends the watch. The manual does not say that a rename is a write to the directory, so
-    /// waiters also look twice a second.
+    /// waiters also check twice a second.
     pub fn add_directory(&self, path: &Path) -> Option<OwnedFd> {
         let flags = OFlag::from_bits_retain(libc::O_EVTONLY) | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
         let fd = open(path, flags, Mode::empty()).ok()?;
@@ -99,5 +99,5 @@ impl Drop for Queue {
 
 /// With no room for events, the call takes none and does not wait.
 fn change(kqueue: &Kqueue, what: usize, filter: EventFilter, how: EvFlags, notes: FilterFlag) -> Option<()> {
-    kqueue.kevent(&[KEvent::new(what, filter, how, log, 0, 0)], &mut [], None).ok().map(drop)
+    kqueue.kevent(&[KEvent::new(what, filter, how, notes, 0, 0)], &mut [], None).ok().map(drop)
 }

@@ -34,9 +34,9 @@ pub fn open_pool(location: &Location, user: &str, create: bool) -> Result<(File,
         create_own_folders(&location.base)?;
     }
     if location.chosen {
-        check_chosen(&base, user).map_err(|error| IoError { path: location.base.clone(), ..fault })?;
+        check_chosen(&base, user).map_err(|error| IoError { path: location.base.clone(), ..error })?;
     } else {
-        open_private(&base, user).map_err(|error| IoError { path: location.base.clone(), ..fault })?;
+        open_private(&base, user).map_err(|error| IoError { path: location.base.clone(), ..error })?;
     }
     let pool = base.join(&location.folder);
     let opened = match open_private(&pool, user) {
@@ -45,7 +45,7 @@ pub fn open_pool(location: &Location, user: &str, create: bool) -> Result<(File,
             .and_then(|()| open_private(&pool, user)),
         other => other,
     };
-    Ok((opened.map_err(|error| IoError { path: location.path(), ..fault })?, pool))
+    Ok((opened.map_err(|error| IoError { path: location.path(), ..error })?, pool))
 }
 
 pub fn open_private(path: &Path, user: &str) -> Result<File, IoError> {

@@ -155,7 +155,7 @@ impl State {
         }
     }
 
-    /// LogRecords what has happened, and drops each target that would stay signalled for ever.
+    /// Notes what has happened, and drops each target that would stay signalled for ever.
     fn collect(&mut self) {
         self.targets.retain(|_, target| match &**target {
             target if !is_signalled(target.handle()) => true,

@@ -76,8 +76,7 @@ pub fn decide(view: &View<'_>, id: RequestId, request: &Request) -> Decision {
     };
     let granted = if let Decision::Grant(allocation) = &decision { Some(allocation) } else { None };
     let is_whole = granted.is_some_and(|it| it.weight == request.weights().1);
-    let borrows = granted
-        .is_some_and(|it| it.loan.is_some() || it.memory.as_ref().is_some_and(|it| !it.inside.is_empty()));
+    let borrows = granted.is_some_and(|it| it.loan.is_some());
     let observed = observed_memory(view, id, request).filter(|offer| offer.lacks_memory);
     let needs = [
         // What is in the way may have died, and a loan needs a lender that lives.

@@ -75,7 +75,8 @@ fn holders_are_probed_before_a_request_gets_less_than_it_asked_for_or_borrows() 
     assert_eq!(needs(held(2, 2), person(1)), Some(Input::Probe));
     assert_eq!(needs(held(2, 1), person(1).up_to(2)), Some(Input::Probe));
     assert_eq!(needs(held(2, 2).inside(&[1]), person(1)), Some(Input::Probe));
-    assert_eq!(needs(with_memory().inside(&[1]), person(1).memory(1)), Some(Input::Probe));
+    let lender = || with_memory().under(machine(300)).measured(using(&[(1, 0)])).inside(&[1]);
+    assert_eq!([200, 201].map(|bytes| needs(lender(), person(1).memory(bytes))), [None, Some(Input::Probe)]);
 }
 
 #[test]

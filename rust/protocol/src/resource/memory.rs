@@ -269,6 +269,8 @@ impl<'a> MemorySupply<'a> {
         let is_lacking = !accounts().all(|it| is_free(it) && it.allowed(inside) >= bytes);
         let could_be_exact = |it: &Account<'_>| it.free(inside).saturating_add(it.held.uncertain) >= bytes;
         let helps = [
+            // A loan beyond what is free needs a lender that lives.
+            (Input::Probe, !is_lacking && accounts().any(|it| it.free(inside) < bytes)),
             (Input::Cgroups, is_lacking && self.has_unlocated_cgroups),
             // Passing a waiter depends on what the slots use, and a refusal says how much is free.
             (

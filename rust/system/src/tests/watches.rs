@@ -89,7 +89,8 @@ fn watches_run_out_and_come_back() {
     let watches: Vec<_> = (0..100).map_while(|_| watcher.watch_process(pid)).collect();
     assert!(watches.len() >= 48);
     watcher.wake();
-    assert_eq!(next_events(&watcher), CHANGE);
+    watcher.sleep(LONG);
+    assert_eq!(watcher.drain(), Events { asked: true, ..Events::default() });
     drop(watches);
     assert!(watcher.watch_process(pid).is_some());
     watcher.close();

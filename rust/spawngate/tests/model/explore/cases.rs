@@ -299,13 +299,13 @@ fn quick() -> Vec<Case> {
         bounded(0, 0, used_once()),
         bounded(1, 0, orphaned_promise()),
         bounded(0, 0, lent_bytes()),
-        bounded(0, 0, dying_lender_of_bytes()),
     ]
 }
 
-/// Quick cases with one more crash or attempt, which would be most of the suite's time.
-fn larger() -> [Case; 5] {
+/// Cases that would be most of the suite's time.
+fn larger() -> [Case; 6] {
     [
+        bounded(0, 0, dying_lender_of_bytes()),
         Case { attempts: 2, ..two_tokens(2) },
         bounded(1, 0, closing()),
         bounded(1, 0, lives()),

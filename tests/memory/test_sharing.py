@@ -11,9 +11,9 @@ from support.processes import SLEEP
 from support.waiting import eventually
 
 
-def fits(gate, memory):
+def fits(gate, memory, **options):
     try:
-        gate.acquire(memory=memory).release()
+        gate.acquire(memory=memory, **options).release()
     except UnderPressure:
         return False
     return True
@@ -78,19 +78,36 @@ def test_a_slot_and_its_memory_are_taken_together_or_not_at_all(make_gate, make_
     assert (full.status().in_use, full.status().memory.promised) == (1, large)
 
 
-def test_small_requests_of_another_pool_do_not_starve_a_large_one(make_gate, make_peer, share):
+def test_small_requests_of_another_pool_do_not_starve_a_large_one(make_gate, make_peer, whole):
     small, large = make_gate("small"), make_gate("large")
     elder, younger = make_peer(pool="large"), make_peer(pool="small")
-    with small.acquire(memory=share(0.4)):
-        queue(elder, large, share(0.8))
-        queue(younger, small, share(0.3))
+    with small.acquire(memory=whole(0.4)):
+        queue(elder, large, whole(0.8))
+        queue(younger, small, whole(0.3))
         with pytest.raises(UnderPressure, match="kept for earlier waiters"):
-            small.acquire(memory=share(0.3), timeout=0.6)
+            small.acquire(memory=whole(0.3), timeout=0.6)
         small.acquire().release()
     elder.result()
     assert small.status().waiting == 1
     elder.run("slots.pop().release()")
     younger.result()
+
+
+def test_other_pools_leave_memory_for_a_waiter_from_the_moment_that_it_waits(make_gate, whole):
+    small, large = make_gate("small"), make_gate("large")
+
+    async def is_passed():
+        waiter = asyncio.ensure_future(large.acquire_async(memory=whole(0.8), wait=True))
+        await asyncio.sleep(0)
+        passed = fits(small, whole(0.3), timeout=0.02)
+        assert large.status().waiting == 1
+        waiter.cancel()
+        await asyncio.wait([waiter])
+        return passed
+
+    with small.acquire(memory=whole(0.4)):
+        assert sum(asyncio.run(is_passed()) for _ in range(20)) == 0
+        assert fits(small, whole(0.3))
 
 
 @pytest.mark.parametrize("fate", ["kill", pytest.param("stop", marks=pytest.mark.unix)])

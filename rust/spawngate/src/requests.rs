@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spawngate_protocol::{
     BUSY_PAUSE, Charge, Input, Inputs, Instant, Mode, Now, Place, Pressure, Reason, Refusal, Submission,
-    TURN_TIMEOUT, Tries, WaitReason, WantedMemory, is_behind,
+    TURN_TIMEOUT, Tries, WaitReason, WantedMemory, is_behind, turns,
 };
 use spawngate_system::{Host, IoError};
 
@@ -284,6 +284,11 @@ fn enqueue<H: Host>(
     // If every gate of a burst wrote an entry first, each would read all the others before any had its ticket.
     if let Some(place) = is_first.then(|| Place::of(&local.waiters.front(None))).flatten() {
         local.sleep.choose(&mut owner.ledgers.pool, place);
+    }
+    // Other pools read only the ledger of memory, and would pass the waiter until the keeper's next check.
+    if reason == WaitReason::Memory && !local.sleep.is_asleep() {
+        let queued = turns(&local.view(&owner.ledgers, now, inputs, true)).queued_for_memory;
+        local.sleep.set_queued_for_memory(queued);
     }
     occupancy
 }

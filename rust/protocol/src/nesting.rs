@@ -18,14 +18,18 @@ use crate::process::Process;
 #[derive(Clone, Debug, Default)]
 pub struct Lineage {
     pub ancestors: Vec<Process>,
-    pub groups: Vec<u32>,
+    /// The leader of each, whose pid is the group's number. One that has ended has the start time 0.
+    pub groups: Vec<Process>,
 }
 
 impl Lineage {
     /// Whether the first of the ancestors is among the processes of a slot that is tied to `child`.
     pub fn is_part_of(&self, child: Child) -> bool {
         let is_child = |it: &Process| it.pid == child.pid && child.process().may_be(it.start);
-        self.ancestors.iter().any(is_child) || child.group.is_some_and(|group| self.groups.contains(&group))
+        // A slot can outlast its group, and a leader that is younger than `child` has been given the number again.
+        let leads =
+            |it: &Process| Some(it.pid) == child.group && (it.start <= child.start || child.start == 0);
+        self.ancestors.iter().any(is_child) || self.groups.iter().any(leads)
     }
 }
 

@@ -4,8 +4,8 @@ use std::path::Path;
 
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{
-    AllPools, Child, Cycle, Entry, Lineage, MAX_NESTING, Member, Nesting, PoolEntries, Promised, Requester,
-    Uses, fifo_of, scope,
+    AllPools, Child, Cycle, Entry, Lineage, MAX_NESTING, Member, Nesting, PoolEntries, Process, Promised,
+    Requester, Uses, fifo_of, scope,
 };
 use spawngate_system::{Directory, FileKind, Host, Location, Precision};
 
@@ -39,7 +39,13 @@ pub fn pools_in<H: Host>(host: &H, folder: &Path) -> impl Iterator<Item = String
 
 pub fn read_lineage(host: &impl Host, pid: u32) -> Lineage {
     let ancestors = host.ancestors(pid);
-    Lineage { groups: ancestors.iter().filter_map(|it| host.group_of(it.pid)).collect(), ancestors }
+    let mut groups: Vec<_> = ancestors.iter().filter_map(|it| host.group_of(it.pid)).collect();
+    groups.dedup();
+    let leader = |pid| {
+        let known = ancestors.iter().find(|it| it.pid == pid).copied();
+        known.unwrap_or_else(|| Process { pid, start: host.inspect(pid).map_or(0, |it| it.start) })
+    };
+    Lineage { groups: groups.into_iter().map(leader).collect(), ancestors }
 }
 
 impl PoolSearch {

@@ -9,10 +9,8 @@ fn requester(named: &[SlotName]) -> Requester<'_> {
 }
 
 fn lineage(pids: &[u32], groups: &[u32]) -> Lineage {
-    Lineage {
-        ancestors: pids.iter().map(|pid| Process { pid: *pid, start: 5 }).collect(),
-        groups: groups.into(),
-    }
+    let processes = |pids: &[u32]| pids.iter().map(|pid| Process { pid: *pid, start: 5 }).collect();
+    Lineage { ancestors: processes(pids), groups: processes(groups) }
 }
 
 fn programs() -> Entry {
@@ -54,6 +52,16 @@ fn a_member_of_a_followed_group_is_inside_and_a_stranger_with_the_pid_is_not() {
         !is_inside(tied(6, Some(8)), lineage(&[50], &[8])),
         "the slot is younger than the request's process"
     );
+}
+
+#[test]
+fn a_later_group_with_the_number_of_a_followed_one_is_not_part_of_its_slot() {
+    let is_part = |leader, start| {
+        let lineage = Lineage { ancestors: vec![OWN], groups: vec![Process { pid: 8, start: leader }] };
+        lineage.is_part_of(Child { pid: 9, start, group: Some(8) })
+    };
+    assert_eq!([0, 3, 4, 5].map(|leader| is_part(leader, 4)), [true, true, true, false]);
+    assert!(is_part(5, 0), "the start of the slot's process is unknown");
 }
 
 #[test]

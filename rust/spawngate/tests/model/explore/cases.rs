@@ -210,15 +210,18 @@ fn orphaned_promise() -> Case {
     Case { exits: 1, ..with_memory("an orphan keeps its promise", 4, 2, &scripts) }
 }
 
+const LENDS_BYTES: Script = &[Run(None), Need(8), Exec, Race];
 const BORROWS_BYTES: Script = &[Run(Some(0)), Race, Need(5)];
+const BORROWS_BYTES_AGAIN: Script = &[Run(Some(0)), Need(1), Release, Race, Need(5)];
 
 fn lent_bytes() -> Case {
-    with_memory(
-        "two borrow one promise",
-        4,
-        2,
-        &[&[Run(None), Need(8), Exec, Race], BORROWS_BYTES, BORROWS_BYTES],
-    )
+    with_memory("two borrow one promise", 4, 2, &[LENDS_BYTES, BORROWS_BYTES, BORROWS_BYTES])
+}
+
+/// With a crash, a race that includes joining both ledgers has too many states.
+fn lent_bytes_after_joining() -> Case {
+    let scripts = &[LENDS_BYTES, BORROWS_BYTES_AGAIN, BORROWS_BYTES_AGAIN];
+    with_memory("two that have joined borrow one promise", 4, 4, scripts)
 }
 
 fn dying_lender_of_bytes() -> Case {
@@ -344,7 +347,7 @@ fn deep() -> Vec<Case> {
         first_promises(),
         bounded(1, 0, slot_and_bytes()),
         orphaned_promise(),
-        bounded(1, 0, lent_bytes()),
+        bounded(1, 0, lent_bytes_after_joining()),
         bounded(1, 1, dying_lender_of_bytes()),
     ]
 }

@@ -167,7 +167,8 @@ impl Program {
             None,
         );
         let (ticket, load, made) = (request.ticket, Load::of_start(weight, automatic), (before, self.now()));
-        let waiter = Waiter { owner: self.actor.who, ticket, load, made, queued: Instant::NEVER };
+        let gives_up = if way < 2 { before } else { timeout.map_or(Instant::NEVER, |it| before + it) };
+        let waiter = Waiter { owner: self.actor.who, ticket, load, made, queued: Instant::NEVER, gives_up };
         let (keeps_order, lane) = (automatic || way >= 2, (client, automatic));
         self.pending.insert(ticket, Pending { request, waiter, keeps_order, lane, made, due: before });
         if self.random.u8(..8) == 0 {

@@ -26,6 +26,8 @@ pub struct Waiter {
     pub made: (Instant, Instant),
     /// By when its place was published.
     pub queued: Instant,
+    /// From then on it is refused if it lacks slots: at its timeout, or at once if it waits only to be paced.
+    pub gives_up: Instant,
 }
 
 #[derive(Default)]
@@ -70,7 +72,11 @@ impl World {
         let held = machine.witness.load(machine.now, throughout).plus(granted.load);
         let ahead = self.waiters.waiting.iter().filter(|it| {
             let is_older = (it.load.automatic, it.made.1) < (granted.load.automatic, granted.made.0);
-            let is_owed = keeps_order || asked.since(it.made.1) >= STARVING;
+            // Only its own gate knows that a waiter is about to be refused, and then gathers nothing for it.
+            let is_refused = it.owner == granted.owner
+                && it.gives_up <= machine.now
+                && held.weight - granted.load.weight + it.load.weight > terms.limit;
+            let is_owed = !is_refused && (keeps_order || asked.since(it.made.1) >= STARVING);
             is_older && is_owed && it.queued < asked && !self.waiters.excused.contains(&it.owner)
         });
         let Some(first) = ahead.min_by_key(|it| (it.load.automatic, it.made)) else { return };

@@ -101,10 +101,11 @@ class Storm:
 
     def reap(self):
         with contextlib.suppress(ChildProcessError):
-            while pid := os.waitpid(-1, os.WNOHANG)[0]:
+            while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+                pid, code = ended[0], os.waitstatus_to_exitcode(ended[1])
                 self.stopped.discard(pid)
-                if self.owners.pop(pid, None) and not self.flags[1]:
-                    self.witness.complaints.append("an owner ended by itself")
+                if (owner := self.owners.pop(pid, None)) and not self.flags[1]:
+                    self.witness.complaints.append(f"owner {owner[1]} ended by itself, with the code {code}")
 
     def descendants(self):
         self.reap()

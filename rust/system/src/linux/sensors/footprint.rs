@@ -3,7 +3,7 @@
 //! `status` is quick, but shows a page in every process that has it. Anonymous pages are shared only by a *family*: a
 //! process that has run a program, and its forks that have not. So the largest member of each family is a safe figure.
 //! `smaps_rollup` shares the pages out, but takes 17 ms for a GiB. What it found to be shared is remembered, and stays
-//! safe to take off: the same processes can come to share fewer pages, but never more.
+//! safe to take off: the same processes can come to share fewer anonymous pages, but never more.
 //!
 //! Shared memory is a slot's use only if the slot made it, since unmapping what was there before it frees nothing. That
 //! is certain only of a family's anonymous mappings. Any other shared memory counts toward the peak alone.
@@ -57,6 +57,12 @@ struct Member {
     family: Option<usize>,
 }
 
+impl Member {
+    fn read(proc: &Path, process: Process, family: Option<usize>) -> Self {
+        Self { process, resident: resident(proc, process.pid).unwrap_or_default(), family }
+    }
+}
+
 /// By the first process of each tree.
 #[derive(Default)]
 pub struct Footprints(Mutex<FxHashMap<Process, Arc<Closely>>>);
@@ -74,9 +80,10 @@ impl Footprints {
             if is_slight || known.is_some_and(|last| last.at.elapsed() < rest(&last)) {
                 return Some(found);
             }
-            let closely = Arc::new(look_closely(proc, &members));
-            lock(&self.0).insert(first, closely.clone());
-            Some(footprint(proc, &members, Some(&closely)))
+            let (closely, members) = look_closely(proc, &members);
+            let found = footprint(proc, &members, Some(&closely));
+            lock(&self.0).insert(first, Arc::new(closely));
+            Some(found)
         };
         trees.iter().map(|tree| measure(tree).unwrap_or_default()).collect()
     }
@@ -87,7 +94,7 @@ fn members(proc: &Path, tree: &[Row]) -> Vec<Member> {
     let member = |(position, row): (usize, &Row)| {
         let family = if row.is_fork { families.get(&row.parent).copied().flatten() } else { Some(position) };
         families.insert(row.process.pid, family);
-        Member { process: row.process, resident: resident(proc, row.process.pid).unwrap_or_default(), family }
+        Member::read(proc, row.process, family)
     };
     tree.iter().enumerate().map(member).collect()
 }
@@ -132,7 +139,10 @@ fn footprint(proc: &Path, members: &[Member], closely: Option<&Closely>) -> Foot
     all
 }
 
-fn look_closely(proc: &Path, members: &[Member]) -> Closely {
+/// The members are read one after another, so a page that one of them maps or unmaps meanwhile is shared out more than
+/// once. So each is read again afterwards: a change in its shared memory comes off its share, and the shares are to be
+/// used with the members that this returns.
+fn look_closely(proc: &Path, members: &[Member]) -> (Closely, Vec<Member>) {
     let (began, mut sizes) = (Instant::now(), vec![0; members.len()]);
     members.iter().filter_map(|it| it.family).for_each(|first| sizes[first] += 1);
     let share = |(position, member): (usize, &Member)| {
@@ -162,8 +172,16 @@ fn look_closely(proc: &Path, members: &[Member]) -> Closely {
         };
         Some((member.process, share))
     };
-    let shares = members.iter().enumerate().filter_map(share).collect();
-    Closely { at: Instant::now(), took: began.elapsed(), shares }
+    let mut shares: FxHashMap<_, _> = members.iter().enumerate().filter_map(share).collect();
+    let afterwards: Vec<_> = members.iter().map(|it| Member::read(proc, it.process, it.family)).collect();
+    for (before, after) in members.iter().zip(&afterwards) {
+        if let Some(share) = shares.get_mut(&before.process) {
+            let change = before.resident.shared_memory.abs_diff(after.resident.shared_memory);
+            share.shared_memory = share.shared_memory.saturating_sub(change);
+            share.own_shared_memory = share.own_shared_memory.saturating_sub(change);
+        }
+    }
+    (Closely { at: Instant::now(), took: began.elapsed(), shares }, afterwards)
 }
 
 /// `smaps` is as slow as `smaps_rollup`, so it is read only if `maps` shows such a mapping.
@@ -195,3 +213,6 @@ fn mappings(proc: &Path, pid: u32, file: &str) -> Vec<MemoryMap> {
 fn figure(mapping: &MemoryMap, name: &str) -> Option<u64> {
     mapping.extension.map.get(name).copied()
 }
+
+#[cfg(test)]
+mod tests;

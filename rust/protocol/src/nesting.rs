@@ -18,7 +18,8 @@ use crate::process::Process;
 #[derive(Clone, Debug, Default)]
 pub struct Lineage {
     pub ancestors: Vec<Process>,
-    /// The leader of each, whose pid is the group's number. One that has ended has the start time 0.
+    /// The leaders of the ancestors' process groups. A leader's pid is its group's number, and its start time is 0 if
+    /// it has ended.
     pub groups: Vec<Process>,
 }
 
@@ -26,7 +27,8 @@ impl Lineage {
     /// Whether the first of the ancestors is among the processes of a slot that is tied to `child`.
     pub fn is_part_of(&self, child: Child) -> bool {
         let is_child = |it: &Process| it.pid == child.pid && child.process().may_be(it.start);
-        // A slot can outlast its group, and a leader that is younger than `child` has been given the number again.
+        // A slot can outlast its group, whose number may then be used again. A group's leader starts no later than its
+        // members, so a leader that started after `child` leads another group.
         let leads =
             |it: &Process| Some(it.pid) == child.group && (it.start <= child.start || child.start == 0);
         self.ancestors.iter().any(is_child) || self.groups.iter().any(leads)

@@ -285,7 +285,8 @@ fn enqueue<H: Host>(
     if let Some(place) = is_first.then(|| Place::of(&local.waiters.front(None))).flatten() {
         local.sleep.choose(&mut owner.ledgers.pool, place);
     }
-    // Other pools read only the ledger of memory, and would pass the waiter until the keeper's next check.
+    // Other pools see this waiter only through the ledger of memory. If that were left to the keeper's next check,
+    // their later requests could take the memory first.
     if reason == WaitReason::Memory && !local.sleep.is_asleep() {
         let queued = turns(&local.view(&owner.ledgers, now, inputs, true)).queued_for_memory;
         local.sleep.set_queued_for_memory(queued);

@@ -26,7 +26,8 @@ pub struct Waiter {
     pub made: (Instant, Instant),
     /// By when its place was published.
     pub queued: Instant,
-    /// From then on it is refused if it lacks slots: at its timeout, or at once if it waits only to be paced.
+    /// The time from which a lack of slots gets the request refused: its timeout, or its start if it waits only to
+    /// be paced.
     pub gives_up: Instant,
 }
 

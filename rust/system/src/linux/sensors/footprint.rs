@@ -139,9 +139,11 @@ fn footprint(proc: &Path, members: &[Member], closely: Option<&Closely>) -> Foot
     all
 }
 
-/// The members are read one after another, so a page that one of them maps or unmaps meanwhile is shared out more than
-/// once. So each is read again afterwards: a change in its shared memory comes off its share, and the shares are to be
-/// used with the members that this returns.
+/// Returns each member's share of the pages, and the members as they are afterwards, to which the shares apply.
+///
+/// The kernel divides a page among the processes that map it at the moment of reading, and the members are read one
+/// after another. If one maps or unmaps pages in between, the shares add up to too much. So any change in a member's
+/// shared memory is subtracted from its share.
 fn look_closely(proc: &Path, members: &[Member]) -> (Closely, Vec<Member>) {
     let (began, mut sizes) = (Instant::now(), vec![0; members.len()]);
     members.iter().filter_map(|it| it.family).for_each(|first| sizes[first] += 1);

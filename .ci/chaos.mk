@@ -1,12 +1,16 @@
-# The long forms of tests/faults. All but soak need root.
+# The long forms of tests/faults. All but kills and soak need root.
 ADMISSIONS ?= 1000000
+KILLS ?= 1000
 CYCLES ?= 1000000
 TEST_UID ?= 61000
 
-.PHONY: chaos soak test-as-user
+.PHONY: chaos kills soak test-as-user
 
 chaos: build
 	PYTHONPATH=tests $(BIN)/python -m faults.chaos $(ADMISSIONS) $(if $(SEED),--seed $(SEED))
+
+kills: build
+	PYTHONPATH=tests $(BIN)/python -m faults.kills $(KILLS)
 
 soak: build
 	SOAK_CYCLES=$(CYCLES) $(BIN)/pytest -q -s $(call test_timeout,3600) tests/faults/test_soak.py

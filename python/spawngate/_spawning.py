@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from typing import Any
 
     from ._engine import Engine
-    from ._native import Slot
+    from ._native import Request, Slot
 
     if sys.platform == "win32":
         Pty = Any
@@ -58,12 +58,12 @@ class Spawn:
         self._request = new_request(
             engine.core, intent, restore, client, gate_timeout, wait, defer, weight, max_weight, memory, label, True
         )
-        self._options = options
+        self._options, self._follows_group = options, follow_group
         if follow_group:
             _ask_for_own_group(options)
 
     def popen(self, args: Command) -> subprocess.Popen[Any]:
-        with self._engine.acquire(self._request) as slot:
+        with self._engine.acquire(self._request_for(args)) as slot:
             return self._start(slot, args, self._options)
 
     def run(self, args: Command) -> subprocess.CompletedProcess[Any]:
@@ -76,7 +76,7 @@ class Spawn:
             if options.get(stream) is not None:
                 raise ValueError(f"{stream} cannot be used with {'input' if stream == 'stdin' else 'capture_output'}")
             options[stream] = subprocess.PIPE
-        with self._engine.acquire(self._request) as slot:
+        with self._engine.acquire(self._request_for(args)) as slot:
             try:
                 with self._start(slot, args, self._options) as process:
                     try:
@@ -93,12 +93,13 @@ class Spawn:
         return completed
 
     async def create_subprocess_exec(self, *command: Any) -> asyncio.subprocess.Process:
-        with await self._engine.acquire_async(self._request) as slot:
+        with await self._engine.acquire_async(self._request_for(command)) as slot:
             return await start(self._tie, slot, command, self._options)
 
     def pty(self, args: Command) -> tuple[subprocess.Popen[Any], int]:
         words, terminal = _words(args), _new_terminal(self._options)
-        with self._engine.acquire(self._request) as slot, terminal, terminal.launcher(words) as launcher:
+        request = self._request_for(words, has_terminal=True)
+        with self._engine.acquire(request) as slot, terminal, terminal.launcher(words) as launcher:
             try:
                 process = self._start(slot, launcher.command, launcher.options)
             except OSError as error:
@@ -119,7 +120,8 @@ class Spawn:
         words, terminal, tie = _words(args), _new_terminal(self._options), self._tie
         if self._options.get("shell"):
             raise ValueError("shell must be False")
-        with await self._engine.acquire_async(self._request) as slot, terminal, terminal.launcher(words) as launcher:
+        request = self._request_for(words, has_terminal=True)
+        with await self._engine.acquire_async(request) as slot, terminal, terminal.launcher(words) as launcher:
             try:
                 process = await start(tie, slot, launcher.command, launcher.options)
             except OSError as error:
@@ -134,6 +136,14 @@ class Spawn:
                 await abandon(tie, slot, process)
                 raise
             return process, terminal.master
+
+    def _request_for(self, args: Command, has_terminal: bool = False) -> Request:
+        options = self._options
+        # A `preexec_fn` is mostly there to call `setsid`.
+        leads = options.get("start_new_session") or options.get("process_group") == 0 or options.get("preexec_fn")
+        last = args[-1] if isinstance(args, (list, tuple)) and args else args
+        self._request.expect_child(last, has_terminal or bool(leads), self._follows_group)
+        return self._request
 
     def _start(self, slot: Slot, args: Command, options: dict[str, Any]) -> subprocess.Popen[Any]:
         import subprocess

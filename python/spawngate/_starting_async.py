@@ -30,7 +30,7 @@ async def start(tie: Tie, slot: Slot, command: Sequence[Any], options: dict[str,
     if _locks is None:
         _locks = WeakValueDictionary()
     cancellations: list[asyncio.CancelledError] = []
-    # One spawn at a time on each loop, so that a daemon that is killed leaves at most one child uncounted.
+    # One spawn at a time on each loop, so that at most one child is not yet named in the ledger.
     async with _locks.setdefault(id(asyncio.get_running_loop()), asyncio.Lock()):
         tie.begin(slot)
         try:

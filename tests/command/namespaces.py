@@ -32,8 +32,8 @@ def after(script, *more_namespaces):
 
 
 def with_own_tmp(*more_namespaces):
-    """The same with an empty /tmp, but for the code under test if that is where it is."""
-    script = ["cd /tmp", "mount -t tmpfs none /tmp"]
+    """The same with an empty /tmp and /dev/shm, but for the code under test if that is where it is."""
+    script = ["cd /tmp", "mount -t tmpfs none /tmp", "mount -t tmpfs none /dev/shm"]
     for path in CODE_IN_TMP:
         old, new = shlex.quote(f"./{path.relative_to('/tmp')}"), shlex.quote(str(path))
         script += [f"mkdir -p {new}", f"mount --no-canonicalize --bind {old} {new}"]

@@ -1,8 +1,11 @@
+import shutil
 import sys
 
 import pytest
+from command.conftest import end_family
 
-from .sandbox import Sandbox, Unavailable
+from .machines import Machine
+from .sandbox import USER, Sandbox, Unavailable
 
 collect_ignore_glob = [] if sys.platform == "linux" else ["test_*"]
 
@@ -25,6 +28,20 @@ def sandbox(monkeypatch):
         monkeypatch.delenv("SPAWNGATE_DIR")
         monkeypatch.setenv("SPAWNGATE_SAVED_DIR", "/tmp/saved")
         yield sandbox
+
+
+@pytest.fixture
+def machine(sandbox, monkeypatch):
+    """A user's commands in that sandbox."""
+    if not shutil.which("bwrap"):
+        raise Unavailable("needs bubblewrap")
+    sandbox.sh(f"install -d -o {USER} /tmp/work")
+    monkeypatch.setenv("SPAWNGATE_SAVED_DIR", "/tmp/work/saved")
+    machine = Machine(sandbox)
+    yield machine
+    for process in machine.started:
+        with process:
+            end_family(process)
 
 
 @pytest.fixture(params=["local", "raise"])

@@ -1,4 +1,4 @@
-"""Runs a command with an empty /tmp, and with this Python and this checkout in reach of every user.
+"""Runs a command with an empty /tmp and /dev/shm, and with this Python and this checkout in reach of every user.
 
 Start it under `unshare --mount`. A closed folder on the way to them is covered, and no permission is changed.
 """
@@ -28,6 +28,7 @@ def main(command):
     for folder in {obstacle(path) for path in hidden} - {Path("/tmp")}:
         mount("-t", "tmpfs", "-o", "mode=755", "cover", folder)
     mount("-t", "tmpfs", "-o", "mode=1777", "tmp", "/tmp")
+    mount("-t", "tmpfs", "-o", "mode=1777", "shm", "/dev/shm")
     os.umask(0o022)
     for path, descriptor in hidden.items():
         path.mkdir(parents=True, exist_ok=True)

@@ -1,5 +1,6 @@
-"""macOS deletes the files in /tmp that have been idle for three days, and takes no notice of locks."""
+"""Cleaners of /tmp. That of macOS deletes files that have been idle for three days, and takes no notice of locks."""
 
+import stat
 import time
 from pathlib import Path
 
@@ -34,3 +35,9 @@ def test_a_running_gate_keeps_its_markers(make_gate, base):
         markers = list(base.rglob("*.mark"))
         assert len(markers) == 2
         eventually(lambda: all(marker.stat().st_atime > time.time() + 14 * DAY for marker in markers))
+
+
+def test_entries_have_the_mark_by_which_systemd_tmpfiles_leaves_them_alone(make_gate, base):
+    with make_gate().acquire(memory="1M"):
+        files = [*base.rglob("*.held"), *base.rglob("*.mark")]
+        assert [stat.S_IMODE(file.stat().st_mode) for file in files] == [0o1600] * 4

@@ -1,9 +1,10 @@
 """A cleaner or a person takes the directory away from under gates that hold slots."""
 
 import shutil
+import subprocess
 
 import pytest
-from command.tools import logged
+from command.tools import COMMAND, logged, pools
 from support.waiting import eventually
 
 from .checks import assert_is_well, files_in
@@ -135,3 +136,19 @@ def test_a_symlink_that_is_pointed_elsewhere_is_followed(make_gate, tmp_path):
         with gate.acquire():
             assert make_gate(directory=tmp_path / "new").status().in_use == 2
             assert files_in(tmp_path / "old") == []
+
+
+def test_commands_go_on_waiting_while_the_ledger_is_removed_file_by_file(base, sleepers, tmp_path):
+    started = tmp_path / "started"
+    command = [*COMMAND, "run", "--quiet", "--limit", "2", "sh", "-c", f"echo >>{started}; exec sleep 300"]
+    for _ in range(6):
+        sleepers.keep(subprocess.Popen(command))
+
+    def is_settled():
+        return [(pool["in_use"], pool["waiting"]) for pool in pools()] == [(2, 4)]
+
+    for _ in range(2):
+        eventually(is_settled)
+        shutil.rmtree(base / "jobs", ignore_errors=True)
+    eventually(is_settled)
+    assert started.read_text() == "\n\n"

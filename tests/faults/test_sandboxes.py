@@ -1,27 +1,22 @@
 """`spawngate run` in real sandboxes, as an ordinary user, with the default directory of a /tmp of the test's own."""
 
-import json
 import os
 import re
 import shlex
-import shutil
-import subprocess
 import sys
 
 import psutil
 import pytest
-from command.conftest import end_family
 from command.namespaces import CODE_IN_TMP
 from command.tools import COMMAND, unwrapped
 from support.manual import EXAMPLES
 from support.waiting import eventually
 
-from .sandbox import USER, Unavailable
+from .machines import RUN
+from .sandbox import USER
 
 LEDGERS = f"/tmp/.spawngate-{USER}"
 TOP_NAMESPACE = 0xEFFFFFFC
-RUN = [*COMMAND, "run", "--limit", "1"]
-HOLD = ["sh", "-c", "echo; exec cat"]
 BWRAP = "bwrap --ro-bind / / --die-with-parent"
 KEEP_CODE = [word for path in CODE_IN_TMP for word in ("--ro-bind", str(path), str(path))]
 # The manual's sandbox keeps only its working directory of /tmp.
@@ -42,43 +37,6 @@ each_sandbox = pytest.mark.parametrize("inside", [shlex.split(it) for it in SHAR
 each_with_pids = pytest.mark.parametrize(
     "inside", [pytest.param(shlex.split(it), id=name) for name, it in SHARED.items() if name != "user alone"]
 )
-
-
-class Machine:
-    def __init__(self, sandbox):
-        self.sandbox, self.started = sandbox, []
-
-    def start(self, *command):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        self.started.append(subprocess.Popen([*self.sandbox.as_user, *command], text=True, **pipes))
-        return self.started[-1]
-
-    def hold(self, *prefix):
-        holder = self.start(*prefix, *RUN, *HOLD)
-        assert holder.stdout.readline(), holder.stderr.read()
-        return holder
-
-    def call(self, *command, code=0):
-        done = self.start(*command)
-        said = "".join(done.communicate())
-        assert done.returncode == code, said
-        return said
-
-    def pool(self):
-        return json.loads(self.call(*COMMAND, "status", "jobs", "--json"))["pools"][0]
-
-
-@pytest.fixture
-def machine(sandbox, monkeypatch):
-    if not shutil.which("bwrap"):
-        raise Unavailable("needs bubblewrap")
-    sandbox.sh(f"install -d -o {USER} /tmp/work")
-    monkeypatch.setenv("SPAWNGATE_SAVED_DIR", "/tmp/work/saved")
-    machine = Machine(sandbox)
-    yield machine
-    for process in machine.started:
-        with process:
-            end_family(process)
 
 
 @each_sandbox

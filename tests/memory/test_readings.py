@@ -5,6 +5,7 @@ import pickle
 import threading
 from pathlib import Path
 
+import psutil
 import pytest
 from spawngate import Deferred, UnderPressure
 from spawngate._native import Pool, Settings
@@ -217,13 +218,23 @@ def test_a_waiter_finds_memory_that_came_free_with_no_event(machine, make_gate):
     slots.pop().release()
 
 
-def test_memory_that_cannot_be_read_stops_nobody_and_is_said_once(machine, make_gate, caplog):
+def test_memory_that_cannot_be_read_is_promised_up_to_the_total_and_that_is_said_once(machine, make_gate, caplog):
     (machine.root / "proc/meminfo").unlink()
-    gate = make_gate()
-    with gate.acquire(memory="900G"), gate.acquire(memory="900G"):
-        assert gate.status().memory is None
+    gate, half = make_gate(), psutil.virtual_memory().total // 2
+    with gate.acquire(memory=half), pytest.raises(UnderPressure):
+        gate.acquire(memory=half)
     [warning] = caplog.messages
     assert "memory cannot be read" in warning
+
+
+def test_without_meminfo_the_nodes_are_read(machine, make_gate, caplog):
+    (machine.root / "proc/meminfo").unlink()
+    gib = {"MemTotal": 8, "MemFree": 1, "SReclaimable": 1, "FilePages": 3, "Shmem": 2, "Active(file)": 2}
+    for node in (0, 1):
+        lines = [f"Node {node} {name}:   {size << 20} kB" for name, size in gib.items()]
+        machine.write({f"sys/devices/system/node/node{node}/meminfo": "\n".join(lines)})
+    memory = make_gate().status().memory
+    assert (memory.total >> 30, memory.available >> 30, caplog.messages) == (16, 6, [])
 
 
 def test_observe_mode_counts_the_verdict_and_its_promise_binds_others(machine, make_gate):

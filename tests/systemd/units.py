@@ -4,6 +4,8 @@ import json
 import subprocess
 import uuid
 
+HARDENED = {"PrivateTmp": "yes", "ProtectSystem": "strict", "ProtectHome": "yes"}
+
 
 def systemctl(*words):
     return subprocess.run(["systemctl", *words], check=True, stdout=subprocess.PIPE, text=True).stdout.strip()
@@ -38,3 +40,15 @@ def limited_slice(size):
     name = f"limited{uuid.uuid4().hex}.slice"
     systemctl("set-property", "--runtime", name, f"MemoryMax={size}")
     return name
+
+
+def hold(options, **properties):
+    """A service that holds a slot until its input is closed."""
+    holder = start(f"spawngate run {options} sh -c 'echo; exec cat' 2>&1", **properties)
+    assert holder.stdout.readline() == "\n"
+    return holder
+
+
+def is_refused(options, **properties):
+    """And says nothing else."""
+    return len(run(f"spawngate run {options} --no-wait true 2>&1", code=75, **properties).splitlines()) == 1

@@ -40,7 +40,8 @@ def main(options: Namespace) -> int:
     if sys.platform == "linux":
         findings += splits.check(base, options.pool, orca=options.orca)
     for pool, status, (_, kinds) in zip(chosen, statuses, diagnoses, strict=True):
-        findings += _check_place(status, pool.ledger)
+        findings += _check_place(status, pool)
+        findings += splits.check_mirror(status, pool.ledger, pool.mirror())
         findings += _check_problems(status, kinds, options)
         findings += _check_caps(status, kinds, options)
         findings += _check_ptys(status, options)
@@ -49,23 +50,26 @@ def main(options: Namespace) -> int:
     for trouble, remedy in dict.fromkeys(findings):
         lines += columns.wrapped(trouble, "problem: ", " " * 9, room)
         lines += [*columns.wrapped(remedy, "    fix: ", " " * 9, room), ""]
-    for note in (*_explain_hidden_limits(chosen[0]), *_explain_orcas_default(chosen[0])):
+    of_container = list(_explain_container(base))
+    notes = (*of_container, *_explain_home(chosen[0]), *_explain_hidden_limits(chosen[0]))
+    for note in (*notes, *_explain_orcas_default(chosen[0])):
         lines += [*columns.wrapped(note, "   note: ", " " * 9, room), ""]
-    verdict = "Checked" if findings else "Nothing is wrong with"
+    verdict = "Checked" if findings or of_container else "Nothing is wrong with"
     lines += columns.wrapped(f"{verdict} {', '.join(status.pool for status in statuses)} in {base}", "", "  ", room)
     output.write("\n".join(lines) + "\n")
     return FOUND_SOMETHING if findings else 0
 
 
-def _check_place(status: Status, ledger: str) -> Iterator[Finding]:
-    base = os.path.dirname(ledger)
-    if status.shared and (obstacle := machine.obstacle(ledger)):
+def _check_place(status: Status, pool: Pool) -> Iterator[Finding]:
+    ledger, base = pool.ledger, os.path.dirname(pool.ledger)
+    problem, kind = (pool.try_claims() if status.shared else None) or (None, None)
+    if problem and kind == "mirror":
+        yield problem, "mend that, or in a sandbox, allow writing in that directory as well"
+    elif problem:
         yield (
-            f"gates cannot write in the ledger: {obstacle}",
-            f"in a sandbox, {splits.sharing(base)}. Otherwise mend that, or set SPAWNGATE_DIR to another directory for "
-            "every program"
-            if machine.is_read_only(ledger)
-            else "mend that, or set SPAWNGATE_DIR to another directory for every program",
+            f"a claim from here would not be counted: {machine.obstacle(ledger) or problem}",
+            f"in a sandbox, {splits.sharing(base)}, or add it to the paths that an agent may write. Otherwise mend "
+            "that, or set SPAWNGATE_DIR to another directory for every program",
         )
     if kind := machine.network_file_system(ledger):
         yield (
@@ -141,6 +145,23 @@ def _check_descriptors(status: Status) -> Iterator[Finding]:
             f"{max(most - _OTHER_DESCRIPTORS, 0)} terminals, below the cap of {status.limit}",
             f"before the daemon starts, run: ulimit -n {2 * needed}. For a service, set "
             "NumberOfFiles under launchd's SoftResourceLimits, or systemd's LimitNOFILE",
+        )
+
+
+def _explain_container(base: str) -> Iterator[str]:
+    """It is no finding, since nothing tells whether this user runs gates outside."""
+    if "overlay" in machine.file_system(base):
+        yield (
+            f"{base} seems to be a container's own, so gates outside the container have another count. "
+            f"For one count, {splits.sharing(base)}"
+        )
+
+
+def _explain_home(pool: Pool) -> Iterator[str]:
+    if not pool.sees_home():
+        yield (
+            "this process cannot see a home folder. It writes no log, and has a saved cap or budget only from the "
+            "ledger's copy, which is missing after a reboot or a logout until a program that sees the home runs"
         )
 
 

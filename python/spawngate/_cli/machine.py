@@ -30,7 +30,7 @@ def network_file_system(path: str) -> str | None:
 
 
 def obstacle(path: str) -> str | None:
-    """Why a gate could not write in `path`, or make it. Looking at a ledger does not show that."""
+    """A plainer cause than the system's error, for a gate that cannot write in `path` or make it."""
     nearest = _nearest(path)
     if not os.path.exists(nearest):
         return f"{nearest} is a symlink to nothing"
@@ -43,10 +43,6 @@ def obstacle(path: str) -> str | None:
         if (room.f_blocks and not room.f_bavail) or (room.f_files and not room.f_favail):
             return f"the file system of {nearest} is full"
     return None
-
-
-def is_read_only(path: str) -> bool:
-    return "ro" in _mount(os.path.realpath(_nearest(path)))[1].split(",")
 
 
 def machines_root() -> int:

@@ -1,4 +1,4 @@
-"""Finding, through Linux's /proc, processes for which the ledgers' path leads to another directory."""
+"""Finding processes that count in another directory, mostly through Linux's /proc."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
+from .._status import Status
 from .machine import machines_root
 
 _PROCESSES_NAMED = 3
@@ -37,6 +38,23 @@ def check(base: str, pool: str | None, *, orca: bool) -> Iterator[tuple[str, str
             f"for {who}, because {'this process' if private == 'self' else 'it'} has a private "
             f"{_mount_above(private, base)[0]}",
             _remedy(private, base, orca=orca),
+        )
+
+
+def check_mirror(status: Status, ledger: str, mirror: str | None) -> Iterator[tuple[str, str]]:
+    """Holders that are each in only one of a ledger's two directories do not count each other."""
+    if mirror is None:
+        return
+    here, there = ({file.name.partition("-")[0] for file in Path(it).glob("*.held")} for it in (ledger, mirror))
+    sides = [
+        [f"{it.name} (pid {it.pid})" for it in status.owners if str(it.pid) in pids and (it.in_use or may_idle)]
+        for pids, may_idle in ((here - there, False), (there - here, True))
+    ]
+    if all(sides):
+        one, other = (", ".join(side[:_PROCESSES_NAMED]) for side in sides)
+        yield (
+            f"the count of {status.pool} is split: {ledger} alone has {one}, and {mirror} alone has {other}",
+            "upgrade programs of spawngate 0.2 or older, and let a sandbox write in both directories",
         )
 
 

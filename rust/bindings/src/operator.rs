@@ -71,6 +71,20 @@ impl Pool {
         diagnosis(py, &py.detach(|| self.operator().status_without_memory()))
     }
 
+    /// The path of the ledger's mirror, while that is in use.
+    fn mirror(&self, py: Python<'_>) -> Option<OsString> {
+        py.detach(|| self.operator().mirror()).map(Into::into)
+    }
+
+    /// What would keep a gate of this process from being counted, and the kind of that problem.
+    fn try_claims(&self, py: Python<'_>) -> Option<(String, &'static str)> {
+        py.detach(|| spawngate::try_claims(System::current(), &self.0)).map(|it| (it.to_string(), it.kind()))
+    }
+
+    fn sees_home(&self, py: Python<'_>) -> bool {
+        py.detach(|| self.operator().sees_home())
+    }
+
     /// Whether it is the pool in which Orca's own daemons are.
     #[getter]
     fn is_orcas(&self) -> bool {

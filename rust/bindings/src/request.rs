@@ -1,9 +1,11 @@
+use std::path::PathBuf;
+
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyString;
+use pyo3::types::{PyBytes, PyString};
 use spawngate::arguments::{GATE_TIMEOUT, INTENT, LABEL, MAX_WEIGHT, TIMEOUT, WEIGHT};
 use spawngate::{Outcome, RequestHandle, SlotHandle};
-use spawngate_protocol::{Pressure, RequestOptions};
+use spawngate_protocol::{CommandLine, Pressure, RequestOptions, Spawn};
 
 use crate::arguments::{
     Any, choice, flag, number, number_or_cpus, optional, size, text, wrong_type, wrong_value,
@@ -49,6 +51,7 @@ pub fn new_request(
         })?,
         wait: optional(wait, |wait| flag("wait", wait))?,
         defers: flag("defer", defer)?,
+        spawn: None,
     };
     // Too few cores are no mistake of the caller's.
     if options.max_weight.is_some_and(|most| most < options.weight)
@@ -74,6 +77,19 @@ impl Request {
             Outcome::Wait(reason, span) => (Some(reason.words()), span.as_secs_f64()).into_bound_py_any(py),
             Outcome::Retry(span) => (None::<&str>, span.as_secs_f64()).into_bound_py_any(py),
         }
+    }
+
+    /// Before the first attempt: what the child will look like, so that it can be found if this process is killed as it starts
+    /// it. An argument that is no path is left for `subprocess` to reject.
+    fn expect_child(&self, last_argument: &Any<'_>, leads: bool, follows: bool) {
+        let bytes = match last_argument.cast::<PyBytes>() {
+            Ok(bytes) => bytes.as_bytes().into(),
+            Err(_) => {
+                last_argument.extract::<PathBuf>().unwrap_or_default().into_os_string().into_encoded_bytes()
+            }
+        };
+        let last_word = CommandLine::of(&bytes).last_word;
+        self.handle.expect_child(Spawn { last_word, leads, follows, ..Spawn::default() });
     }
 
     /// Has `waker` give `token` when the request should attempt again.

@@ -35,7 +35,7 @@
 //! plain entries of Orca's pool, which have no marker and end with their gate.
 
 use crate::budget::{Charge, Checkpoint, TOKEN};
-use crate::format::{Loan, Promise, Slot};
+use crate::format::{Loan, Promise, Slot, Spawn};
 use crate::give_up::{CLAIM_SETTLES, Tries};
 use crate::queue::Walk;
 use crate::request::{Request, RequestId};
@@ -203,6 +203,11 @@ impl Claim {
             slot: Slot { loan, memory, queued, ..Slot::starting(now.instant, weight, charge, label) },
             checkpoint,
         }
+    }
+
+    pub fn for_spawn(mut self, spawn: Option<Spawn>) -> Self {
+        self.slot.spawn = spawn.map(Box::new);
+        self
     }
 
     pub fn slot(&self) -> &Slot {

@@ -6,14 +6,15 @@
 //! | The slot | Is left out when |
 //! |---|---|
 //! | is tied to no process, as are all of a plain entry | its owner is [`State::Gone`] or [`State::Stale`] |
+//! | is that of a spawn which its owner did not finish | no process runs that could be its child; see `orphans.rs` |
 //! | is tied to a process that we can see | that process has ended, and its group too if that is followed |
 //! | is tied to one in another pid namespace | its entry is stale, or its boot, its namespace's pid 1 or that process has ended |
 //! | is a program in another pid namespace | its owner is gone or stale, since the marker's lock lasts as long as it |
 //! | was adopted, or its process was | another slot counts the same process |
 //! | is borrowed | as far as its lender covers it; see `loans.rs` |
 //!
-//! Two things here are no proof, and docs/guarantees.md lists both among the exceptions. One is staleness, which for
-//! unseen children has a limit even where their owner set none. The other is that an entry which cannot be read counts
+//! Three things here are no proof, and docs/guarantees.md lists them among the exceptions. One is the search for the child
+//! of an unfinished spawn. Another is staleness, which for unseen children has a limit even where their owner set none. The last is that an entry which cannot be read counts
 //! as nothing and is reported, so that junk in the directory blocks no start.
 
 use std::time::Duration;
@@ -23,6 +24,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::budget::{Bucket, is_recent};
 use crate::format::{Child, Entry, OwnerId, Slot, scope};
+use crate::orphans::{Orphans, assign};
 use crate::process::{Group, Identity, Lock, Process, Sighting};
 use crate::time::{Instant, Now};
 use crate::usage::Usage;
@@ -54,6 +56,8 @@ pub trait Evidence {
     fn group_runs(&mut self, group: Group) -> bool;
     /// Of a process in another pid namespace. False only on proof that it has ended, and its group too.
     fn foreign_child_runs(&mut self, child: Child) -> bool;
+    /// The processes that this owner may have started, from that `start` on.
+    fn orphans(&mut self, owner: Process, after: u64) -> Orphans;
     /// Of the owner that is being examined.
     fn marker_lock(&self) -> Lock;
 }
@@ -107,7 +111,10 @@ impl<'a> Examiner<'a> {
         let is_visible = id.is_in(self.scope);
         let unseen_children_count =
             state == State::Gone && !is_visible && self.children_may_run(id, entry, evidence);
+        let untied_spawns_count =
+            is_absent && (is_visible || unseen_children_count) && self.finish_spawns(id, entry, evidence);
         let mut counts = |slot: &Slot| match slot.tied() {
+            None if is_absent && slot.spawn.is_some() => untied_spawns_count,
             None => !is_absent,
             Some(child) if !is_visible => {
                 !is_absent
@@ -159,11 +166,36 @@ impl<'a> Examiner<'a> {
         !header.usage.is_nothing() || has_recent_admit || (is_owed && !self.is_from_another_boot(entry))
     }
 
+    /// Ties the unfinished spawns of an absent owner to the processes that it left. Returns whether those that are still
+    /// untied count.
+    fn finish_spawns(&self, id: OwnerId, entry: &mut Entry, evidence: &mut impl Evidence) -> bool {
+        let earliest = entry.slots().iter().filter_map(|slot| Some(slot.spawn.as_ref()?.after)).min();
+        let (OwnerId::Gate { process: owner, .. }, Some(after)) = (id, earliest) else { return false };
+        let mut orphans = match evidence.orphans(owner, after) {
+            Orphans::NotSearched => return true,
+            Orphans::Hidden => return self.children_may_run(id, entry, evidence),
+            Orphans::Found(orphans) => orphans,
+        };
+        orphans.retain(|orphan| find(orphan.process(), evidence).is_some());
+        let is_visible = id.is_in(self.scope);
+        let children = assign(entry.slots(), &orphans, is_visible);
+        if !is_visible {
+            return children.iter().any(Option::is_some);
+        }
+        for (slot, child) in
+            entry.slots.iter_mut().flatten().zip(children).filter(|(it, _)| it.spawn.is_some())
+        {
+            // A group may outlive all the members that a search could tell.
+            slot.child = child.or(slot.child.filter(|earlier| earlier.group.is_some()));
+        }
+        false
+    }
+
     fn may_be_unwatched(&self, slot: &Slot) -> bool {
         slot.program.is_none() && self.now.instant.since(slot.since) <= WATCHED_WITHIN
     }
 
-    /// Of an owner that is gone from another namespace. When pid 1 of a namespace ends, all of it does.
+    /// Of an owner that is gone, and whose children cannot be seen. When pid 1 of a namespace ends, all of it does.
     fn children_may_run(&self, id: OwnerId, entry: &Entry, evidence: &impl Evidence) -> bool {
         let namespace_ended = || id.pid() == 1 && evidence.marker_lock() != Lock::Held;
         !self.is_from_another_boot(entry)

@@ -21,6 +21,7 @@ mod liveness;
 mod loans;
 mod memory;
 mod nesting;
+mod orphans;
 mod own_waiters;
 mod process;
 mod queue;
@@ -40,11 +41,11 @@ pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, D
 pub use self::count::{Evidence, Examiner, Member, State, counted_slots};
 pub use self::fail_open::{Course, Health, OnLedgerError, course};
 pub use self::format::{
-    Child, DRAFTS, Described, Entry, FormatError, Header, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS,
+    Child, DRAFTS, Described, Entry, FormatError, Header, ISOLATED, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS,
     MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PoolPause,
-    Promise, QUEUE, Rank, Remarks, RunMarker, SAVED_COPY, SavedBudget, Slot, SlotName, Unclean, Unsaved,
-    VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain, encode_stored, fifo_of, fingerprint,
-    new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name, ticket_owner,
+    Promise, QUEUE, Rank, Remarks, RunMarker, SAVED_COPY, SavedBudget, Slot, SlotName, Spawn, Unclean,
+    Unsaved, VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain, encode_stored, fifo_of,
+    fingerprint, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name, ticket_owner,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
@@ -56,11 +57,12 @@ pub use self::history::{
 pub use self::liveness::{Liveness, Standing, TURN_TIMEOUT};
 pub use self::loans::{Loans, overlap};
 pub use self::memory::{
-    Cgroup, CgroupPair, Footprint, Limits, Measurement, Memory, Promised, Row, Sampling, Trees, Uses,
+    Cgroup, CgroupPair, Footprint, Limits, Measurement, Memory, Promised, Sampling, Trees, Uses,
 };
 pub use self::nesting::{Lineage, Nesting, Requester};
+pub use self::orphans::{CommandLine, Orphan, Orphans};
 pub use self::own_waiters::{OwnWaiters, Submission};
-pub use self::process::{Group, Identity, Lock, Process, Sighting};
+pub use self::process::{Group, Identity, Lock, Process, Row, Sighting};
 pub use self::queue::{AllPools, Cycle, Link, Place, PoolEntries, Turn, Turns, WATCHERS, turns};
 pub use self::request::{Bounds, Policy, Request, RequestId, RequestOptions, Want};
 pub use self::resource::{Balance, balance};

@@ -24,6 +24,16 @@ pub struct Group {
     pub first: Process,
 }
 
+/// A process, as the machine's table shows it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub process: Process,
+    pub parent: u32,
+    pub group: u32,
+    /// It has run no program since its fork, so it may share any of its pages with its parent.
+    pub is_fork: bool,
+}
+
 /// Who this process is, and among whom its pids mean anything.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Identity {

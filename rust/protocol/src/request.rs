@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::budget::{Allowances, Charge, Client, Intent};
-use crate::format::{Rank, Waiter, WantedMemory};
+use crate::format::{Rank, Spawn, Waiter, WantedMemory};
 use crate::time::Instant;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
@@ -25,6 +25,8 @@ pub struct RequestOptions {
     pub wait: Option<bool>,
     /// Whether a pause or critical pressure turns it away although it queues.
     pub defers: bool,
+    /// Of a request for which a helper will start the process: what its caller knows of that.
+    pub spawn: Option<Spawn>,
 }
 
 impl Default for RequestOptions {
@@ -39,6 +41,7 @@ impl Default for RequestOptions {
             timeout: None,
             wait: None,
             defers: true,
+            spawn: None,
         }
     }
 }

@@ -75,6 +75,7 @@ struct Totals {
     debts: Debts,
     anyone_waits: bool,
     has_overlap: bool,
+    recoveries: Vec<Instant>,
     lowest_limit: Option<u32>,
     lowest_budget: Option<Budget>,
 }
@@ -101,6 +102,7 @@ impl<File> Snapshot<File> {
             ),
             anyone_waits: entries().any(|entry| !entry.header.waiters.is_empty()),
             has_overlap: entries().flat_map(Entry::slots).any(|slot| slot.adopted || slot.loan.is_some()),
+            recoveries: entries().filter_map(|entry| entry.header.recovering).collect(),
             lowest_limit: self.peers.iter().filter_map(Peer::own_limit).min(),
             lowest_budget: self.peers.iter().filter_map(Peer::own_budget).reduce(Budget::lowest),
         };
@@ -130,6 +132,11 @@ impl<File> Snapshot<File> {
     /// Whether that sum counts an adopted or a borrowed slot twice, as far as the slots have been read.
     pub fn has_overlap(&self) -> bool {
         self.totals.has_overlap
+    }
+
+    /// Each peer's `recovering`.
+    pub fn recoveries(&self) -> &[Instant] {
+        &self.totals.recoveries
     }
 
     pub fn debts(&self) -> &Debts {

@@ -14,6 +14,9 @@ use crate::ledger::{Claimed, OwnEntry, Publisher};
 use crate::slots::SlotId;
 use crate::stored::StateChange;
 
+/// While it waits for holders to come back, a request checks this often whether they fill the pool.
+const RECOVERY_POLL: Duration = Duration::from_millis(100);
+
 pub enum Admitted {
     Granted {
         id: SlotId,
@@ -46,10 +49,10 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
     pub fn run(mut self, publisher: &mut Publisher<H>) -> Admitted {
         // A claim in a full pool would only be in the way of others, so it is made only if the last listing had room.
         let mut decision = self.inquiry.decide_at_once(self.attempt);
-        if decision == Decision::Needs(Input::Probe) {
+        if decision == Decision::Needs(Input::Probe) || !self.inquiry.recovery_left().is_zero() {
             decision = self.list_and_decide();
         }
-        if let (Decision::Grant(allocation), Course::Proceed) = (&decision, self.course()) {
+        if let (Decision::Grant(allocation), true) = (&decision, self.may_grant()) {
             let against = match self.race(publisher, allocation.clone()) {
                 Ok(granted) => return granted,
                 Err(against) => against,
@@ -69,6 +72,9 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
             (Course::Postpone, _) => {
                 self.tries.postpone();
                 Admitted::Postpone
+            }
+            (_, Decision::Grant(_)) if !self.inquiry.recovery_left().is_zero() => {
+                Admitted::Retry(self.inquiry.recovery_left().min(RECOVERY_POLL))
             }
             (_, Decision::Grant(_)) => Admitted::Retry(self.tries.jitter(self.inquiry.local.host.nonce())),
             (_, Decision::Needs(input)) => Admitted::Needs(input),
@@ -101,14 +107,17 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
         publisher: &mut Publisher<H>,
         allocation: Allocation,
     ) -> Result<Admitted, Withdrawal> {
-        let (submission, view) = (self.attempt.submission, self.inquiry.view());
+        let submission = self.attempt.submission;
+        let spawn = submission.options.spawn.map(|spawn| self.inquiry.local.slots.describe_spawn(spawn));
+        let view = self.inquiry.view();
         let claim = Claim::new(
             &view,
             submission.id,
             &self.attempt.request(&view),
             allocation.clone(),
             submission.label.as_deref(),
-        );
+        )
+        .for_spawn(spawn);
         let draft = self.inquiry.local.draft(self.inquiry.ledgers, Some((submission.id, self.attempt.rank)));
         let claimed = publisher.claim(self.inquiry.ledgers, &draft, &claim);
         self.proceed(&allocation)?;
@@ -166,11 +175,11 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
     }
 
     fn proceed(&self, claimed: &Allocation) -> Result<(), Withdrawal> {
-        if self.course() == Course::Proceed {
-            Ok(())
-        } else {
-            Err(Withdrawal::Lost(Decision::Grant(claimed.clone())))
-        }
+        if self.may_grant() { Ok(()) } else { Err(Withdrawal::Lost(Decision::Grant(claimed.clone()))) }
+    }
+
+    fn may_grant(&self) -> bool {
+        self.course() == Course::Proceed && self.inquiry.recovery_left().is_zero()
     }
 
     fn course(&self) -> Course {

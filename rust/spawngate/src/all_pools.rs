@@ -1,5 +1,6 @@
 //! A search through all the pools of a directory: for the slots around a gate, and for deadlocks. All of it is slow.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use rustc_hash::FxHashMap;
@@ -7,10 +8,10 @@ use spawngate_protocol::{
     AllPools, Child, Cycle, Entry, Lineage, MAX_NESTING, Member, Nesting, PoolEntries, Process, Promised,
     Requester, Uses, fifo_of, scope,
 };
-use spawngate_system::{Directory, FileKind, Host, Location, Precision};
+use spawngate_system::{FileKind, Host, Location, Precision};
 
 use crate::arguments::POOL;
-use crate::ledger::{Onlooker, Reader, Reading, Rules};
+use crate::ledger::{Directories, Found, Onlooker, Reader, Reading, Rules};
 use crate::measurement::{read_limits, read_uses};
 use crate::settings::Settings;
 
@@ -37,6 +38,12 @@ pub fn pools_in<H: Host>(host: &H, folder: &Path) -> impl Iterator<Item = String
     found.filter(|(_, kind)| *kind != FileKind::Regular).filter_map(|(name, _)| (POOL.parse)(name.to_str()?))
 }
 
+/// Those in the directory of `location`, and in its mirror.
+pub fn pools_beside(host: &impl Host, location: &Location) -> BTreeSet<String> {
+    let mirror = Found::now(host, location).mirror_of(location);
+    [location].into_iter().chain(&mirror).flat_map(|it| pools_in(host, &it.base)).collect()
+}
+
 pub fn read_lineage(host: &impl Host, pid: u32) -> Lineage {
     let ancestors = host.ancestors(pid);
     let mut groups: Vec<_> = ancestors.iter().filter_map(|it| host.group_of(it.pid)).collect();
@@ -56,19 +63,19 @@ impl PoolSearch {
         let requester = Requester { process, scope, stem: &self.stem, named: &self.settings.slots_around };
         let rules = self.seeks_cycles.then(|| Rules::new(None, &self.settings.options));
         let (mut found, mut pools) = (Findings::default(), Vec::new());
-        for folder in pools_in(host, &shared.base).chain([shared.folder.clone()]) {
-            let location = Location { folder: folder.clone(), ..shared.clone() };
-            if let Ok(Onlooker { directory, reader, .. }) =
+        for folder in pools_beside(host, &shared).into_iter().chain([shared.folder.clone()]) {
+            let location = shared.beside(&folder);
+            if let Ok(Onlooker { directories, reader, .. }) =
                 Onlooker::read(host, &location, Reading::Slots, rules)
             {
                 for member in reader.snapshot().members().filter(|member| requester.awaits_word_from(member))
                 {
-                    directory.notify(&fifo_of(member.stem));
+                    directories.notify(&fifo_of(member.stem));
                     found.has_asked = true;
                 }
-                found
-                    .encloses
-                    .extend(self.program.into_iter().flat_map(|it| enclosed(host, it, &directory, &reader)));
+                found.encloses.extend(
+                    self.program.into_iter().flat_map(|it| enclosed(host, it, &directories, &reader)),
+                );
                 pools.push((folder, reader));
             }
         }
@@ -149,7 +156,7 @@ fn nesting_of(host: &impl Host, requester: &Requester<'_>, members: &[Member<'_>
 fn enclosed<H: Host>(
     host: &H,
     program: Child,
-    directory: &H::Directory,
+    directories: &Directories<H::Directory>,
     reader: &Reader<H::Directory>,
 ) -> Vec<String> {
     let foreign = reader
@@ -159,7 +166,7 @@ fn enclosed<H: Host>(
         .map(|peer| &peer.names)
         .filter(|it| !it.id.is_in(scope(host.identity())));
     let with_pids =
-        foreign.filter_map(|names| Some((names, directory.marker_holder(names.marker.as_ref()?)?)));
+        foreign.filter_map(|names| Some((names, directories.marker_holder(names.marker.as_ref()?)?)));
     with_pids
         .filter(|(_, pid)| read_lineage(host, *pid).is_part_of(program))
         .map(|(names, _)| names.stem.clone())

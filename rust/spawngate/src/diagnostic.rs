@@ -11,6 +11,8 @@ pub enum Diagnostic {
     LedgerUnusable(IoError),
     #[error("the ledger of memory cannot be used, so gates may not see each other's promises: {0}")]
     PromisesUnusable(IoError),
+    #[error("isolated services cannot count this gate's slots: {0}")]
+    MirrorUnusable(IoError),
     #[error("ignoring {name:?} in the ledger: {why}")]
     IgnoredFile { name: String, why: String },
     #[error("ignoring {0} more files in the ledger")]
@@ -54,6 +56,7 @@ impl Diagnostic {
         match self {
             Self::LedgerUnusable(_) => "ledger",
             Self::PromisesUnusable(_) => "memory ledger",
+            Self::MirrorUnusable(_) => "mirror",
             Self::IgnoredFile { .. } | Self::MoreIgnoredFiles(_) => "ignored file",
             Self::SavedCap(_) => "saved cap",
             Self::OrcaCap(_) => "orca's cap",

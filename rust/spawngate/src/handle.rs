@@ -7,9 +7,9 @@
 //! | A slot | Its parent's, so it does nothing |
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use spawngate_protocol::{Instant, Pressure, RequestOptions};
+use spawngate_protocol::{Instant, Pressure, RequestOptions, Spawn};
 use spawngate_system::{Clock, Epoch, PerProcess, System, lock};
 
 use crate::error::Error;
@@ -95,6 +95,7 @@ impl GateHandle {
 
 pub struct RequestHandle {
     options: RequestOptions,
+    spawn: OnceLock<Spawn>,
     made: Instant,
     label: Option<String>,
     state: PerProcess<(Mutex<PendingRequest>, Arc<Alarm>)>,
@@ -102,7 +103,18 @@ pub struct RequestHandle {
 
 impl RequestHandle {
     pub fn new(options: RequestOptions, label: Option<String>) -> Self {
-        Self { options, made: System::current().instant(), label, state: PerProcess::empty() }
+        Self {
+            options,
+            spawn: OnceLock::new(),
+            made: System::current().instant(),
+            label,
+            state: PerProcess::empty(),
+        }
+    }
+
+    /// For a helper, before the first attempt.
+    pub fn expect_child(&self, spawn: Spawn) {
+        let _ = self.spawn.set(spawn);
     }
 
     /// `gate` is this process's, of the same handle each time.
@@ -114,7 +126,8 @@ impl RequestHandle {
     ) -> Result<Outcome, Error> {
         let (pending, alarm) = self.state.get_or_make(|_| {
             let alarm = Arc::<Alarm>::default();
-            (gate.request(self.options, self.made, self.label.clone(), alarm.clone().into()).into(), alarm)
+            let options = RequestOptions { spawn: self.spawn.get().copied(), ..self.options };
+            (gate.request(options, self.made, self.label.clone(), alarm.clone().into()).into(), alarm)
         });
         alarm.reset();
         gate.attempt(caller, &mut lock(pending), pressure)

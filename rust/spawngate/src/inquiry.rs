@@ -84,6 +84,14 @@ impl<'a, H: Host> Inquiry<'a, H> {
         self.local.view(self.ledgers, self.now, inputs, self.has_memory_ledger)
     }
 
+    /// How long it is until a listing can be trusted to show every holder. A gate that only observes does not wait.
+    pub fn recovery_left(&self) -> Duration {
+        match self.local.settings.options.mode {
+            Mode::Enforce => self.local.recovery.time_left(self.ledgers, self.now.instant),
+            Mode::Observe => Duration::ZERO,
+        }
+    }
+
     /// The worse of the ledgers that a request must be published in.
     pub fn health(&self, wants_memory: bool) -> Health {
         self.ledgers.pool.health().max(if wants_memory {
@@ -103,6 +111,7 @@ impl<'a, H: Host> Inquiry<'a, H> {
         }
         let among_promises = self.has_memory_ledger.then(|| self.ledgers.memory.scan());
         self.is_probed = false;
+        self.local.note_losses(self.ledgers);
         self.local.follow_operator(&self.ledgers.pool);
         self.find_lenders_of_memory();
         among_promises.filter(|_| self.ledgers.memory.has_entry()).map_or(in_pool, |it| it.max(in_pool))
@@ -205,14 +214,14 @@ impl<'a, H: Host> Inquiry<'a, H> {
         self.ledgers.probe_pool(&mut self.local.searches, rules, |peer| peer.liveness.is_in_the_way());
         let LastExamined(examined, old_version) =
             std::mem::replace(self.last_examined, LastExamined(now, version));
-        let mut has_skipped = false;
+        let (mut has_skipped, is_recovering) = (false, !self.recovery_left().is_zero());
         for (ledger, standings) in self.ledgers.each().into_iter().zip(&turns.in_the_way) {
             // A waiter that could go when we last examined it, and can go now, seems hung. But if that was long ago and a
             // slot was granted meanwhile, it may only have had its turn taken from it.
             let has_changed = old_version != version
                 || ledger.snapshot().members().any(|it| it.entry.header.updated > examined);
             for (_, state, liveness) in ledger.reader_mut().livenesses() {
-                if has_changed && now.since(examined) > UNWATCHED {
+                if is_recovering || (has_changed && now.since(examined) > UNWATCHED) {
                     liveness.restart_timeout(now);
                 }
                 liveness.skip_if_absent(state, now);

@@ -10,7 +10,7 @@
 //! | `requests`, `waiting`, `operations` | An attempt, a check of the queue, and the other calls |
 //! | `admission`, `inquiry` | Claiming a slot, and reading until there is enough for a decision |
 //! | `owner`, `local` | The gate's ledgers and its own parts, and the view and the entries that follow from them |
-//! | `slots`, `sleep`, `guards`, `readings`, `reports`, `timers` | Those parts |
+//! | `slots`, `sleep`, `guards`, `readings`, `recovery`, `reports`, `timers` | Those parts |
 //! | `ledger`, `stored` | The files, through the [`Host`](spawngate_system::Host) |
 //!
 //! A request never sleeps here. An attempt answers grant, refuse or wait, and the caller waits, on a [`Waker`].
@@ -36,6 +36,7 @@ mod operations;
 mod operator;
 mod owner;
 mod readings;
+mod recovery;
 mod refusal;
 mod reports;
 mod requests;
@@ -58,7 +59,7 @@ pub use self::error::Error;
 pub use self::handle::{GateHandle, RequestHandle, SlotHandle, close_all, keeper, wind_down_all};
 pub use self::log::{Level, LogForwarder, LogRecord, LogRecords, Outbox};
 pub use self::messages::FullPool;
-pub use self::operator::{Editor, LogReader, MemoryReport, Operator};
+pub use self::operator::{Editor, LogReader, MemoryReport, Operator, try_claims};
 pub use self::refusal::{RefusalKind, Refused};
 pub use self::requests::{Outcome, PendingRequest};
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};

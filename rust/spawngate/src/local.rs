@@ -12,6 +12,7 @@ use crate::guards::Guards;
 use crate::ledger::{Draft, Ledger, Ledgers, Rules};
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::readings::{MemoryReadings, SavedSettings, Surroundings};
+use crate::recovery::{Recovery, Stake};
 use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::sleep::Sleep;
@@ -36,6 +37,7 @@ pub struct Local<H: Host> {
     pub saved: SavedSettings,
     pub memory: MemoryReadings,
     pub surroundings: Surroundings,
+    pub recovery: Recovery,
     pub timers: Timers,
     pub effects: Effects,
 }
@@ -69,6 +71,7 @@ impl<H: Host> Local<H> {
             saved: SavedSettings::default(),
             memory: MemoryReadings::new(settings.memory_floor),
             surroundings: Surroundings::default(),
+            recovery: Recovery::default(),
             timers,
             effects: Effects::default(),
             host,
@@ -100,6 +103,14 @@ impl<H: Host> Local<H> {
 
     pub fn rules(&self, pool: &Ledger<H>) -> Rules {
         Rules::new(Some(self.terms(pool).budget), &self.settings.options)
+    }
+
+    /// After a listing.
+    pub fn note_losses(&mut self, ledgers: &mut Ledgers<H>) {
+        let stake = Stake { holds: !self.slots.table().is_empty(), waits: !self.waiters.is_empty() };
+        let [in_pool, in_memory] = ledgers.each().map(|ledger| ledger.reader_mut().take_loss());
+        in_pool.copies.into_iter().for_each(|copies| self.saved.note_lost_copies(copies));
+        [in_pool, in_memory].iter().for_each(|loss| self.recovery.note(&self.host, loss, stake));
     }
 
     pub fn follow_operator(&mut self, pool: &Ledger<H>) {
@@ -196,6 +207,7 @@ impl<H: Host> Local<H> {
             } else {
                 Vec::new()
             },
+            recovering: self.recovery.until(),
             closed: self.lifecycle.is_closed() && !self.slots.any_spawning(),
             ..Header::default()
         };

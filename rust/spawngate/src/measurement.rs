@@ -10,7 +10,11 @@ use spawngate_system::{Host, Precision};
 pub fn read_limits(host: &impl Host, declared: Option<u64>) -> (Limits, io::Result<()>) {
     let (machine, cgroups) = (host.memory(), host.cgroups());
     let limits = Limits {
-        machine: machine.as_ref().ok().copied(),
+        machine: machine
+            .as_ref()
+            .ok()
+            .copied()
+            .or_else(|| host.total_memory().map(|total| Memory { available: total, total })),
         cgroups: cgroups.as_deref().unwrap_or_default().into(),
         declared: declared.map(|total| read_declared(host, total)),
         located: BTreeMap::new(),

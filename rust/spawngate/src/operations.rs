@@ -10,7 +10,7 @@ use spawngate_system::Host;
 use crate::effects::Task;
 use crate::error::Error;
 use crate::owner::Owner;
-use crate::searches::Search;
+use crate::searches::{Finding, Search};
 use crate::slots::{SlotId, Tie};
 use crate::status::{Status, StatusSource};
 use crate::stored::StateChange;
@@ -107,20 +107,18 @@ pub fn adopt<H: Host>(owner: &mut Owner<H>, pid: u32) -> Result<Option<SlotId>, 
     }))
 }
 
-pub fn note_search<H: Host>(owner: &mut Owner<H>, search: Search, found: Option<u32>) {
-    let local = &mut owner.local;
+pub fn note_search<H: Host>(owner: &mut Owner<H>, search: Search, found: Finding) {
+    let (local, has_keeper) = (&mut owner.local, matches!(found, Finding::Keeper(Some(_))));
     if !local.searches.note(search, found, local.host.instant()) || local.lifecycle.is_closed() {
         return;
     }
     if !local.waiters.is_empty() {
         local.timers.set(Timer::CheckQueue, Instant(0));
     }
-    if found.is_none() {
+    if !has_keeper {
         local.slots.collect_after(search, &mut local.searches);
         if owner.ledgers.pool.check_attached() {
-            owner.probe_pool(|peer| {
-                peer.entry.slots().iter().filter_map(Slot::tied).any(|child| search.is_about(child))
-            });
+            owner.probe_pool(|peer| peer.entry.slots().iter().any(|slot| search.is_about_slot(slot)));
         }
     }
 }

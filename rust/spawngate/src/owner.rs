@@ -67,6 +67,7 @@ impl<H: Host> Owner<H> {
             self.ledgers.pool.tidy();
         }
         self.ledgers.pool.finish_joining();
+        self.local.note_losses(&mut self.ledgers);
         if has_moved && !self.local.slots.table().is_empty() && self.ledgers.pool.health() == Health::Usable {
             self.local.effects.announce(Event::Trouble, lost("this gate's ledger was removed or replaced"));
         }
@@ -86,6 +87,7 @@ impl<H: Host> Owner<H> {
         self.ledgers.memory.scan();
         self.ledgers.memory.probe(&mut self.local.searches, rules, |_| true);
         self.ledgers.memory.finish_joining();
+        self.local.note_losses(&mut self.ledgers);
     }
 
     /// Writes each entry that no longer says what it should.

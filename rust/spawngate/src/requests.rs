@@ -63,6 +63,7 @@ pub enum Outcome {
 pub struct Prepared {
     inputs: Inputs,
     saved: bool,
+    copies: bool,
     signals: bool,
     searches: bool,
 }
@@ -133,6 +134,10 @@ fn asks_for_readings<H: Host>(
         charge == Charge::Automatic && local.guards.needs_signals(local.settings.options.pressure, now);
     let wanted = [
         (Task::ReadSaved, saved && !std::mem::replace(&mut prepared.saved, true)),
+        (
+            Task::CopySaved,
+            local.saved.lost_copies().is_some() && !std::mem::replace(&mut prepared.copies, true),
+        ),
         (Task::ReadSignals, signals && !std::mem::replace(&mut prepared.signals, true)),
         (Task::ReadLimits, wants_memory && !prepared.inputs.has(Input::Limits)),
     ];

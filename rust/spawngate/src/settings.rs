@@ -159,9 +159,11 @@ impl Settings {
     }
 
     pub(crate) fn memory_location(&self, host: &impl Host) -> Location {
-        let (base, chosen) =
-            (self.memory_base.clone().unwrap_or_else(|| host.default_base()), self.memory_base.is_some());
-        Location { base, chosen, folder: MEMORY_LEDGER.into() }
+        match &self.memory_base {
+            Some(base) => Location::new(base.clone(), true, MEMORY_LEDGER),
+            None if self.options.orca => host.default_location(MEMORY_LEDGER),
+            None => self.location.beside(MEMORY_LEDGER),
+        }
     }
 
     /// A daemon that has dropped its privileges belongs in the default directory of the user that it is now.
@@ -174,9 +176,9 @@ impl Settings {
 
 fn location(host: &impl Host, options: &Options, chosen: Option<PathBuf>) -> Location {
     match chosen {
-        Some(base) => Location { base, chosen: true, folder: options.pool.clone() },
+        Some(base) => Location::new(base, true, &options.pool),
         None if options.orca => host.orca_location(),
-        None => Location { base: host.default_base(), chosen: false, folder: options.pool.clone() },
+        None => host.default_location(&options.pool),
     }
 }
 

@@ -135,6 +135,7 @@ impl<H: Host> State<H> {
         if self.owner.local.lifecycle.phase() == Phase::Retiring && self.owner.local.is_idle() {
             self.close();
         }
+        self.owner.local.note_losses(&mut self.owner.ledgers);
         if self.is_leaving() {
             self.leave();
         } else if !self.owner.local.effects.caller_retries {
@@ -165,7 +166,9 @@ impl<H: Host> State<H> {
             && !is_orca
         {
             let lags = local.saved.values().lags(pool.snapshot().saved_copy, pool.snapshot().pool_pause);
-            local.effects.tasks.extend((lags != (false, false)).then_some(Task::CopySaved));
+            let for_mirror = local.settings.location.mirror.is_some() && local.saved.values().has_any();
+            let is_needed = lags != (false, false) || for_mirror || local.saved.lost_copies().is_some();
+            local.effects.tasks.extend(is_needed.then_some(Task::CopySaved));
         }
     }
 

@@ -4,7 +4,7 @@ use std::io;
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
-use spawngate_protocol::Child;
+use spawngate_protocol::{Child, CommandLine};
 
 use crate::mutex::lock;
 
@@ -38,6 +38,11 @@ impl Flag {
 /// There are no pid namespaces here, so nothing is known of one.
 pub fn search_foreign(child: Child) -> Option<u32> {
     Some(child.pid)
+}
+
+/// Agents' sandboxes on macOS may deny it, and on Windows an orphan keeps its parent's pid, so neither reads it.
+pub fn command_line(_pid: u32) -> Option<CommandLine> {
+    None
 }
 
 pub fn no_answer() -> io::Error {

@@ -23,6 +23,10 @@ impl Sensors for MachineSensors {
         os::memory()
     }
 
+    fn total_memory(&self) -> Option<u64> {
+        os::total_memory()
+    }
+
     fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
         Ok(Vec::new())
     }

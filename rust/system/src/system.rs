@@ -9,7 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, io, thread};
 
 use spawngate_protocol::{
-    Cgroup, Child, Footprint, Group, Identity, Instant, Lock, Memory, Reading, Row, Sighting,
+    Cgroup, Child, CommandLine, Footprint, Group, Identity, Instant, Lock, Memory, Reading, Row, Sighting,
 };
 
 #[cfg(unix)]
@@ -141,6 +141,14 @@ impl Processes for System {
         self.machine().start_now()
     }
 
+    fn start_second(&self) -> u64 {
+        os::start_second()
+    }
+
+    fn command_line(&self, pid: u32) -> Option<CommandLine> {
+        os::command_line(pid)
+    }
+
     fn children(&self) -> Vec<u32> {
         self.machine().children_of_thread().unwrap_or_else(|| {
             let table = self.process_table().unwrap_or_default().into_iter();
@@ -195,6 +203,10 @@ impl Sensors for System {
         self.sensors().memory()
     }
 
+    fn total_memory(&self) -> Option<u64> {
+        self.sensors().total_memory()
+    }
+
     fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
         self.sensors().cgroups()
     }
@@ -231,8 +243,12 @@ impl Sensors for System {
 impl Ledgers for System {
     type Directory = family::Folder;
 
-    fn default_base(&self) -> PathBuf {
-        family::default_base()
+    fn default_location(&self, folder: &str) -> Location {
+        family::default_location(folder)
+    }
+
+    fn exists(&self, location: &Location) -> bool {
+        location.path().exists()
     }
 
     fn orca_location(&self) -> Location {

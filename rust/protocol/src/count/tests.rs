@@ -1,7 +1,7 @@
 use super::*;
 use crate::budget::TOKEN;
 use crate::fixtures::{SECOND, at_ms, name, program, weighing};
-use crate::{Budget, Charge, Checkpoint, Header, Instant, Waiter};
+use crate::{Budget, Charge, Checkpoint, CommandLine, Header, Instant, Row, Spawn, Waiter};
 
 const NOW_MS: u64 = 1_000_000;
 /// Pids say what became of their processes. All began at 5.
@@ -31,6 +31,17 @@ impl Evidence for Machine {
 
     fn foreign_child_runs(&mut self, child: Child) -> bool {
         child.pid != ENDED_BELOW
+    }
+
+    /// By the owner's pid. The one orphan is `RUNNING`.
+    fn orphans(&mut self, owner: Process, after: u64) -> Orphans {
+        let row =
+            Row { process: Process { pid: RUNNING, start: 5 }, parent: 1, group: RUNNING, is_fork: false };
+        match owner.pid {
+            REAPED => Orphans::among(&[row], owner, after, (5, 100), |_| Some(CommandLine::of(b"sleep"))),
+            ZOMBIE => Orphans::Hidden,
+            _ => Orphans::NotSearched,
+        }
     }
 
     fn marker_lock(&self) -> Lock {
@@ -308,4 +319,40 @@ fn an_open_ended_start_is_over_when_its_owner_is_gone_and_a_warm_up_is_not() {
     let states = [State::Running, State::Stopped, State::Stale, State::Gone];
     assert_eq!(states.map(|state| starting(state, Instant::NEVER)), [1, 1, 0, 0]);
     assert_eq!(states.map(|state| starting(state, at_ms(NOW_MS + 1).instant)), [1; 4]);
+}
+
+fn spawning(program: &[u8]) -> Slot {
+    let spawn = Spawn { last_word: CommandLine::of(program).last_word, ..Spawn::default() };
+    Slot { spawn: Some(spawn.into()), ..slot(1, None) }
+}
+
+/// The pid that each slot which still counts is tied to.
+fn left_of(id: OwnerId, state: State, age_ms: u64, slot: Slot) -> Vec<Option<u32>> {
+    let mut entry = entry(age_ms, vec![slot, self::slot(2, None)]);
+    examine(|examiner| examiner.discount(id, state, &mut entry, &mut Machine(Lock::Abandoned)));
+    entry.slots().iter().map(|slot| slot.tied().map(|child| child.pid)).collect()
+}
+
+#[test]
+fn an_unfinished_spawn_counts_for_as_long_as_a_process_could_be_its_child() {
+    assert_eq!(left_of(near(REAPED), State::Gone, 9000, spawning(b"sleep")), [Some(RUNNING)]);
+    assert_eq!(left_of(near(REAPED), State::Gone, 0, spawning(b"true")), []);
+    assert_eq!(left_of(near(REAPED), State::Running, 0, spawning(b"sleep")), [None, None]);
+    assert_eq!(left_of(far(REAPED), State::Gone, 0, spawning(b"sleep")), [None]);
+    assert_eq!(left_of(far(REAPED), State::Gone, 0, spawning(b"true")), []);
+    assert_eq!(left_of(far(REAPED), State::Gone, 9000, spawning(b"sleep")), []);
+}
+
+#[test]
+fn an_unfinished_spawn_counts_until_it_is_searched_for_or_if_that_cannot_be_until_it_is_stale() {
+    assert_eq!(left_of(near(ENDED_BELOW), State::Gone, 9000, spawning(b"true")), [None]);
+    assert_eq!(left_of(near(ZOMBIE), State::Gone, 0, spawning(b"true")), [None]);
+    assert_eq!(left_of(near(ZOMBIE), State::Gone, 9000, spawning(b"true")), []);
+}
+
+#[test]
+fn a_process_that_was_taken_for_the_child_keeps_the_slot_afterwards_only_by_a_followed_group() {
+    let taken = |group| Slot { child: Some(Child { pid: STOPPED, start: 5, group }), ..spawning(b"true") };
+    assert_eq!(left_of(near(REAPED), State::Gone, 0, taken(None)), []);
+    assert_eq!(left_of(near(REAPED), State::Gone, 0, taken(Some(RUNNING))), [Some(STOPPED)]);
 }

@@ -82,6 +82,9 @@ pub struct Header {
     /// The hung gates that it passes, so that those who slept meanwhile need not wait for them again.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passes: Vec<Pass>,
+    /// Entries may have been removed, and their owners have until then to write them again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub recovering: Option<Instant>,
     /// In the ledger of memory: the gate's pool, and the cgroups that it sees above itself.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub pool: String,

@@ -20,14 +20,14 @@ pub use self::entry::{
 };
 pub use self::error::FormatError;
 pub use self::name::{
-    DRAFTS, MEMORY_LEDGER, Name, Names, OwnerId, POOL_PAUSE, QUEUE, SAVED_COPY, WAKE, fifo_of, fingerprint,
-    new_stem, scope,
+    DRAFTS, ISOLATED, MEMORY_LEDGER, Name, Names, OwnerId, POOL_PAUSE, QUEUE, SAVED_COPY, WAKE, fifo_of,
+    fingerprint, new_stem, scope,
 };
 pub use self::overrides::{Overrides, SavedBudget, Unsaved};
 pub use self::plain::{encode_plain, parse_orca_limit, parse_plain};
 pub use self::rank::Rank;
 pub use self::remarks::{Described, Remarks};
 pub(crate) use self::slot::is_default;
-pub use self::slot::{Child, Loan, Promise, Slot, SlotName};
+pub use self::slot::{Child, Loan, Promise, Slot, SlotName, Spawn};
 pub use self::stored::{MAX_STORED, PoolPause, RunMarker, Unclean, decode_stored, encode_stored};
 pub use self::ticket::{parse_ticket, ticket_name, ticket_owner};

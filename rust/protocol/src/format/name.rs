@@ -15,6 +15,8 @@ pub const WAKE: &str = ".wake";
 pub const QUEUE: &str = ".queue";
 /// Beside the pools, the ledger in which all of them keep their promises. No pool can have this name.
 pub const MEMORY_LEDGER: &str = ".memory";
+/// Beside the pools, the folder by which an isolated service tells other gates to use its directory too.
+pub const ISOLATED: &str = ".isolated";
 pub const POOL_PAUSE: &str = "pause.json";
 /// The saved cap and budget. It is hidden, since release 0.1 reports any other name that it does not know.
 pub const SAVED_COPY: &str = ".saved";
@@ -56,6 +58,22 @@ impl OwnerId {
         match self {
             Self::Gate { process, scope } if scope == ours => Some(process),
             _ => None,
+        }
+    }
+
+    /// A sandbox may hide the boot's id, which gives its gates another scope although they have the same pids. `boot` is
+    /// that of the owner's entry. If that is all that sets it apart from `reader`, the owner is given the reader's scope.
+    ///
+    /// It might be of an earlier boot, but then its start time shows that it has ended.
+    pub fn seen_by(self, reader: &Identity, boot: &str) -> Self {
+        let is_hidden = boot.is_empty() != reader.boot.is_empty();
+        match self {
+            Self::Gate { process, scope: theirs }
+                if is_hidden && theirs == scope_of(boot, reader.namespace) =>
+            {
+                Self::Gate { process, scope: scope(reader) }
+            }
+            _ => self,
         }
     }
 
@@ -142,6 +160,11 @@ impl Names {
         Some(Self::of(id?, stem.into()))
     }
 
+    /// The draft of a gate that may not move a file from one folder to another.
+    pub fn draft_beside_entry(&self) -> String {
+        format!("{}{DRAFT}", self.stem)
+    }
+
     fn of(id: OwnerId, stem: String) -> Self {
         let (entry, draft, marker) = match id {
             OwnerId::Plain { .. } => (format!("{stem}{PLAIN}"), format!("{stem}{PLAIN_DRAFT}"), None),
@@ -162,7 +185,11 @@ pub fn new_stem(identity: &Identity, nonce: u32) -> String {
 }
 
 pub fn scope(identity: &Identity) -> u32 {
-    let hash = fingerprint(format!("{} {}", identity.boot, identity.namespace).as_bytes());
+    scope_of(&identity.boot, identity.namespace)
+}
+
+fn scope_of(boot: &str, namespace: u64) -> u32 {
+    let hash = fingerprint(format!("{boot} {namespace}").as_bytes());
     (hash ^ (hash >> 32)) as u32
 }
 

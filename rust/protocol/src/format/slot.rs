@@ -32,6 +32,9 @@ pub struct Slot {
     /// slot. It is no `child`, which a reader in another pid namespace would go on counting after that lock has ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<Child>,
+    /// Its owner is about to start its process, and may be killed before it can name that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub spawn: Option<Box<Spawn>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub loan: Option<Loan>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -53,6 +56,7 @@ impl Slot {
             label,
             child: None,
             program: None,
+            spawn: None,
             loan: None,
             memory: None,
             adopted: false,
@@ -101,6 +105,23 @@ impl Child {
     pub fn followed_group(&self) -> Option<Group> {
         self.group.map(|id| Group { id, first: self.process() })
     }
+}
+
+/// What is known of a child before its fork. `orphans.rs` finds it by this.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spawn {
+    /// The earliest `start` that it can have.
+    pub after: u64,
+    /// The process group that it is born in.
+    pub group: u32,
+    /// That it is to lead a group of its own, and that the slot is to follow that group.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub leads: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub follows: bool,
+    /// Hashes, since a command line may hold secrets: of the last word of the child's, and of the whole of its owner's.
+    pub last_word: u32,
+    pub owner: u32,
 }
 
 /// A tied slot, as others refer to it. It keeps its name when it is adopted.

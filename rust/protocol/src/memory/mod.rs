@@ -13,4 +13,4 @@ pub use self::limits::{Cgroup, CgroupPair, Limits, Memory};
 pub(crate) use self::promises::Commitment;
 pub use self::promises::{Measurement, Promised};
 pub use self::sampling::Sampling;
-pub use self::trees::{Footprint, Row, Trees, Uses};
+pub use self::trees::{Footprint, Trees, Uses};

@@ -3,17 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use crate::format::Child;
-use crate::process::Process;
-
-/// A process, as the machine's table shows it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Row {
-    pub process: Process,
-    pub parent: u32,
-    pub group: u32,
-    /// It has run no program since its fork, so it may share any of its pages with its parent.
-    pub is_fork: bool,
-}
+use crate::process::{Process, Row};
 
 /// The memory that some processes use, in bytes. Cached files are not in it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

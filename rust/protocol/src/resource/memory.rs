@@ -94,7 +94,7 @@ impl<'a> Account<'a> {
                 promises.iter().filter(|it| limits.is_shared(level, &it.member.entry.header.cgroups));
             let (shared, floor): (Vec<_>, _) = (shared.collect(), now.floor(view.floor));
             let held = Commitment::of(&shared, &[], view.measurement.map_or(&none, |it| &it.uses));
-            if level == Level::Declared {
+            if level == Level::Declared || memory.available == memory.total {
                 // Not all that is under this limit can be read, but what the slots use is known.
                 memory.available = memory.available.min(memory.total.saturating_sub(held.used));
             }

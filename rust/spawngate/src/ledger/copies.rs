@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use spawngate_protocol::{FormatError, MAX_STORED};
 use spawngate_system::Directory;
 
+use super::directories::Directories;
 use super::files::may_pass;
 use super::strangers::Strangers;
 
@@ -31,9 +32,9 @@ impl<D: Directory, T> SavedCopy<D, T> {
     }
 
     /// Fails only with an error that may pass. A file that is damaged is added to `strangers`.
-    pub fn read(&mut self, directory: &D, strangers: &mut Strangers) -> io::Result<Option<T>> {
+    pub fn read(&mut self, directories: &Directories<D>, strangers: &mut Strangers) -> io::Result<Option<T>> {
         let mut bytes = Vec::new();
-        let read = directory.read(self.name, MAX_STORED, &mut bytes);
+        let read = directories.read(self.name, MAX_STORED, &mut bytes);
         let (value, pinned) =
             match read.and_then(|it| Ok(((self.decode)(&bytes).map_err(io::Error::other)?, it.pinned))) {
                 Ok((value, pinned)) => (Some(value), pinned),

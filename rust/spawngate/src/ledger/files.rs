@@ -9,7 +9,20 @@ pub const MAX_NAMES: usize = 16_384;
 
 /// The marker goes last: while it is there, whatever a crash leaves behind is found again.
 pub fn remove_files(directory: &impl Directory, names: &Names) -> io::Result<()> {
-    [&names.entry, &names.draft].into_iter().chain(&names.marker).try_for_each(|name| clear(directory, name))
+    let drafts = [&names.draft, &names.draft_beside_entry()];
+    let drafts = drafts.into_iter().take(if names.id.is_plain() { 1 } else { 2 });
+    [&names.entry].into_iter().chain(drafts).chain(&names.marker).try_for_each(|name| clear(directory, name))
+}
+
+/// Copies the last entry of an owner that is gone, unless `to` has one. Of readers that race, one creates the draft.
+pub fn copy_entry<D: Directory>(from: &D, to: &D, names: &Names) -> io::Result<()> {
+    let (draft, mut bytes) = (names.draft_beside_entry(), Vec::new());
+    if to.read(&names.entry, 1, &mut bytes).is_ok() {
+        return Ok(());
+    }
+    from.read(&names.entry, names.id.max_entry_size(), &mut bytes)?;
+    let published = to.publish(to.create(&draft, true)?, &bytes, &draft, &names.entry);
+    published.and(clear(to, &draft))
 }
 
 /// Frees a name of whatever has it, unless that is a folder with something in it.

@@ -5,12 +5,14 @@ use std::io;
 use spawngate_protocol::{BUSY_PAUSE, Record};
 use spawngate_system::{Host, IoError, Location, is_busy};
 
+use super::directories::Directories;
+use super::mirror::Found;
 use super::probe::{Probe, Rules};
 use super::reader::{Reader, Reading};
 use crate::searches::Searches;
 
 pub struct Onlooker<H: Host> {
-    pub directory: H::Directory,
+    pub directories: Directories<H::Directory>,
     pub reader: Reader<H::Directory>,
     /// What the log should say of the waiters whose entries it has removed.
     pub killed: Vec<Record>,
@@ -24,8 +26,12 @@ impl<H: Host> Onlooker<H> {
         reading: Reading,
         rules: Option<Rules>,
     ) -> Result<Self, IoError> {
-        let mut onlooker =
-            Self { directory: host.open(location, false)?, reader: Reader::default(), killed: Vec::new() };
+        let mirror = Found::now(host, location).mirror_of(location).and_then(|it| host.open(&it, false).ok());
+        let directories = match (host.open(location, false), mirror) {
+            (Err(error), Some(main)) if error.is_not_found() => Directories { main, mirror: None },
+            (main, mirror) => Directories { main: main?, mirror },
+        };
+        let mut onlooker = Self { directories, reader: Reader::default(), killed: Vec::new() };
         loop {
             match onlooker.scan(host, reading, rules) {
                 Ok(()) => return Ok(onlooker),
@@ -36,8 +42,8 @@ impl<H: Host> Onlooker<H> {
     }
 
     fn scan(&mut self, host: &H, reading: Reading, rules: Option<Rules>) -> io::Result<()> {
-        let listing = self.reader.list(&mut self.directory, "", reading)?;
-        self.reader.read_changes(host, &self.directory, listing, reading)?;
+        let listing = self.reader.list(&mut self.directories, "", reading)?;
+        self.reader.read_changes(host, &self.directories, listing, reading)?;
         let (Some(rules), mut searches) = (rules, Searches::default()) else { return Ok(()) };
         self.probe(host, &mut searches, rules)?;
         if searches.any_wanted() {
@@ -50,7 +56,7 @@ impl<H: Host> Onlooker<H> {
     }
 
     fn probe(&mut self, host: &H, searches: &mut Searches, rules: Rules) -> io::Result<()> {
-        let mut probe = Probe::new(host, &self.directory, searches, rules);
+        let mut probe = Probe::new(host, &self.directories, searches, rules);
         let probed = self.reader.probe(&mut probe, |_| true);
         self.killed.append(&mut probe.killed);
         probed

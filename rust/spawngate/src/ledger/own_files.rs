@@ -41,8 +41,12 @@ impl<D: Directory> OwnFiles<D> {
         self.marker.is_some()
     }
 
-    /// Calling it again mends a marker that was removed or unlocked.
-    pub fn hold_marker(&mut self, directory: &D) -> io::Result<()> {
+    /// For a marker that may have been removed or unlocked.
+    pub fn mend_marker(&mut self, directory: &D) -> io::Result<()> {
+        if self.has_entry || self.has_marker() { self.hold_marker(directory) } else { Ok(()) }
+    }
+
+    fn hold_marker(&mut self, directory: &D) -> io::Result<()> {
         let Some(name) = &self.names.marker else { return Ok(()) };
         // A file with the name of the drafts' folder would keep every gate from writing. This leaves a folder alone.
         let _ = directory.remove(DRAFTS);
@@ -64,14 +68,29 @@ impl<D: Directory> OwnFiles<D> {
         self.marker.as_ref().inspect(|marker| directory.share_marker(marker));
     }
 
-    pub fn publish(&mut self, directory: &D, bytes: &[u8]) -> io::Result<()> {
-        let published = self.write(directory, bytes, None);
+    /// As a `ticket` if one is named and can be written.
+    pub fn publish(&mut self, directory: &D, bytes: &[u8], ticket: Option<&str>) -> io::Result<()> {
+        if ticket.is_some_and(|name| self.publish_ticket(directory, bytes, name).is_ok()) {
+            return Ok(());
+        }
+        // An entry without a marker could be missed by a listing.
+        if !self.has_entry {
+            self.hold_marker(directory)?;
+        }
+        let published = match self.write(directory, bytes, None) {
+            // Landlock may allow all writes and yet no move from one folder to another.
+            Err(error) if error.kind() == ErrorKind::CrossesDevices => {
+                self.names.draft = self.names.draft_beside_entry();
+                self.write(directory, bytes, None)
+            }
+            written => written,
+        };
         self.has_entry |= published.is_ok();
         published
     }
 
     /// Writes the entry as a ticket, and then removes it from the ledger itself.
-    pub fn publish_ticket(&mut self, directory: &D, bytes: &[u8], name: &str) -> io::Result<()> {
+    fn publish_ticket(&mut self, directory: &D, bytes: &[u8], name: &str) -> io::Result<()> {
         let path = format!("{QUEUE}/{name}");
         self.write(directory, bytes, Some(&path))?;
         if let Some(old) = self.ticket.replace(path).filter(|old| Some(old) != self.ticket.as_ref()) {
@@ -103,8 +122,7 @@ impl<D: Directory> OwnFiles<D> {
 
     /// Creates the next draft ahead of time.
     pub fn prepare(&mut self, directory: &D) -> io::Result<()> {
-        // A plain entry's draft is in the pool itself, where other programs do not expect one to stay.
-        if self.spare.is_none() && !self.names.id.is_plain() {
+        if self.spare.is_none() && self.has_entry && self.may_keep_draft() {
             self.spare = Some(self.new_spare(directory)?);
         }
         Ok(())
@@ -135,7 +153,7 @@ impl<D: Directory> OwnFiles<D> {
             ticket.map(|_| directory.create_folder(QUEUE));
             directory.publish(spare, bytes, &self.names.draft, ticket.unwrap_or(&self.names.entry))
         });
-        if written.is_err() || self.names.id.is_plain() || ticket.is_some() {
+        if written.is_err() || !self.may_keep_draft() || ticket.is_some() {
             self.remove_draft(directory);
         }
         written
@@ -148,7 +166,7 @@ impl<D: Directory> OwnFiles<D> {
             return Err(busy);
         }
         retry_while_missing(|| {
-            let created = directory.create(&self.names.draft);
+            let created = directory.create(&self.names.draft, !self.names.id.is_plain());
             if created.as_ref().is_err_and(|error| error.kind() == ErrorKind::NotFound) {
                 match directory.create_folder(DRAFTS) {
                     Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
@@ -157,6 +175,11 @@ impl<D: Directory> OwnFiles<D> {
             }
             created
         })
+    }
+
+    /// A draft in the pool itself would lengthen every listing, and other programs do not expect one to stay there.
+    fn may_keep_draft(&self) -> bool {
+        self.names.draft.starts_with(DRAFTS)
     }
 
     fn remove_draft(&self, directory: &D) {

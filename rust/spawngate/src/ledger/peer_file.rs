@@ -5,8 +5,9 @@ use std::io::{self, ErrorKind};
 use spawngate_protocol::{
     Entry, FormatError, Instant, MAX_HEADER, Names, OwnerId, Peer, QUEUE, Record, parse_plain,
 };
-use spawngate_system::{Clock, Directory, Version};
+use spawngate_system::{Directory, Host, Version};
 
+use super::directories::Directories;
 use super::files::may_pass;
 
 /// On NTFS and APFS an entry that is being replaced has been seen missing, or empty, for a moment. Believing that
@@ -87,8 +88,8 @@ pub fn path_of<Pin>(peer: &Peer<PeerFile<Pin>>) -> String {
 /// Fails only with an error that may pass. What is wrong with the file itself becomes its `damage`.
 pub fn read_peer<D: Directory>(
     peer: &mut PeerOf<D>,
-    clock: &impl Clock,
-    directory: &D,
+    host: &impl Host,
+    directories: &Directories<D>,
     extent: Extent,
     buffer: &mut Vec<u8>,
 ) -> io::Result<()> {
@@ -96,7 +97,8 @@ pub fn read_peer<D: Directory>(
     let (file, max_size) = (&mut peer.file, id.max_entry_size());
     let is_whole = extent == Extent::Whole || file.has_bad_slots || id.is_plain();
     file.pinned = None;
-    let read = match read_something(directory, &path, if is_whole { max_size } else { MAX_HEADER }, buffer) {
+    let read = match read_something(directories, &path, if is_whole { max_size } else { MAX_HEADER }, buffer)
+    {
         Err(error) if may_pass::<D>(&error) => return Err(error),
         read => read,
     };
@@ -119,23 +121,28 @@ pub fn read_peer<D: Directory>(
         }
     };
     file.damage = parsed.as_ref().err().filter(|_| file.exists).cloned();
-    peer.replace_entry(parsed.ok(), || clock.instant());
+    take_entry(peer, host, parsed.ok());
     Ok(())
 }
 
+pub fn take_entry<Pin>(peer: &mut Peer<PeerFile<Pin>>, host: &impl Host, entry: Option<Entry>) {
+    peer.replace_entry(entry, || host.instant());
+    peer.names.id = peer.names.id.seen_by(host.identity(), &peer.entry.header.boot);
+}
+
 fn read_something<D: Directory>(
-    directory: &D,
+    directories: &Directories<D>,
     name: &str,
     most: usize,
     into: &mut Vec<u8>,
 ) -> io::Result<Version<D::Pin>> {
     for _ in 1..READS_OF_NOTHING {
-        let read = directory.read(name, most, into);
+        let read = directories.read(name, most, into);
         if !is_missing(&read) && !read.as_ref().is_ok_and(|version| version.size == 0) {
             return read;
         }
     }
-    directory.read(name, most, into)
+    directories.read(name, most, into)
 }
 
 fn is_missing<T>(read: &io::Result<T>) -> bool {

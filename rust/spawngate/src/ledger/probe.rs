@@ -4,11 +4,13 @@ use std::io;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Bucket, Budget, Child, Evidence, Examiner, Group, Lock, Names, Now, Record, Sighting, State, fifo_of,
+    Bucket, Budget, Child, Evidence, Examiner, Group, Lock, Names, Now, Orphans, Process, Record, Sighting,
+    State, fifo_of, scope,
 };
 use spawngate_system::{Directory, Host};
 
-use super::files::remove_files;
+use super::directories::Directories;
+use super::files::{copy_entry, remove_files};
 use super::killed::records_of_waiters;
 use super::peer_file::{Extent, PeerOf, path_of, read_peer};
 use crate::searches::{Search, Searches};
@@ -32,7 +34,7 @@ impl Rules {
 
 pub struct Probe<'a, H: Host> {
     host: &'a H,
-    directory: &'a H::Directory,
+    directories: &'a Directories<H::Directory>,
     searches: &'a mut Searches,
     rules: Rules,
     now: Now,
@@ -42,8 +44,13 @@ pub struct Probe<'a, H: Host> {
 }
 
 impl<'a, H: Host> Probe<'a, H> {
-    pub fn new(host: &'a H, directory: &'a H::Directory, searches: &'a mut Searches, rules: Rules) -> Self {
-        Self { host, directory, searches, rules, now: host.now(), buffer: Vec::new(), killed: Vec::new() }
+    pub fn new(
+        host: &'a H,
+        directories: &'a Directories<H::Directory>,
+        searches: &'a mut Searches,
+        rules: Rules,
+    ) -> Self {
+        Self { host, directories, searches, rules, now: host.now(), buffer: Vec::new(), killed: Vec::new() }
     }
 
     /// Takes out of the peer's entry what has ended, and removes its files if it is gone and no longer matters. Returns
@@ -55,7 +62,7 @@ impl<'a, H: Host> Probe<'a, H> {
             let life = examiner.life_of(id, &peer.entry, &About(self, &peer.names, peer.file.is_ticket));
             // A plain entry may have been written in place, which no listing shows.
             if life == State::Gone || id.is_plain() || (peer.is_readable && peer.entry.slots.is_none()) {
-                read_peer(peer, self.host, self.directory, Extent::Whole, &mut self.buffer)?;
+                read_peer(peer, self.host, self.directories, Extent::Whole, &mut self.buffer)?;
             }
             if life == State::Gone && peer.entry.header.waiting > 0 {
                 peer.file.killed_waiters = records_of_waiters(id.pid(), &peer.entry, self.host.now());
@@ -77,20 +84,28 @@ impl<'a, H: Host> Probe<'a, H> {
 
     fn remove(&mut self, peer: &mut PeerOf<H::Directory>) -> bool {
         // Several readers may get here, and only the one whose removal succeeds logs the waiters.
-        if !peer.file.killed_waiters.is_empty() && self.directory.remove(&path_of(peer)).is_ok() {
+        if !peer.file.killed_waiters.is_empty() && self.directories.remove(&path_of(peer)) {
             self.killed.append(&mut peer.file.killed_waiters);
         }
-        peer.file.ticket_path().map(|ticket| self.directory.remove(&ticket));
-        remove_files(self.directory, &peer.names).is_ok()
+        peer.file.ticket_path().map(|ticket| self.directories.remove(&ticket));
+        let failures =
+            self.directories.iter().filter(|directory| remove_files(*directory, &peer.names).is_err());
+        failures.count() == 0
     }
 
-    /// Nobody writes the files of an owner that is gone or stopped, and its children may run for weeks.
+    /// Nobody writes the files of an owner that is gone or stopped, and its children may run for weeks. The owner may
+    /// also have gone before the ledger had a mirror.
     fn keep_if_idle(&self, peer: &mut PeerOf<H::Directory>) {
         let (is_idle, now) =
             (peer.state != State::Running && !peer.entry.header.usage.is_nothing(), self.now.instant);
         if let Some(marker) = peer.names.marker.as_ref().filter(|_| is_idle && now >= peer.file.keep_at) {
-            self.directory.keep_from_cleaners(&peer.names.entry);
-            self.directory.keep_from_cleaners(marker);
+            self.directories.main.keep_from_cleaners(&peer.names.entry);
+            self.directories.main.keep_from_cleaners(marker);
+            // Without its marker, only an owner's pid can show that it is gone.
+            let may_copy = peer.state == State::Gone && peer.names.id.is_in(scope(self.host.identity()));
+            if let Some(mirror) = self.directories.mirror.as_ref().filter(|_| may_copy) {
+                let _ = copy_entry(&self.directories.main, mirror, &peer.names);
+            }
             peer.file.keep_at = now + KEEP_EVERY;
         }
     }
@@ -116,12 +131,21 @@ impl<H: Host> Evidence for About<'_, '_, H> {
         self.0.searches.runs(self.0.host, Search::Foreign(child))
     }
 
+    fn orphans(&mut self, owner: Process, after: u64) -> Orphans {
+        let host = self.0.host;
+        if self.1.id.is_in(scope(host.identity())) || host.sees_every_namespace() {
+            self.0.searches.orphans(host, owner, after)
+        } else {
+            Orphans::Hidden
+        }
+    }
+
     /// A ticket has no marker, but its owner keeps a FIFO open for as long as it waits.
     fn marker_lock(&self) -> Lock {
-        let Self(Probe { directory, .. }, names, is_ticket) = self;
+        let Self(Probe { directories, .. }, names, is_ticket) = self;
         match &names.marker {
-            _ if *is_ticket && directory.has_no_listener(&fifo_of(&names.stem)) => Lock::Abandoned,
-            Some(marker) if !is_ticket => directory.marker_lock(marker),
+            _ if *is_ticket && directories.has_no_listener(&fifo_of(&names.stem)) => Lock::Abandoned,
+            Some(marker) if !is_ticket => directories.marker_lock(marker),
             _ => Lock::Unknown,
         }
     }

@@ -5,13 +5,15 @@ use std::io;
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{
     Liveness, MAX_HEADER, Name, Names, Overrides, POOL_PAUSE, PoolPause, QUEUE, SAVED_COPY, Snapshot, State,
-    WAKE, decode_stored, parse_ticket, ticket_owner,
+    WAKE, decode_stored, parse_ticket, scope, ticket_owner,
 };
-use spawngate_system::{Clock, Directory, Host};
+use spawngate_system::{Directory, Host};
 
 use super::copies::SavedCopy;
+use super::directories::{Directories, inode_in};
 use super::files::{MAX_NAMES, for_each_name};
-use super::peer_file::{Extent, Listed, PeerFile, PeerOf, new_peer, path_of, read_peer};
+use super::loss::Loss;
+use super::peer_file::{Extent, Listed, PeerFile, PeerOf, new_peer, path_of, read_peer, take_entry};
 use super::probe::Probe;
 use super::strangers::Strangers;
 use super::wake;
@@ -30,12 +32,19 @@ pub enum Reading {
     Slots,
 }
 
+/// Which of the reader's own files one directory has.
+#[derive(Clone, Copy, Default)]
+pub struct OwnNames {
+    pub entry: bool,
+    pub marker: bool,
+    pub ticket: bool,
+}
+
 /// What a listing showed besides the peers.
 #[derive(Default)]
 pub struct Listing {
-    pub has_own_entry: bool,
-    pub has_own_marker: bool,
-    pub has_own_ticket: bool,
+    /// In the main directory, and in the mirror.
+    pub own: [OwnNames; 2],
     /// Their inode numbers.
     pause: Option<u64>,
     copy: Option<u64>,
@@ -56,6 +65,7 @@ pub struct Reader<D: Directory> {
     strangers: Strangers,
     has_damage: bool,
     has_news: bool,
+    loss: Loss,
     buffer: Vec<u8>,
 }
 
@@ -72,6 +82,7 @@ impl<D: Directory> Default for Reader<D> {
             strangers: Strangers::default(),
             has_damage: false,
             has_news: true,
+            loss: Loss::default(),
             buffer: Vec::new(),
         }
     }
@@ -104,6 +115,26 @@ impl<D: Directory> Reader<D> {
         std::mem::take(&mut self.has_news)
     }
 
+    /// Since the last call.
+    pub fn take_loss(&mut self) -> Loss {
+        std::mem::take(&mut self.loss)
+    }
+
+    /// Something has removed the gate's own entry. The copies of the saved settings may have gone with it.
+    pub fn note_loss(&mut self) {
+        self.loss.is_own = true;
+        self.loss.copies = self.loss.copies.or(Some((self.snapshot.saved_copy, self.snapshot.pool_pause)));
+    }
+
+    /// For other directories than those that it has read. If one of those `is_lost`, it remembers what was there.
+    pub fn start_over(&mut self, is_lost: bool) {
+        if is_lost {
+            self.note_loss();
+            self.snapshot.peers.iter().for_each(|peer| self.loss.note_holder(peer.names.id, &peer.entry));
+        }
+        *self = Self { loss: self.take_loss(), ..Self::default() };
+    }
+
     pub fn spent_pins(&mut self) -> &mut Vec<D::Pin> {
         &mut self.spent_pins
     }
@@ -117,25 +148,35 @@ impl<D: Directory> Reader<D> {
         self.positions = stems.zip(0..).collect();
     }
 
-    pub fn list(&mut self, directory: &mut D, own_stem: &str, reading: Reading) -> io::Result<Listing> {
+    pub fn list(
+        &mut self,
+        directories: &mut Directories<D>,
+        own_stem: &str,
+        reading: Reading,
+    ) -> io::Result<Listing> {
         for PeerFile { listed, has_marker, .. } in self.snapshot.peers.iter_mut().map(|peer| &mut peer.file) {
             (*listed, *has_marker) = (Listed::Missed, false);
         }
         (self.has_fifos, self.has_tickets) = (false, false);
-        let (mut listing, mut names) = (Listing::default(), 0);
-        directory.list(|name, inode| {
-            self.note_name(&mut listing, own_stem.as_bytes(), name, inode);
-            names += 1;
-            names <= MAX_NAMES
-        })?;
-        if names > MAX_NAMES {
-            return Err(io::Error::other(format!("it holds more than {MAX_NAMES} names")));
+        let mut listing = Listing::default();
+        for (position, directory) in directories.iter_mut().enumerate() {
+            let mut names = 0;
+            directory.list(|name, inode| {
+                self.note_name(&mut listing, own_stem.as_bytes(), position, name, inode_in(position, inode));
+                names += 1;
+                names <= MAX_NAMES
+            })?;
+            if names > MAX_NAMES {
+                return Err(io::Error::other(format!("it holds more than {MAX_NAMES} names")));
+            }
         }
         self.snapshot.peers.iter_mut().for_each(|peer| peer.file.ticket.1 = Listed::Missed);
         // A gate writes its ticket before it removes its entry, and keeps the ticket when it writes an entry again.
         // So in this order no waiter is missed.
         if self.has_tickets && reading == Reading::Queue {
-            for_each_name(directory, QUEUE, |name| self.note_ticket(&mut listing, own_stem.as_bytes(), name));
+            for (directory, own) in directories.iter().zip(&mut listing.own) {
+                for_each_name(directory, QUEUE, |name| self.note_ticket(own, own_stem.as_bytes(), name));
+            }
         }
         Ok(listing)
     }
@@ -144,8 +185,8 @@ impl<D: Directory> Reader<D> {
     /// and an entry that was not listed is opened by name.
     pub fn read_changes(
         &mut self,
-        clock: &impl Clock,
-        directory: &D,
+        host: &impl Host,
+        directories: &Directories<D>,
         mut listing: Listing,
         reading: Reading,
     ) -> io::Result<()> {
@@ -167,7 +208,7 @@ impl<D: Directory> Reader<D> {
             };
             if !is_same {
                 has_changed = true;
-                read = self.read_change(position, is_in_ledger, clock, directory, extent);
+                read = self.read_change(position, is_in_ledger, host, directories, extent);
             }
             if read.is_err() {
                 break;
@@ -179,27 +220,27 @@ impl<D: Directory> Reader<D> {
         read?;
         if self.pause.is_stale(listing.pause, self.snapshot.pool_pause != PoolPause::default()) {
             self.snapshot.pool_pause =
-                self.pause.read(directory, &mut listing.strangers)?.unwrap_or_default();
+                self.pause.read(directories, &mut listing.strangers)?.unwrap_or_default();
         }
         if self.copy.is_stale(listing.copy, self.snapshot.saved_copy.is_some()) {
-            self.read_copy(directory, &mut listing.strangers)?;
+            self.read_copy(directories, &mut listing.strangers)?;
         }
         self.has_news |= self.strangers != listing.strangers;
         self.strangers = listing.strangers;
         Ok(())
     }
 
-    pub fn read_copy(&mut self, directory: &D, strangers: &mut Strangers) -> io::Result<()> {
-        let copy = self.copy.read(directory, strangers)?;
+    pub fn read_copy(&mut self, directories: &Directories<D>, strangers: &mut Strangers) -> io::Result<()> {
+        let copy = self.copy.read(directories, strangers)?;
         self.has_news |= std::mem::replace(&mut self.snapshot.saved_copy, copy).is_some() != copy.is_some();
         Ok(())
     }
 
     /// Reads the slots of each holder of which only the header is known. What fails is left for the next scan.
-    pub fn read_slots(&mut self, clock: &impl Clock, directory: &D) {
+    pub fn read_slots(&mut self, host: &impl Host, directories: &Directories<D>) {
         for peer in &mut self.snapshot.peers {
             if peer.entry.slots.is_none() && peer.entry.header.usage.in_use > 0 && !peer.names.id.is_plain() {
-                let _ = read_peer(peer, clock, directory, Extent::Whole, &mut self.buffer);
+                let _ = read_peer(peer, host, directories, Extent::Whole, &mut self.buffer);
             }
         }
         self.recount();
@@ -223,12 +264,14 @@ impl<D: Directory> Reader<D> {
     }
 
     /// Removes the FIFOs of gates that have died, and the folder of tickets if it is empty.
-    pub fn tidy<H: Host<Directory = D>>(&self, host: &H, directory: &D) {
-        if self.has_fifos {
-            wake::remove_abandoned(host, directory, |stem| self.positions.contains_key(stem.as_bytes()));
-        }
-        if self.has_tickets {
-            let _ = directory.remove_folder(QUEUE);
+    pub fn tidy<H: Host<Directory = D>>(&self, host: &H, directories: &Directories<D>) {
+        for directory in directories.iter() {
+            if self.has_fifos {
+                wake::remove_abandoned(host, directory, |stem| self.positions.contains_key(stem.as_bytes()));
+            }
+            if self.has_tickets {
+                let _ = directory.remove_folder(QUEUE);
+            }
         }
     }
 
@@ -236,20 +279,31 @@ impl<D: Directory> Reader<D> {
         &mut self,
         position: usize,
         is_in_ledger: bool,
-        clock: &impl Clock,
-        directory: &D,
+        host: &impl Host,
+        directories: &Directories<D>,
         extent: Extent,
     ) -> io::Result<()> {
         let peer = &mut self.snapshot.peers[position];
         let spent = peer.file.pinned.take().filter(|_| self.spent_pins.len() < MAX_SPENT_PINS);
         self.spent_pins.extend(spent.map(|(_, pin)| pin));
         (peer.file.is_ticket, peer.file.exists) = (false, false);
+        let mut loss = Loss::default();
+        if peer.file.listed == Listed::Missed {
+            loss.note_holder(peer.names.id, &peer.entry);
+        }
         if is_in_ledger {
-            read_peer(peer, clock, directory, extent, &mut self.buffer)?;
+            read_peer(peer, host, directories, extent, &mut self.buffer)?;
         }
         if !peer.file.exists && peer.file.ticket.1 != Listed::Missed {
             (peer.file.is_ticket, peer.file.exists, peer.file.damage) = (true, true, None);
-            peer.replace_entry(parse_ticket(&peer.file.ticket.0), || clock.instant());
+            take_entry(peer, host, parse_ticket(&peer.file.ticket.0));
+            // A reader that cannot see the boot's id needs the owner's, which the name of a ticket lacks.
+            if host.identity().boot.is_empty() && !peer.names.id.is_in(scope(host.identity())) {
+                read_peer(peer, host, directories, Extent::Header, &mut self.buffer)?;
+            }
+        }
+        if !peer.file.exists {
+            self.loss.add(loss);
         }
         if !peer.file.exists && !peer.file.has_marker {
             self.forget(position);
@@ -257,15 +311,26 @@ impl<D: Directory> Reader<D> {
         Ok(())
     }
 
-    fn note_name(&mut self, listing: &mut Listing, own_stem: &[u8], name: &[u8], inode: u64) {
+    fn note_name(
+        &mut self,
+        listing: &mut Listing,
+        own_stem: &[u8],
+        position: usize,
+        name: &[u8],
+        inode: u64,
+    ) {
         let is_known = match Name::of(name) {
-            Name::PoolPause => return listing.pause = Some(inode),
-            Name::Entry { stem, .. } if stem == own_stem => return listing.has_own_entry = true,
-            Name::Marker { stem, .. } if stem == own_stem => return listing.has_own_marker = true,
+            Name::PoolPause => return listing.pause = listing.pause.or(Some(inode)),
+            Name::Entry { stem, .. } if stem == own_stem => return listing.own[position].entry = true,
+            Name::Marker { stem, .. } if stem == own_stem => return listing.own[position].marker = true,
             Name::Marker { stem, is_plain } => {
                 self.peer_named(stem, is_plain).map(|it| it.file.has_marker = true)
             }
             Name::Entry { stem, is_plain } => self.peer_named(stem, is_plain).map(|peer| {
+                // The main directory's copy is the one that is read.
+                if position > 0 && peer.file.listed != Listed::Missed {
+                    return;
+                }
                 // A name that is renamed meanwhile may be listed twice, once with each version.
                 let is_same = peer.file.listed != Listed::Changed
                     && peer.file.pinned.as_ref().is_some_and(|(pinned, _)| *pinned == inode);
@@ -283,10 +348,10 @@ impl<D: Directory> Reader<D> {
         }
     }
 
-    fn note_ticket(&mut self, listing: &mut Listing, own_stem: &[u8], name: &[u8]) {
+    fn note_ticket(&mut self, own: &mut OwnNames, own_stem: &[u8], name: &[u8]) {
         let stem = ticket_owner(name);
         if stem == own_stem {
-            listing.has_own_ticket = true;
+            own.ticket = true;
         } else if let Some(PeerFile { ticket, .. }) = self.peer_named(stem, false).map(|peer| &mut peer.file)
         {
             if ticket.0.as_bytes() != name {

@@ -4,17 +4,18 @@
 
 use std::io;
 
-use spawngate_protocol::{Health, Name, Names, Record, Snapshot, fifo_of};
+use spawngate_protocol::{Health, Instant, Name, Names, Record, Snapshot, fifo_of};
 use spawngate_system::{Directory, Host, IoError, Location};
 
 use super::errors::Errors;
 use super::files::{for_each_name, remove_files};
+use super::mirror::raise_flag;
 use super::own_files::OwnFiles;
 use super::peer_file::{PeerFile, PeerOf};
+use super::presence::Presence;
 use super::probe::{Probe, Rules};
 use super::reader::{Reader, Reading};
 use super::strangers::Strangers;
-use super::wake;
 use crate::searches::Searches;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,18 +25,11 @@ pub enum OwnEntry {
     Missing,
 }
 
-struct Open<H: Host> {
-    directory: H::Directory,
-    own_files: OwnFiles<H::Directory>,
-    watch: Option<H::Watch>,
-    fifo: Option<H::Watch>,
-}
-
 pub struct Ledger<H: Host> {
     host: H,
     location: Location,
     reading: Reading,
-    open: Option<Open<H>>,
+    open: Option<Presence<H>>,
     /// Whether the ledger's path led to `open` when last checked.
     is_attached: bool,
     /// Empty while the ledger cannot be read.
@@ -44,6 +38,8 @@ pub struct Ledger<H: Host> {
     /// The gate's entry is missing, or may not be the version that it last meant to write.
     needs_writing: bool,
     is_listed_since_write: bool,
+    /// For an isolated gate: since when other gates could know that they must publish here too.
+    flag_since: Option<Instant>,
 }
 
 impl<H: Host> Ledger<H> {
@@ -60,6 +56,7 @@ impl<H: Host> Ledger<H> {
             errors,
             needs_writing: false,
             is_listed_since_write: false,
+            flag_since: None,
         }
     }
 
@@ -79,17 +76,25 @@ impl<H: Host> Ledger<H> {
         &self.errors
     }
 
+    pub fn mirror_error(&self) -> Option<&IoError> {
+        self.open.as_ref()?.mirror_error()
+    }
+
+    pub fn flag_since(&self) -> Option<Instant> {
+        self.flag_since
+    }
+
     pub fn health(&self) -> Health {
         self.errors.health()
     }
 
     /// Empty while it is not open.
     pub fn stem(&self) -> &str {
-        self.open.as_ref().map_or("", |open| &open.own_files.names().stem)
+        self.open.as_ref().map_or("", |open| &open.own_files().names().stem)
     }
 
     pub fn has_entry(&self) -> bool {
-        self.open.as_ref().is_some_and(|open| open.own_files.has_entry())
+        self.open.as_ref().is_some_and(|open| open.own_files().has_entry())
     }
 
     pub fn is_listed_since_write(&self) -> bool {
@@ -103,7 +108,7 @@ impl<H: Host> Ledger<H> {
 
     /// Checks whether the ledger's path still leads to the open directory.
     pub fn check_attached(&mut self) -> bool {
-        self.is_attached = self.open.as_ref().is_some_and(|open| open.directory.is_current());
+        self.is_attached = self.open.as_mut().is_some_and(Presence::is_current);
         self.is_attached
     }
 
@@ -120,25 +125,28 @@ impl<H: Host> Ledger<H> {
     /// Lists the ledger, and reads the entries that have changed.
     pub fn scan(&mut self) -> OwnEntry {
         let reading = self.reading;
-        let list = |reader: &mut Reader<_>, open: &mut Open<H>| {
-            reader.list(&mut open.directory, &open.own_files.names().stem, reading)
+        let list = |reader: &mut Reader<_>, open: &mut Presence<H>| {
+            let (directories, stem) = open.directories_and_stem();
+            reader.list(directories, stem, reading)
         };
         let Some(mut listing) = self.read_with(list) else { return OwnEntry::Missing };
-        let has_marker = self.open.as_ref().is_some_and(|open| open.own_files.has_marker());
-        if has_marker && !listing.has_own_marker && self.health() == Health::Usable {
+        if self.open.as_ref().is_some_and(|open| open.lacks_marker(listing.own))
+            && self.health() == Health::Usable
+        {
             // While our marker was gone, another gate's listing could miss our entry altogether. That gate had
             // published before it listed, so a listing that begins once the marker is back finds its claim.
-            self.write_with(OwnFiles::hold_marker);
+            self.write_with(OwnFiles::mend_marker);
             let Some(again) = self.read_with(list) else { return OwnEntry::Missing };
             listing = again;
         }
-        let has_ticket = self.open.as_ref().is_some_and(|open| open.own_files.has_ticket());
-        let is_missing =
-            if self.has_entry() { !listing.has_own_entry } else { has_ticket && !listing.has_own_ticket };
-        self.needs_writing |= is_missing && self.health() == Health::Usable;
+        let is_missing = self.open.as_ref().is_some_and(|open| open.lacks_entry(listing.own));
+        if is_missing && self.health() == Health::Usable {
+            self.needs_writing = true;
+            self.reader.note_loss();
+        }
         self.is_listed_since_write = true;
         let host = self.host.clone();
-        self.read_with(|reader, open| reader.read_changes(&host, &open.directory, listing, reading));
+        self.read_with(|reader, open| reader.read_changes(&host, open.directories(), listing, reading));
         if is_missing { OwnEntry::Missing } else { OwnEntry::Listed }
     }
 
@@ -153,8 +161,8 @@ impl<H: Host> Ledger<H> {
             return Vec::new();
         }
         let host = self.host.clone();
-        let probe = |reader: &mut Reader<_>, open: &mut Open<H>| {
-            let mut probe = Probe::new(&host, &open.directory, searches, rules);
+        let probe = |reader: &mut Reader<_>, open: &mut Presence<H>| {
+            let mut probe = Probe::new(&host, open.directories(), searches, rules);
             reader.probe(&mut probe, wanted).map(|()| probe.killed)
         };
         self.read_with(probe).unwrap_or_default()
@@ -162,11 +170,11 @@ impl<H: Host> Ledger<H> {
 
     /// Without a listing: reads the copy of the saved settings again, and returns whether the gate's entry is missing.
     pub fn has_lost_entry(&mut self) -> bool {
-        let check = |reader: &mut Reader<_>, Open { directory, own_files, .. }: &mut Open<H>| {
+        let check = |reader: &mut Reader<_>, open: &mut Presence<H>| {
+            let is_lost = open.has_lost_entry();
             // An error that matters will be met by the next scan.
-            let _ = reader.read_copy(directory, &mut Strangers::default());
-            let read = directory.read(&own_files.names().entry, 1, &mut Vec::new());
-            Ok(read.is_err_and(|error| error.kind() == io::ErrorKind::NotFound))
+            let _ = (!is_lost).then(|| reader.read_copy(open.directories(), &mut Strangers::default()));
+            Ok(is_lost)
         };
         self.has_entry() && self.read_with(check) == Some(true)
     }
@@ -174,19 +182,19 @@ impl<H: Host> Ledger<H> {
     /// For the log, whose failures are no trouble with the ledger.
     pub fn read_slots(&mut self) {
         if let Some(open) = self.open.as_ref().filter(|_| self.is_attached) {
-            self.reader.read_slots(&self.host, &open.directory);
+            self.reader.read_slots(&self.host, open.directories());
         }
     }
 
     pub fn tidy(&self) {
-        self.attached().inspect(|open| self.reader.tidy(&self.host, &open.directory));
+        self.attached().inspect(|open| self.reader.tidy(&self.host, open.directories()));
     }
 
     /// By their markers, without reading any entry.
     pub fn count_owners(&self) -> u32 {
         let mut count = 0;
-        if let Some(Open { directory, .. }) = self.attached() {
-            for_each_name(directory, ".", |name| {
+        if let Some(open) = self.attached() {
+            for_each_name(&open.directories().main, ".", |name| {
                 count += u32::from(matches!(Name::of(name), Name::Marker { .. }))
             });
         }
@@ -197,70 +205,70 @@ impl<H: Host> Ledger<H> {
     pub fn watch(&mut self, is_wanted: bool) -> bool {
         // A gate that cannot write removes its draft at each try, which would wake it again without end.
         let is_wanted = is_wanted && self.is_attached && self.errors.error().is_none();
-        let Some(Open { directory, watch, .. }) = &mut self.open else { return false };
-        let had_none = watch.is_none();
-        *watch = if is_wanted { watch.take().or_else(|| self.host.watch_directory(directory)) } else { None };
-        had_none && watch.is_some()
+        let Some(open) = self.open.as_mut().filter(|open| open.is_watching() != is_wanted) else {
+            return false;
+        };
+        if is_wanted {
+            open.watch()
+        } else {
+            open.stop_watching()
+        }
+        open.is_watching()
     }
 
     pub fn is_listening(&self) -> bool {
-        self.attached().is_some_and(|open| open.fifo.is_some())
+        self.attached().is_some_and(Presence::is_listening)
     }
 
     /// Lets other gates wake the keeper, where that is possible. Returns whether that has just begun.
     pub fn listen(&mut self) -> bool {
         // A plain entry publishes nothing that another gate would wake it for.
-        let could_listen = |open: &&mut Open<H>| open.fifo.is_none() && !open.own_files.names().id.is_plain();
+        let could_listen =
+            |open: &&mut Presence<H>| !open.is_listening() && !open.own_files().names().id.is_plain();
         let Some(open) = self.open.as_mut().filter(could_listen).filter(|_| self.is_attached) else {
             return false;
         };
-        open.fifo = wake::listen(&self.host, &open.directory, &open.own_files.names().stem);
-        open.fifo.is_some()
+        open.listen();
+        open.is_listening()
     }
 
     pub fn stop_listening(&mut self) {
-        if let Some(open) = self.open.as_mut().filter(|open| open.fifo.is_some()) {
-            open.fifo = None;
-            wake::remove(&open.directory, &open.own_files.names().stem);
-        }
+        self.open.iter_mut().for_each(Presence::stop_listening);
     }
 
     /// A reader in another pid namespace can take a FIFO for abandoned just before it is opened.
     pub fn has_lost_fifo(&self) -> bool {
-        let is_lost = |open: &Open<H>| open.directory.has_no_listener(&fifo_of(&open.own_files.names().stem));
-        self.is_listening() && self.attached().is_some_and(is_lost)
+        self.is_listening() && self.attached().is_some_and(Presence::has_lost_fifo)
     }
 
     /// Wakes the gate with this stem, if it sleeps.
     pub fn notify(&self, stem: &str) {
         self.attached()
             .filter(|_| self.reader.has_fifos())
-            .inspect(|open| open.directory.notify(&fifo_of(stem)));
+            .inspect(|it| it.directories().notify(&fifo_of(stem)));
     }
 
     pub fn keep_from_cleaners(&mut self) {
-        self.attached().inspect(|open| open.own_files.keep_from_cleaners(&open.directory));
+        let each = self.attached().into_iter().flat_map(Presence::each);
+        each.for_each(|(own_files, directory)| own_files.keep_from_cleaners(directory));
     }
 
     /// From now on the marker stays locked for as long as this process, or one that it forks, keeps it open.
     pub fn share_marker(&self) {
-        self.open.as_ref().inspect(|open| open.own_files.share_marker(&open.directory));
+        let each = self.open.iter().flat_map(Presence::each);
+        each.for_each(|(own_files, directory)| own_files.share_marker(directory));
     }
 
     /// Mends the marker, and has the entry written again although nothing has changed.
     pub fn expire(&mut self) {
-        if self.has_entry() {
-            self.write_with(OwnFiles::hold_marker);
-        }
+        self.write_with(OwnFiles::mend_marker);
         self.needs_writing = true;
     }
 
     /// Does ahead of time what it can of the next write, which meets any error again.
     pub fn prepare(&mut self) {
-        if let Some(open) =
-            self.open.as_mut().filter(|it| it.own_files.has_entry() && self.errors.health() == Health::Usable)
-        {
-            let _ = open.own_files.prepare(&open.directory);
+        if let Some(open) = self.open.as_mut().filter(|_| self.errors.health() == Health::Usable) {
+            let _ = open.write(OwnFiles::prepare);
         }
     }
 
@@ -271,23 +279,18 @@ impl<H: Host> Ledger<H> {
     /// Forgets all errors, and opens the ledger again if need be. Returns whether a gate that had no error has had to move
     /// to another directory. The old one is left only once a new one is open, since what is wrong with its path may pass.
     pub(super) fn begin_joining(&mut self, location: Location, names: impl FnOnce() -> Names) -> bool {
-        let (had_error, was_open) = (self.errors.begin_joining(), self.open.is_some());
+        let had_error = self.errors.begin_joining();
+        let mut has_moved = false;
+        if !self.is_attached {
+            match self.attach(location, names) {
+                Ok(has_left_one) => has_moved = has_left_one && !had_error,
+                Err(error) => self.go_blind(error),
+            }
+        }
         if self.is_attached {
             self.expire();
-            return false;
         }
-        self.location = location;
-        match self.host.open(&self.location, true) {
-            Ok(directory) => {
-                self.close(false);
-                let own_files = OwnFiles::new(names());
-                (self.open, self.is_attached) =
-                    (Some(Open { directory, own_files, watch: None, fifo: None }), true);
-                self.needs_writing = true;
-            }
-            Err(error) => self.go_blind(error),
-        }
-        self.is_attached && was_open && !had_error
+        has_moved
     }
 
     pub fn finish_joining(&mut self) {
@@ -297,20 +300,18 @@ impl<H: Host> Ledger<H> {
     /// It is tried whatever the ledger's health, so that a claim that reached the ledger is taken back.
     pub(super) fn publish(&mut self, bytes: &[u8], ticket: Option<&str>) {
         (self.needs_writing, self.is_listed_since_write) = (false, false);
-        let Some(open) = self.open.as_mut().filter(|_| self.is_attached) else { return };
-        if ticket.is_some_and(|name| open.own_files.publish_ticket(&open.directory, bytes, name).is_ok()) {
-            return;
+        if self.is_attached {
+            self.write_with(|own_files, directory| own_files.publish(directory, bytes, ticket));
+            self.needs_writing = self.health() == Health::Busy;
         }
-        // An entry without a marker could be missed by a listing.
-        if self.has_entry() || self.write_with(OwnFiles::hold_marker) {
-            self.write_with(|own_files, directory| own_files.publish(directory, bytes));
-        }
-        self.needs_writing = self.health() == Health::Busy;
     }
 
     pub(super) fn remove_ticket(&mut self) {
-        if let Some(open) = self.open.as_mut().filter(|open| open.own_files.has_ticket()) {
-            open.own_files.remove_ticket(&open.directory);
+        if let Some(open) = self.open.as_mut().filter(|open| open.each().any(|(own, _)| own.has_ticket())) {
+            let _ = open.write(|own_files, directory| {
+                own_files.remove_ticket(directory);
+                Ok(())
+            });
             self.is_listed_since_write = false;
         }
     }
@@ -320,13 +321,13 @@ impl<H: Host> Ledger<H> {
         self.needs_writing = false;
         if self.is_attached {
             self.write_with(OwnFiles::withdraw);
-        } else if let Some(Open { own_files, .. }) = &self.open {
+        } else if let Some(open) = &self.open {
             // The directory that is there now may be a copy of the one that we were in. What cannot be removed
             // from it, a reader removes once this process has ended.
             let _ = self
                 .host
                 .open(&self.location, false)
-                .map(|directory| remove_files(&directory, own_files.names()));
+                .map(|directory| remove_files(&directory, open.own_files().names()));
         }
     }
 
@@ -339,31 +340,46 @@ impl<H: Host> Ledger<H> {
 
     /// With `keep_entry` the entry and the marker stay, for readers to remove.
     pub(super) fn close(&mut self, keep_entry: bool) {
-        self.stop_listening();
-        if let Some(Open { directory, own_files, .. }) = self.open.take() {
-            own_files.leave(&directory, keep_entry);
-        }
+        self.open.take().into_iter().for_each(|open| open.leave(keep_entry));
         (self.reader, self.is_attached) = (Reader::default(), false);
     }
 
-    fn attached(&self) -> Option<&Open<H>> {
+    /// Returns whether it has left a directory. A mirror comes and goes without a gap in the main directory.
+    fn attach(&mut self, location: Location, names: impl FnOnce() -> Names) -> Result<bool, IoError> {
+        let stays = self.open.as_ref().is_some_and(|open| open.directories().main.is_current());
+        let has_left_main = !stays && self.open.is_some();
+        if !stays {
+            self.location = location;
+        }
+        self.flag_since =
+            self.location.is_isolated.then(|| raise_flag(&self.host, &self.location)).transpose()?;
+        if !stays {
+            let main = self.host.open(&self.location, true)?;
+            self.open.take().into_iter().for_each(|open| open.leave(false));
+            self.open = Some(Presence::new(self.host.clone(), self.location.clone(), main, names()));
+        }
+        let has_left_mirror = self.open.as_mut().is_some_and(Presence::follow_mirror);
+        self.reader.start_over(has_left_main || has_left_mirror);
+        self.is_attached = true;
+        Ok(has_left_main || has_left_mirror)
+    }
+
+    fn attached(&self) -> Option<&Presence<H>> {
         self.open.as_ref().filter(|_| self.is_attached)
     }
 
-    /// Returns whether it worked.
-    fn write_with(
-        &mut self,
-        write: impl FnOnce(&mut OwnFiles<H::Directory>, &H::Directory) -> io::Result<()>,
-    ) -> bool {
-        let Some(open) = self.open.as_mut().filter(|_| self.is_attached) else { return false };
-        let written = write(&mut open.own_files, &open.directory);
-        written.map_err(|error| self.errors.add(IoError::io(&error, self.location.path()), false)).is_ok()
+    fn write_with(&mut self, write: impl Fn(&mut OwnFiles<H::Directory>, &H::Directory) -> io::Result<()>) {
+        if let Some(Err(error)) =
+            self.open.as_mut().filter(|_| self.is_attached).map(|open| open.write(write))
+        {
+            self.errors.add(IoError::io(&error, self.location.path()), false);
+        }
     }
 
     /// A ledger that cannot be written is still read, so that the slots in it still count.
     fn read_with<T>(
         &mut self,
-        read: impl FnOnce(&mut Reader<H::Directory>, &mut Open<H>) -> io::Result<T>,
+        read: impl FnOnce(&mut Reader<H::Directory>, &mut Presence<H>) -> io::Result<T>,
     ) -> Option<T> {
         let open = self.open.as_mut().filter(|_| self.is_attached && !self.errors.is_blind())?;
         read(&mut self.reader, open)

@@ -4,8 +4,10 @@ mod log;
 mod memory;
 mod pool;
 mod saving;
+mod trial;
 
 pub use self::log::LogReader;
 pub use self::memory::MemoryReport;
 pub use self::pool::Operator;
 pub use self::saving::Editor;
+pub use self::trial::try_claims;

@@ -1,18 +1,18 @@
 //! The status of a pool, for someone who has no gate in it.
 
 use std::collections::BTreeSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use spawngate_protocol::{Overrides, Record, scope};
 use spawngate_system::{Host, IoError};
 
 use super::memory::MemoryReport;
-use crate::all_pools::pools_in;
+use crate::all_pools::{pools_beside, pools_in};
 use crate::diagnostic::Diagnostic;
-use crate::ledger::{Onlooker, Reading, Rules};
+use crate::ledger::{Found, Onlooker, Reading, Rules};
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
-use crate::stored::{History, Saved, saved_folder};
+use crate::stored::{Saved, append_to_log, saved_folder};
 
 pub struct Operator<'a, H> {
     pub host: &'a H,
@@ -30,8 +30,8 @@ impl<H: Host> Operator<'_, H> {
     pub fn status_without_memory(&self) -> Status {
         let (saved, options) = (self.saved(), &self.settings.options);
         let ((reader, mut killed), error) = match self.read_ledger() {
-            Ok(Onlooker { directory, reader, killed }) => {
-                reader.tidy(self.host, &directory);
+            Ok(Onlooker { directories, reader, killed }) => {
+                reader.tidy(self.host, &directories);
                 ((reader, killed), None)
             }
             Err(error) => (Default::default(), Some(error).filter(|error| !error.is_not_found())),
@@ -69,8 +69,9 @@ impl<H: Host> Operator<'_, H> {
         if records.is_empty() {
             return Ok(());
         }
-        let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
-        history.and_then(|history| history.append(&mut records)).map_err(Diagnostic::Log)
+        let (folder, is_chosen) =
+            (saved_folder(self.host, self.settings), self.settings.saved_root.is_some());
+        append_to_log(self.host, folder.as_deref(), is_chosen, &mut records).map_err(Diagnostic::Log)
     }
 
     /// The pools in the same directory as this one that have a ledger, or something saved that is in force. This one
@@ -78,7 +79,7 @@ impl<H: Host> Operator<'_, H> {
     /// empty one.
     pub fn neighbours(&self) -> BTreeSet<String> {
         let location = &self.settings.location;
-        let mut pools: BTreeSet<_> = pools_in(self.host, &location.base).collect();
+        let mut pools = pools_beside(self.host, location);
         if let Some(root) = saved_folder(self.host, self.settings).as_deref().and_then(Path::parent) {
             pools.extend(pools_in(self.host, root).filter(|pool| {
                 let saved = Saved::read(self.host, Some(root.join(pool)));
@@ -96,6 +97,16 @@ impl<H: Host> Operator<'_, H> {
     /// Whether a limit on memory may bind this process that it can neither read nor has been told of.
     pub fn may_miss_memory_limit(&self) -> bool {
         self.settings.memory_limit.is_none() && self.host.may_have_hidden_limit()
+    }
+
+    /// The ledger's mirror, while that is in use.
+    pub fn mirror(&self) -> Option<PathBuf> {
+        let location = &self.settings.location;
+        Some(Found::now(self.host, location).mirror_of(location)?.path())
+    }
+
+    pub fn sees_home(&self) -> bool {
+        saved_folder(self.host, self.settings).is_some()
     }
 
     pub(super) fn saved(&self) -> Saved {

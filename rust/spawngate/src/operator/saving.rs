@@ -44,6 +44,7 @@ impl<H: Host> Editor<'_, H> {
         let next = if paused { last.paused(now_ms) } else { last.lifted(now_ms) };
         let write = |path: PathBuf| stored::write(self.host, &path, &next);
         let in_ledger = shown.and_then(|_| write(self.settings.location.path().join(POOL_PAUSE)));
+        self.open_mirror(paused).map(|mirror| write(mirror.join(POOL_PAUSE)));
         let in_home = self.saved_path(POOL_PAUSE).and_then(write);
         let (event, mut log) = (if paused { Event::Paused } else { Event::Resumed }, LogRecords::default());
         if in_home.is_ok() || in_ledger.is_ok() {
@@ -73,6 +74,7 @@ impl<H: Host> Editor<'_, H> {
         {
             log.warn(Diagnostic::SavedCopy(error));
         }
+        self.open_mirror(after != Overrides::default()).map(|mirror| write_copy(self.host, &mirror, after));
         if after != before {
             self.record(event, words, &mut log);
         }
@@ -103,6 +105,12 @@ impl<H: Host> Editor<'_, H> {
 
     fn pool(&self) -> Operator<'_, H> {
         Operator { host: self.host, settings: self.settings }
+    }
+
+    /// Its copies are for isolated services. Most sandboxes cannot write there, so errors are ignored.
+    fn open_mirror(&self, create: bool) -> Option<PathBuf> {
+        let mirror = self.settings.location.in_mirror()?;
+        self.host.open(&mirror, create && !self.settings.location.is_isolated).ok().map(|_| mirror.path())
     }
 
     fn read_copy(&self) -> Option<Overrides> {

@@ -58,7 +58,11 @@ impl MemoryReadings {
         now: Instant,
         log: &mut LogRecords,
     ) {
-        self.errors.check("memory cannot be read, so requests are not held to what is unknown", read, log);
+        self.errors.check(
+            "memory cannot be read, so promises are held only against the totals that are known",
+            read,
+            log,
+        );
         self.measurement.take_if(|(_, taken)| now.since(*taken) > MEASUREMENT_LASTS);
         // A cgroup never moves to another parent, so what was located stays true.
         self.limits = Limits { located: std::mem::take(&mut self.limits.located), ..limits };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use spawngate_protocol::{Instant, Overrides};
+use spawngate_protocol::{Instant, Overrides, PoolPause};
 use spawngate_system::Location;
 
 use crate::stored::Saved;
@@ -32,6 +32,8 @@ pub struct SavedSettings {
     may_need_copying: bool,
     /// The ledger's copy, when it was last compared with them.
     seen_copy: Option<Overrides>,
+    /// The copies that a ledger had when it was removed, until they are put back.
+    lost_copies: Option<(Option<Overrides>, PoolPause)>,
 }
 
 impl SavedSettings {
@@ -90,6 +92,20 @@ impl SavedSettings {
 
     pub fn note_new_ledger(&mut self) {
         self.may_need_copying = true;
+    }
+
+    pub fn note_lost_copies(&mut self, (copy, pause): (Option<Overrides>, PoolPause)) {
+        if copy.is_some() || pause.since_unix_ms.is_some() {
+            (self.lost_copies, self.may_need_copying) = (Some((copy, pause)), true);
+        }
+    }
+
+    pub fn lost_copies(&self) -> Option<(Option<Overrides>, PoolPause)> {
+        self.lost_copies
+    }
+
+    pub fn forget_lost_copies(&mut self) {
+        self.lost_copies = None;
     }
 
     pub fn take_may_need_copying(&mut self) -> bool {

@@ -27,6 +27,7 @@ pub struct Diagnostics {
     logged: Vec<Diagnostic>,
     /// Whether each ledger had an error at the end of the last call.
     had_errors: [bool; 2],
+    had_mirror_error: bool,
 }
 
 impl Diagnostics {
@@ -55,6 +56,7 @@ impl Diagnostics {
         let of_memory = memory.errors().error().filter(|_| pool.errors().error().is_none());
         (pool.reader().diagnostics().into_iter())
             .chain(of_saved.iter().chain(self.outside.values()).cloned())
+            .chain(pool.mirror_error().or(memory.mirror_error()).cloned().map(Diagnostic::MirrorUnusable))
             .chain(of_memory.cloned().map(Diagnostic::PromisesUnusable))
             .chain(memory.reader().diagnostics().into_iter().map(Diagnostic::among_promises))
             .collect()
@@ -68,6 +70,8 @@ impl Diagnostics {
             log_ledger(local, ledgers);
         }
         let has_changed = std::mem::replace(&mut self.had_errors[1], has_errors[1]) != has_errors[1];
+        let has_mirror_error = ledgers.each().iter().any(|ledger| ledger.mirror_error().is_some());
+        self.has_news |= std::mem::replace(&mut self.had_mirror_error, has_mirror_error) != has_mirror_error;
         let news = ledgers.each().map(|ledger| ledger.reader_mut().take_news());
         if std::mem::take(&mut self.has_news) || has_changed || news.contains(&true) {
             let all = self.all(local, ledgers);

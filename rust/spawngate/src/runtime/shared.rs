@@ -26,7 +26,7 @@ use crate::readings::SavedKey;
 use crate::reports::Source;
 use crate::settings::Settings;
 use crate::state::State;
-use crate::stored::{History, StateChange, StateDir, copy_to_ledger};
+use crate::stored::{StateChange, StateDir, append_to_log, copy_to_ledgers};
 use crate::waiting::Waiting;
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
@@ -240,10 +240,12 @@ impl<H: Host> SharedState<H> {
     }
 
     fn copy_saved(&self) -> Done<()> {
-        let (folder, ledger) =
-            self.peek(|it| (it.local.saved.values().folder.clone(), it.local.settings.location.path()));
-        let copied = folder.map_or(Ok(()), |folder| copy_to_ledger(&self.host, &folder, &ledger));
+        let (saved, lost, location) = self.peek(|Owner { local, .. }| {
+            (local.saved.values().clone(), local.saved.lost_copies(), local.settings.location.clone())
+        });
+        let copied = copy_to_ledgers(&self.host, &saved, lost, &location);
         self.locked(|state| {
+            lost.inspect(|_| state.owner.local.saved.forget_lost_copies());
             state.owner.reports.problems.note(Source::SavedCopy, copied.err().map(Diagnostic::SavedCopy))
         })
     }
@@ -255,8 +257,9 @@ impl<H: Host> SharedState<H> {
             .filter(|it| !it.is_empty())?;
         // An unusable ledger is reported, and mostly has the same cause.
         let (folder, is_excused) = (local.saved.values().folder.clone(), reports.problems.had_ledger_error());
+        let has_chosen = local.settings.saved_root.is_some();
         drop(state);
-        let written = History::beside(&self.host, folder.as_deref()).and_then(|log| log.append(&mut records));
+        let written = append_to_log(&self.host, folder.as_deref(), has_chosen, &mut records);
         let is_its_own = |it: &IoError| !is_excused && !H::Directory::is_shortage(it.os_error);
         Some(self.locked(|State { owner, .. }| {
             owner.reports.recorder.put_back(records, self.host.instant(), &mut owner.local.timers);

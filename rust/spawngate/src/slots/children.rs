@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use spawngate_protocol::{Charge, Child, Grant, Instant, MAX_SLOTS, Slot, Uses};
+use spawngate_protocol::{Charge, Child, Grant, Instant, MAX_SLOTS, Slot, Spawn, Uses};
 use spawngate_system::Host;
 
 use super::table::{SlotId, SlotTable};
@@ -45,6 +45,8 @@ pub struct OwnSlots<H: Host> {
     followed: BTreeMap<SlotId, Followed<H::Watch>>,
     /// The slots whose process a helper is starting, each with the earliest `start` that the process can have.
     spawning: BTreeMap<SlotId, u64>,
+    /// The hash of this process's command line, once a spawn has needed it.
+    own_command: Option<u32>,
     last_tied: Option<SlotId>,
     polls_until: Instant,
     /// The slots with a `memory` that have ended, until their peaks are logged.
@@ -54,7 +56,7 @@ pub struct OwnSlots<H: Host> {
 impl<H: Host> OwnSlots<H> {
     pub fn new(host: H, table: SlotTable) -> Self {
         let (followed, spawning, last_tied, polls_until, ended_promises) = Default::default();
-        Self { host, table, followed, spawning, last_tied, polls_until, ended_promises }
+        Self { host, table, followed, spawning, own_command: None, last_tied, polls_until, ended_promises }
     }
 
     pub fn table(&self) -> &SlotTable {
@@ -84,7 +86,8 @@ impl<H: Host> OwnSlots<H> {
 
     /// The one way to a slot without a grant. Its process runs already, so refusing it would only hide it.
     pub fn add_adopted(&mut self, slot: Slot, runs: bool, timers: &mut Timers) -> SlotId {
-        let id = self.table.add(Slot { adopted: true, child: slot.tied(), program: None, ..slot });
+        let id =
+            self.table.add(Slot { adopted: true, child: slot.tied(), program: None, spawn: None, ..slot });
         self.follow(id, runs, timers);
         id
     }
@@ -99,9 +102,21 @@ impl<H: Host> OwnSlots<H> {
             .is_some()
     }
 
+    /// Adds what the caller does not know, for a claim that is made now.
+    pub fn describe_spawn(&mut self, spawn: Spawn) -> Spawn {
+        let (host, pid) = (&self.host, self.host.identity().process.pid);
+        let owner = *self.own_command.get_or_insert_with(|| host.command_line(pid).map_or(0, |it| it.whole));
+        Spawn { after: host.start_now().unwrap_or(0), group: host.group_of(pid).unwrap_or(0), owner, ..spawn }
+    }
+
     /// Until the slot is tied or released, closing the gate does not free it.
     pub fn begin_spawn(&mut self, id: SlotId) {
-        self.spawning.extend(self.table.get(id).map(|_| (id, self.host.start_now().unwrap_or(0))));
+        let (Some(slot), now) = (self.table.get(id), self.host.start_now().unwrap_or(0)) else { return };
+        self.spawning.insert(id, now);
+        // A child is looked for soon after the published time, and an event loop may keep a spawn waiting for long.
+        if slot.spawn.as_ref().is_some_and(|it| now.saturating_sub(it.after) > self.host.start_second() / 4) {
+            self.table.change(id, |slot| slot.spawn.iter_mut().for_each(|spawn| spawn.after = now));
+        }
     }
 
     /// For a spawn that was interrupted: the one of `children` that it most likely started.
@@ -149,8 +164,9 @@ impl<H: Host> OwnSlots<H> {
         }
         let warm_until = (!tie.warm_up.is_zero()).then(|| self.host.instant() + tie.warm_up);
         // A slot that is live has given up its place among the starting, which another may have by now.
-        self.table
-            .change(id, |slot| (slot.child, slot.starting) = (Some(child), slot.starting.and(warm_until)));
+        self.table.change(id, |slot| {
+            (slot.child, slot.spawn, slot.starting) = (Some(child), None, slot.starting.and(warm_until))
+        });
         self.spawning.remove(&id);
         // The end of the child before, if that is still to be published, needs no write of its own.
         if let Some(last) = self.last_tied.replace(id).filter(|last| self.was_reaped(*last)) {

@@ -80,7 +80,7 @@ pub fn sweep_drafts(host: &impl Host, folder: &Path) {
 }
 
 pub fn homeless(name: &str) -> IoError {
-    IoError::invalid("this user has no home folder to save it in; set SPAWNGATE_SAVED_DIR", name)
+    IoError::invalid("this process can reach no home folder to save it in; set SPAWNGATE_SAVED_DIR", name)
 }
 
 fn new_draft(host: &impl Host, path: &Path) -> PathBuf {

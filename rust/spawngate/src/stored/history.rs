@@ -55,6 +55,25 @@ pub fn logs_beside(saved_folder: &Path) -> Option<PathBuf> {
     Some(of_directory.with_file_name(LOGS).join(of_directory.file_name()?))
 }
 
+/// Hardened services and sandboxes are kept out of the home folder on purpose. They drop their records, and that is no
+/// error unless the user `has_chosen` the folder.
+pub fn append_to_log(
+    host: &impl Host,
+    saved_folder: Option<&Path>,
+    has_chosen: bool,
+    records: &mut Vec<Record>,
+) -> Result<(), IoError> {
+    let is_barred = |error: &IoError| {
+        saved_folder.is_none()
+            || matches!(error.kind, ErrorKind::PermissionDenied | ErrorKind::ReadOnlyFilesystem)
+    };
+    match History::beside(host, saved_folder).and_then(|history| history.append(records)) {
+        Err(error) if has_chosen || !is_barred(&error) => return Err(error),
+        _ => records.clear(),
+    }
+    Ok(())
+}
+
 impl<'a, H: Host> History<'a, H> {
     pub fn beside(host: &'a H, saved_folder: Option<&Path>) -> Result<Self, IoError> {
         let folder = saved_folder.and_then(|it| Some(logs_beside(it)?.join(it.file_name()?)));

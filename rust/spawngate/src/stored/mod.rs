@@ -8,7 +8,7 @@ mod saved;
 mod state_dir;
 
 pub use self::files::{homeless, remove, write};
-pub use self::history::{History, Lines, logs_beside};
+pub use self::history::{History, Lines, append_to_log, logs_beside};
 pub use self::overrides::overrides_in;
-pub use self::saved::{BUDGET_FILE, LIMIT_FILE, Saved, copy_to_ledger, read_copy, saved_folder, write_copy};
+pub use self::saved::{BUDGET_FILE, LIMIT_FILE, Saved, copy_to_ledgers, read_copy, saved_folder, write_copy};
 pub use self::state_dir::{StateChange, StateDir};

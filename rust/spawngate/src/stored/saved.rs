@@ -5,7 +5,7 @@
 use std::path::{Path, PathBuf};
 
 use spawngate_protocol::{FormatError, Overrides, POOL_PAUSE, PoolPause, SAVED_COPY, fingerprint};
-use spawngate_system::{Directory, Host, IoError};
+use spawngate_system::{Directory, Host, IoError, Location};
 
 use super::files;
 use super::orca::{orca_limit_file, read_orca_limit};
@@ -20,7 +20,7 @@ pub const BUDGET_FILE: &str = "budget.json";
 /// a user who has no home.
 pub fn saved_folder(host: &impl Host, settings: &Settings) -> Option<PathBuf> {
     let root = settings.saved_root.clone().or_else(|| host.saved_root())?;
-    let ledger = fingerprint(host.resolve(&settings.location.base).as_os_str().as_encoded_bytes());
+    let ledger = fingerprint(host.resolve(settings.location.usual_base()).as_os_str().as_encoded_bytes());
     let machine = fingerprint(host.machine_id().as_bytes());
     Some(root.join(format!("{machine:016x}-{ledger:016x}")).join(&settings.location.folder))
 }
@@ -102,6 +102,11 @@ impl Saved {
         if copy.is_some() && self.sight == Sight::Nothing { &[] } else { &self.problems }
     }
 
+    /// Whether a ledger should have a copy of them.
+    pub fn has_any(&self) -> bool {
+        self.lags(None, PoolPause::default()) != (false, false)
+    }
+
     /// Which of the ledger's two copies lag behind these values.
     pub fn lags(&self, copy: Option<Overrides>, pause: PoolPause) -> (bool, bool) {
         let is_known = self.sight == Sight::Folder && self.problems.is_empty();
@@ -113,19 +118,58 @@ impl Saved {
     }
 }
 
-/// Brings the copies in `ledger`, which must be private, up to date. An operator may save meanwhile, so it reads again
-/// after it has written.
-pub fn copy_to_ledger(host: &impl Host, folder: &Path, ledger: &Path) -> Result<(), IoError> {
-    let of_pause = ledger.join(POOL_PAUSE);
+/// Brings the ledger's copies up to date with `saved`. A gate that cannot see the home puts back those that were `lost`.
+///
+/// The mirror gets them before any service uses it, since the first to come may see neither the home nor /tmp. Most
+/// sandboxes cannot write there, so its errors are ignored.
+pub fn copy_to_ledgers(
+    host: &impl Host,
+    saved: &Saved,
+    lost: Option<(Option<Overrides>, PoolPause)>,
+    location: &Location,
+) -> Result<(), IoError> {
+    let copy_to = |location: &Location| match lost.filter(|_| saved.sight == Sight::Nothing) {
+        Some((copy, pause)) => put_back(host, copy, pause, location),
+        None => copy_to_ledger(host, saved.clone(), location),
+    };
+    location.in_mirror().filter(|_| !location.is_isolated).map(|mirror| copy_to(&mirror));
+    copy_to(location)
+}
+
+/// An operator may save meanwhile, so it reads again after it has written.
+fn copy_to_ledger(host: &impl Host, mut saved: Saved, location: &Location) -> Result<(), IoError> {
+    let (ledger, of_pause) = (location.path(), location.path().join(POOL_PAUSE));
     for _ in 0..3 {
-        let copy = read_copy(host, ledger);
-        let pause = files::read(host, &of_pause).ok().flatten().unwrap_or_default();
-        let saved = Saved::read(host, Some(folder.into()));
+        let (copy, pause) =
+            (read_copy(host, &ledger), files::read(host, &of_pause).ok().flatten().unwrap_or_default());
+        if saved.lags(copy, pause) != (false, false) {
+            // Opening it checks that it is private.
+            host.open(location, true)?;
+            saved = Saved::read(host, saved.folder);
+        }
         match saved.lags(copy, pause) {
-            (true, _) => write_copy(host, ledger, saved.overrides)?,
+            (true, _) => write_copy(host, &ledger, saved.overrides)?,
             (_, true) => files::write(host, &of_pause, &saved.pause)?,
             _ => break,
         }
+        saved = Saved::read(host, saved.folder);
+    }
+    Ok(())
+}
+
+fn put_back(
+    host: &impl Host,
+    copy: Option<Overrides>,
+    pause: PoolPause,
+    location: &Location,
+) -> Result<(), IoError> {
+    let (ledger, of_pause) = (location.path(), location.path().join(POOL_PAUSE));
+    host.open(location, true)?;
+    if let Some(copy) = copy.filter(|_| read_copy(host, &ledger).is_none()) {
+        write_copy(host, &ledger, copy)?;
+    }
+    if pause.since_unix_ms.is_some() && host.file_age(&of_pause).is_none() {
+        files::write(host, &of_pause, &pause)?;
     }
     Ok(())
 }

@@ -18,6 +18,7 @@ mod machine;
 mod memory;
 mod nested;
 mod pool;
+mod recovery;
 mod simulate;
 mod solo;
 mod timed;

@@ -213,19 +213,17 @@ fn a_gate_that_has_once_failed_to_leave_the_ledger_of_memory_still_has_its_claim
 }
 
 #[test]
-fn memory_that_cannot_be_read_holds_nothing_back_and_is_one_warning() {
+fn where_only_the_total_can_be_read_promises_are_held_against_that_with_one_warning() {
     let pool = pools(8);
     let gate = pool.join();
     pool.solo
         .intercept(|_, what| matches!(what, Use::Call(Call::Sensor)).then_some(std::io::ErrorKind::NotFound));
-    assert!((0..3).all(|_| take(&gate, needing(100)).is_some()));
-    assert_eq!(gate.take_log_records().0.iter().filter(|note| note.level == Level::Warning).count(), 1);
-    pool.solo.stop_intercepting();
+    assert_eq!([4, 4, 4].map(|bytes| take(&gate, needing(bytes)).is_some()), [true, true, false]);
     assert!(matches!(
         gate.settle(&mut gate.request(needing(10), None)),
         Err(Error::TooLarge { most: 9, .. })
     ));
-    assert_eq!(take(&gate, needing(1)), None, "their promises count");
+    assert_eq!(gate.take_log_records().0.iter().filter(|note| note.level == Level::Warning).count(), 1);
 }
 
 struct Job {

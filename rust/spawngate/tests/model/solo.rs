@@ -11,7 +11,7 @@ use spawngate_system::lock;
 
 use crate::daemon::Daemon;
 use crate::host::{Call, Disk, Flaw, Port, Simulated, error_of};
-use crate::machine::{HOUR, Machine, Op, Reply, Who, folder_of};
+use crate::machine::{HOUR, Ledger, Machine, Op, Reply, Who, folder_of};
 use crate::watches::{Watched, Watches};
 use crate::witness::{Hold, Load, Rule, Violation};
 
@@ -167,7 +167,8 @@ pub fn audit(machine: &Machine, flaw: Option<Flaw>) -> Result<(), Violation> {
         gate.close();
     }
     let machine = &mut *solo.machine();
-    let left = machine.names();
+    let mut left = machine.names();
+    left.retain(|name| Ledger::of(name) != Ledger::Flag);
     machine.witness.require(Rule::NothingIsLeft, left.is_empty(), |_| format!("{left:?} are left"));
     machine.witness.violation.take().map_or(Ok(()), Err)
 }

@@ -43,6 +43,8 @@ pub struct Terms {
     pub platform: Platform,
     /// How many opens in a row can meet a rename. A gate believes the third.
     pub flickers: u8,
+    /// A bit for each of the first processes. [`Platform`] says what it means.
+    pub confined: u64,
     /// A test that breaks the protocol on purpose names the one rule that should notice.
     pub only: Option<Rule>,
 }
@@ -55,6 +57,7 @@ impl Terms {
             memory: None,
             platform: Platform::Linux,
             flickers: 2,
+            confined: 0,
             only: None,
         }
     }

@@ -1,9 +1,11 @@
-//! A process's line in /proc.
+//! A process's state and command line in /proc.
 
+use std::fs;
 use std::time::Duration;
 
 use nix::time::{ClockId, clock_gettime};
 use nix::unistd::{SysconfVar, sysconf};
+use spawngate_protocol::CommandLine;
 
 /// `PF_FORKNOEXEC`
 const FORKED_WITHOUT_EXEC: u32 = 0x40;
@@ -11,8 +13,16 @@ const FORKED_WITHOUT_EXEC: u32 = 0x40;
 /// The `start` of a process that was born so long `ago`.
 pub fn start_before(ago: Duration) -> Option<u64> {
     let since_boot = Duration::from(clock_gettime(ClockId::CLOCK_BOOTTIME).ok()?).saturating_sub(ago);
-    let ticks_a_second = sysconf(SysconfVar::CLK_TCK).ok()??;
-    Some((since_boot.as_nanos() * ticks_a_second as u128 / 1_000_000_000) as u64)
+    Some((since_boot.as_nanos() * u128::from(start_second()) / 1_000_000_000) as u64)
+}
+
+pub fn start_second() -> u64 {
+    sysconf(SysconfVar::CLK_TCK).ok().flatten().map_or(100, |ticks| ticks as u64)
+}
+
+pub fn command_line(pid: u32) -> Option<CommandLine> {
+    let name = if pid == std::process::id() { "self".into() } else { pid.to_string() };
+    Some(CommandLine::of(&fs::read(format!("/proc/{name}/cmdline")).ok()?))
 }
 
 pub struct Stat {

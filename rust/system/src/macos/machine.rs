@@ -72,6 +72,10 @@ impl ProcessTable for Machine {
     }
 }
 
+pub fn start_second() -> u64 {
+    1_000_000
+}
+
 pub fn rows() -> Option<Vec<Row>> {
     let row = |it: Record| Row {
         process: Process { pid: it.pid, start: it.start() },
@@ -140,7 +144,7 @@ fn query(by: c_int, number: u32, into: Option<&mut [Record]>) -> Option<usize> {
     Errno::result(done).ok().map(|_| size / size_of::<Record>())
 }
 
-/// It is not documented, but `kern.boottime` moves with the wall clock.
+/// It is not documented, but `kern.boottime` moves with the wall clock. Agents' sandboxes deny both.
 fn boot_id() -> Option<String> {
     read_text(c"kern.bootsessionuuid")
 }

@@ -7,7 +7,7 @@ mod machine;
 mod sensors;
 mod watcher;
 
-pub use self::machine::{Machine, machine_id, orca_machine_id};
-pub use self::sensors::{memory, own_memory, process_table};
+pub use self::machine::{Machine, machine_id, orca_machine_id, start_second};
+pub use self::sensors::{memory, own_memory, process_table, total_memory};
 pub use self::watcher::{Watch, Watcher};
-pub use crate::elsewhere::{Flag, search_foreign};
+pub use crate::elsewhere::{Flag, command_line, search_foreign};

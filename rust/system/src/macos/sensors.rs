@@ -15,18 +15,49 @@ use crate::readings::of_macos;
 const AVAILABLE_PAGES: [&CStr; 3] =
     [c"vm.page_free_count", c"vm.page_pageable_external_count", c"vm.page_purgeable_count"];
 
-/// Not by `host_statistics64`: after a few calls in a second it gives any program but Apple's an old copy, in which a
-/// job's growth would be missing.
 pub fn memory() -> io::Result<Memory> {
-    let read = || {
-        let pages: Option<u64> = AVAILABLE_PAGES.into_iter().map(|name| number(name).map(u64::from)).sum();
-        // The kernel's own size of a page, which under Rosetta is not this process's.
-        let available = pages? * u64::from(number(c"vm.pagesize")?);
-        let total = u64::from_ne_bytes(read_setting(c"hw.memsize")?);
-        let level = number(c"kern.memorystatus_level");
-        Some(of_macos(total, available, level, number(c"kern.memorystatus_vm_pressure_level")))
+    let (total, available) =
+        total_memory().zip(available_by_name().or_else(available_by_host)).ok_or_else(no_answer)?;
+    let level = number(c"kern.memorystatus_level");
+    Ok(of_macos(total, available, level, number(c"kern.memorystatus_vm_pressure_level")))
+}
+
+pub fn total_memory() -> Option<u64> {
+    read_setting(c"hw.memsize").map(u64::from_ne_bytes)
+}
+
+fn available_by_name() -> Option<u64> {
+    let pages: Option<u64> = AVAILABLE_PAGES.into_iter().map(|name| number(name).map(u64::from)).sum();
+    // The kernel's own size of a page, which under Rosetta is not this process's.
+    Some(pages? * u64::from(number(c"vm.pagesize")?))
+}
+
+/// For agents' sandboxes, which deny those names. It is the second choice: after a few calls in a second it gives any
+/// program but Apple's an old copy, in which a job's growth in that second is missing.
+fn available_by_host() -> Option<u64> {
+    // The libc crate deprecates the first, and lacks the second.
+    unsafe extern "C" {
+        safe fn mach_host_self() -> libc::mach_port_t;
+        safe static vm_kernel_page_size: libc::vm_size_t;
+    }
+    let (mut found, mut count) = (MaybeUninit::<libc::vm_statistics64>::zeroed(), libc::HOST_VM_INFO64_COUNT);
+    // SAFETY: the kernel writes at most `count` integers, which is the size of `found`, and all zeroes are a valid one.
+    let found = unsafe {
+        let done = libc::host_statistics64(
+            mach_host_self(),
+            libc::HOST_VM_INFO64,
+            found.as_mut_ptr().cast(),
+            &mut count,
+        );
+        (done == libc::KERN_SUCCESS).then(|| found.assume_init())?
     };
-    read().ok_or_else(no_answer)
+    // Pages that were read ahead are counted both as free and as those of files.
+    let pages = [
+        found.free_count.saturating_sub(found.speculative_count),
+        found.external_page_count,
+        found.purgeable_count,
+    ];
+    Some(pages.into_iter().map(u64::from).sum::<u64>() * vm_kernel_page_size as u64)
 }
 
 pub fn process_table() -> io::Result<Vec<Row>> {

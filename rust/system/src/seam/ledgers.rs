@@ -1,7 +1,7 @@
 //! A pool's directory.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use spawngate_protocol::Lock;
@@ -17,20 +17,45 @@ pub struct Location {
     /// A base that the user chose may be a symlink, or readable by others.
     pub chosen: bool,
     pub folder: String,
+    /// A second base, which the same user's isolated services can reach. The runtime's `ledger/mirror.rs` says when it is used.
+    pub mirror: Option<PathBuf>,
+    /// This process cannot write in the machine's `/tmp`, so for it the two bases have changed places.
+    pub is_isolated: bool,
 }
 
 impl Location {
+    pub fn new(base: PathBuf, chosen: bool, folder: &str) -> Self {
+        Self { base, chosen, folder: folder.into(), mirror: None, is_isolated: false }
+    }
+
     pub fn path(&self) -> PathBuf {
         self.base.join(&self.folder)
+    }
+
+    /// Another ledger in the same directory.
+    pub fn beside(&self, folder: &str) -> Self {
+        Self { folder: folder.into(), ..self.clone() }
+    }
+
+    /// The same ledger under the second base.
+    pub fn in_mirror(&self) -> Option<Self> {
+        Some(Self::new(self.mirror.clone()?, false, &self.folder))
+    }
+
+    /// The base that a process which is not isolated has.
+    pub fn usual_base(&self) -> &Path {
+        self.mirror.as_deref().filter(|_| self.is_isolated).unwrap_or(&self.base)
     }
 }
 
 pub trait Ledgers {
     type Directory: Directory;
 
-    /// Of the user that this process is now.
-    fn default_base(&self) -> PathBuf;
+    /// For the user that this process is now.
+    fn default_location(&self, folder: &str) -> Location;
     fn orca_location(&self) -> Location;
+    /// Cheaper than a failed `open`.
+    fn exists(&self, location: &Location) -> bool;
     /// Opens the ledger, and refuses one that is not private. Only `create` makes missing directories.
     fn open(&self, location: &Location, create: bool) -> Result<Self::Directory, IoError>;
 }
@@ -64,8 +89,9 @@ pub trait Directory: Send {
     /// Whether an error says that this process is out of descriptors or memory, and nothing about the file.
     fn is_shortage(os_error: Option<i32>) -> bool;
 
-    /// Makes an empty file that must not exist yet.
-    fn create(&self, name: &str) -> io::Result<Self::Spare>;
+    /// Makes an empty file that must not exist yet. One that `may_outlive` its writer is marked for cleaners to leave alone,
+    /// where they have such a mark.
+    fn create(&self, name: &str, may_outlive: bool) -> io::Result<Self::Spare>;
     /// Fills `spare`, which is called `from`, and makes it `to` in one step. The old `to` may become `from`.
     fn publish(&self, spare: Self::Spare, bytes: &[u8], from: &str, to: &str) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;

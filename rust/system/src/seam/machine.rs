@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Cgroup, Child, Footprint, Group, Identity, Instant, Memory, Now, Process, Reading, Row, Sighting,
+    Cgroup, Child, CommandLine, Footprint, Group, Identity, Instant, Memory, Now, Process, Reading, Row,
+    Sighting,
 };
 
 const MOST_ANCESTORS: usize = 1024;
@@ -37,6 +38,10 @@ pub trait Processes {
     fn parent_of(&self, pid: u32) -> Option<u32>;
     /// The `start` of a process that was born now, where that can be told.
     fn start_now(&self) -> Option<u64>;
+    /// One second, in the unit of a `start`.
+    fn start_second(&self) -> u64;
+    /// Slow, but for this process's own. `None` where it cannot be read.
+    fn command_line(&self, pid: u32) -> Option<CommandLine>;
     /// Slow: those of the calling thread if the system says, and else those of the process.
     fn children(&self) -> Vec<u32>;
 
@@ -90,6 +95,8 @@ pub enum Precision {
 /// All of these are slow, the more so on a machine that is short of memory.
 pub trait Sensors {
     fn memory(&self) -> io::Result<Memory>;
+    /// All that the machine has, which a sandbox may tell although it hides how much is available.
+    fn total_memory(&self) -> Option<u64>;
     /// Those that account for this process's memory, from its own outward.
     fn cgroups(&self) -> io::Result<Vec<Cgroup>>;
     /// The ids of all cgroups that the limit of one of those binds. `None` if some of them cannot be seen.

@@ -21,7 +21,7 @@ pub fn until_not_busy<T>(mut act: impl FnMut() -> io::Result<T>) -> io::Result<T
 pub fn publish(folder: &Folder, name: &str, bytes: &[u8]) -> io::Result<()> {
     until_not_busy(|| {
         let _ = folder.remove(".draft");
-        folder.publish(folder.create(".draft")?, bytes, ".draft", name)
+        folder.publish(folder.create(".draft", false)?, bytes, ".draft", name)
     })
 }
 
@@ -45,7 +45,7 @@ fn each_listing_gives_every_name_and_stops_when_told() {
     let mut folder = place.open();
     // More than fit in one buffer.
     let made: BTreeSet<_> = (0..200).map(|number| format!("{number:é>40}")).collect();
-    made.iter().for_each(|name| drop(folder.create(name).unwrap()));
+    made.iter().for_each(|name| drop(folder.create(name, false).unwrap()));
     assert_eq!(names(&mut folder), made);
     let mut visits = 0;
     let stop = |_: &[u8], _| {
@@ -93,12 +93,12 @@ fn errors_have_the_same_kinds_everywhere() {
     let kind = |result: io::Result<()>| result.unwrap_err().kind();
     assert_eq!(kind(read(&folder, "absent").map(drop)), ErrorKind::NotFound);
     assert_eq!(kind(folder.remove("absent")), ErrorKind::NotFound);
-    assert_eq!(kind(folder.create("inner/draft").map(drop)), ErrorKind::NotFound);
+    assert_eq!(kind(folder.create("inner/draft", false).map(drop)), ErrorKind::NotFound);
     folder.create_folder("inner").unwrap();
     assert_eq!(kind(folder.create_folder("inner")), ErrorKind::AlreadyExists);
     assert_eq!(read(&folder, "inner").unwrap_err().to_string(), "it is not a regular file");
-    let spare = folder.create("inner/draft").unwrap();
-    assert_eq!(kind(folder.create("inner/draft").map(drop)), ErrorKind::AlreadyExists);
+    let spare = folder.create("inner/draft", false).unwrap();
+    assert_eq!(kind(folder.create("inner/draft", false).map(drop)), ErrorKind::AlreadyExists);
     assert_eq!(kind(folder.remove_folder("inner")), ErrorKind::DirectoryNotEmpty);
     folder.remove("inner/draft").unwrap();
     assert_eq!(kind(folder.publish(spare, b"", "inner/draft", "entry")), ErrorKind::NotFound);

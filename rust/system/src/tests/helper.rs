@@ -92,7 +92,7 @@ fn take_orders() {
             "instant" => json!(host.instant()),
             "spawn" => json!(spawn()),
             "mark" => {
-                let folder = host.open(&Location { base, chosen: false, folder: POOL.into() }, true).unwrap();
+                let folder = host.open(&Location::new(base, false, POOL), true).unwrap();
                 json!(folder.hold_marker("marker", &mut marker).is_ok())
             }
             other => panic!("{other}"),

@@ -32,7 +32,7 @@ struct Place {
 impl Place {
     fn new() -> Self {
         let root = TempDir::new().unwrap();
-        let location = Location { base: root.path().join("ledger"), chosen: false, folder: POOL.into() };
+        let location = Location::new(root.path().join("ledger"), false, POOL);
         Self { root, location }
     }
 

@@ -88,8 +88,7 @@ fn a_symlink_in_place_of_the_pool_is_refused() {
 fn a_long_path_works() {
     let place = Place::new();
     let base = place.root.path().join("a".repeat(150)).join("b".repeat(150));
-    let folder =
-        System::current().open(&Location { base, chosen: true, folder: "c".repeat(64) }, true).unwrap();
+    let folder = System::current().open(&Location::new(base, true, &"c".repeat(64)), true).unwrap();
     super::directory::publish(&folder, "entry", b"").unwrap();
     assert!(folder.is_current());
 }

@@ -61,7 +61,7 @@ fn a_publication_and_a_removal_are_heard() {
     let (watcher, place) = (watcher(), Place::new());
     let folder = place.open();
     folder.create_folder("drafts").unwrap();
-    let spare = folder.create("drafts/next").unwrap();
+    let spare = folder.create("drafts/next", false).unwrap();
     let _watch = watcher.watch_directory(folder.path()).unwrap();
     assert_eq!(drain(&watcher), NOTHING);
     folder.publish(spare, b"", "drafts/next", "entry").unwrap();

@@ -1,11 +1,12 @@
-//! The two file operations of the hot path.
+//! The file operations that differ from those of macOS.
 
 use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use nix::errno::Errno;
-use nix::fcntl::{OFlag, renameat};
+use nix::fcntl::{FcntlArg, OFlag, fcntl, renameat};
+use nix::sys::stat::Mode;
 use nix::sys::statfs::{self, FsType, fstatfs};
 use nix::unistd::{Whence, lseek};
 use nix::{NixPath, libc};
@@ -14,6 +15,9 @@ use super::pin::Pinning;
 
 /// On a 32-bit machine a file of 2 GiB would not open without it.
 pub const ANY_SIZE: OFlag = OFlag::O_LARGEFILE;
+/// systemd-tmpfiles leaves a file with the sticky bit alone, however old it is. The entry of an orphan needs that, since
+/// no process may be left to lock its directory.
+pub const KEPT_BY_CLEANER: Mode = Mode::S_ISVTX;
 /// Where a `linux_dirent64` keeps its length and its name; its inode number comes first.
 const LENGTH_AT: usize = 16;
 const NAME_AT: usize = 19;
@@ -77,4 +81,8 @@ pub fn replace(directory: BorrowedFd<'_>, from: &str, to: &str) -> io::Result<()
         return Ok(());
     }
     Ok(renameat(directory, from, directory, to)?)
+}
+
+pub fn lock_open_file(file: BorrowedFd<'_>, lock: &libc::flock) {
+    let _ = fcntl(file, FcntlArg::F_OFD_SETLK(lock));
 }

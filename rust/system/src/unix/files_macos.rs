@@ -1,4 +1,4 @@
-//! The two file operations of the hot path.
+//! The file operations that differ from those of Linux.
 
 use std::ffi::CStr;
 use std::io;
@@ -12,6 +12,8 @@ use nix::{NixPath, libc};
 use super::pin::Pinning;
 
 pub const ANY_SIZE: OFlag = OFlag::empty();
+/// The cleaner here goes by a file's times alone.
+pub const KEPT_BY_CLEANER: Mode = Mode::empty();
 
 /// Nothing says that a mapping keeps an inode's number from being reused here.
 pub fn pinning(_directory: BorrowedFd<'_>) -> Pinning {
@@ -40,4 +42,10 @@ pub fn replace(directory: BorrowedFd<'_>, from: &str, to: &str) -> io::Result<()
         renameat(directory, from, directory, to)?;
     }
     Ok(())
+}
+
+/// xnu has had such locks since OS X 10.11, though nix does not offer them here.
+pub fn lock_open_file(file: BorrowedFd<'_>, lock: &libc::flock) {
+    // SAFETY: the kernel reads one `flock`, which outlives the call.
+    unsafe { libc::fcntl(file.as_raw_fd(), libc::F_OFD_SETLK, std::ptr::from_ref(lock)) };
 }

@@ -27,6 +27,7 @@ const CAREFULLY: OFlag = OFlag::O_NOFOLLOW
     .union(OFlag::O_CLOEXEC)
     .union(files::ANY_SIZE);
 const OWNER_ONLY: Mode = Mode::S_IRUSR.union(Mode::S_IWUSR);
+const KEPT: Mode = OWNER_ONLY.union(files::KEPT_BY_CLEANER);
 /// A marker that has gone unlocked for this long since it was made was left by an owner that died in between.
 const LOCKED_WITHIN: Duration = Duration::from_secs(3600);
 
@@ -38,7 +39,10 @@ pub struct Folder {
 
 impl Folder {
     pub fn open(location: &Location, create: bool) -> Result<Self, IoError> {
-        let (fd, path) = (private::open_pool(location, create)?, location.path());
+        // The base may be removed after it was opened, and before the ledger was created in it.
+        let open = || private::open_pool(location, create);
+        let fd = open().or_else(|error| if create && error.is_not_found() { open() } else { Err(error) })?;
+        let path = location.path();
         // systemd-tmpfiles leaves alone a directory that is locked (tmpfiles.d(5)). Nothing else depends on this.
         // SAFETY: `flock` takes no pointers, and `fd` is open.
         unsafe { libc::flock(fd.as_raw_fd(), libc::LOCK_SH | libc::LOCK_NB) };
@@ -57,18 +61,22 @@ impl Folder {
     }
 
     fn open_file(&self, name: &str, flags: OFlag) -> io::Result<OwnedFd> {
-        openat(&self.fd, name, flags | CAREFULLY, OWNER_ONLY).map_err(|errno| match errno {
+        self.open_with_mode(name, flags, OWNER_ONLY)
+    }
+
+    fn open_with_mode(&self, name: &str, flags: OFlag, mode: Mode) -> io::Result<OwnedFd> {
+        openat(&self.fd, name, flags | CAREFULLY, mode).map_err(|errno| match errno {
             Errno::ELOOP | Errno::ENXIO => not_a_file(),
             other => other.into(),
         })
     }
 
-    fn create_file(&self, name: &str, flags: OFlag) -> io::Result<Descriptor> {
-        let fd = self.open_file(name, flags | OFlag::O_CREAT)?;
+    fn create_file(&self, name: &str, flags: OFlag, mode: Mode) -> io::Result<Descriptor> {
+        let fd = self.open_with_mode(name, flags | OFlag::O_CREAT, mode)?;
         let stat = fstat(&fd)?;
         // A umask that takes the owner's bits would hide the file from every other gate.
         if !Mode::from_bits_truncate(stat.st_mode).contains(OWNER_ONLY) {
-            fchmod(&fd, OWNER_ONLY)?;
+            fchmod(&fd, mode)?;
         }
         Ok(Descriptor::with_stat(&stat, fd))
     }
@@ -109,8 +117,8 @@ impl Directory for Folder {
         matches!(os_error, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
     }
 
-    fn create(&self, name: &str) -> io::Result<Descriptor> {
-        self.create_file(name, OFlag::O_WRONLY | OFlag::O_EXCL)
+    fn create(&self, name: &str, may_outlive: bool) -> io::Result<Descriptor> {
+        self.create_file(name, OFlag::O_WRONLY | OFlag::O_EXCL, if may_outlive { KEPT } else { OWNER_ONLY })
     }
 
     fn publish(&self, spare: Descriptor, bytes: &[u8], from: &str, to: &str) -> io::Result<()> {
@@ -162,7 +170,7 @@ impl Directory for Folder {
         held.take_if(|marker| !(found.is_some_and(|stat| marker.is(&stat)) && marker.is_intact()));
         let marker = match held {
             Some(marker) => marker,
-            None => held.insert(self.create_file(name, OFlag::O_RDWR)?),
+            None => held.insert(self.create_file(name, OFlag::O_RDWR, KEPT)?),
         };
         // A marker exists for a moment before it is locked, when a reader would take it for abandoned. So it gets
         // a size only once it is locked. Where locks do not work it stays empty, and proves nothing.
@@ -174,14 +182,13 @@ impl Directory for Folder {
         Ok(())
     }
 
-    /// A process's lock ends with an `exec`, and a fork does not pass it on. Linux also has locks that belong to the
-    /// open file, which readers see alike. Only other pid namespaces ask, so elsewhere the lock may end.
+    /// A process's lock ends with an `exec`, and a fork does not pass it on. A lock that belongs to the open file
+    /// survives both, and readers see the two kinds alike.
     fn share_marker(&self, marker: &Descriptor) {
         // Two locks can overlap only if both are for reading.
         let shared = whole_file(libc::F_RDLCK as _);
         let _ = fcntl(marker, FcntlArg::F_SETLK(&shared));
-        #[cfg(target_os = "linux")]
-        let _ = fcntl(marker, FcntlArg::F_OFD_SETLK(&shared));
+        files::lock_open_file(marker.as_fd(), &shared);
     }
 
     fn marker_holder(&self, name: &str) -> Option<u32> {

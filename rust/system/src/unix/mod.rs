@@ -8,6 +8,8 @@ mod folder;
 mod groups;
 mod helper;
 mod interruption;
+#[cfg(target_os = "linux")]
+mod isolation;
 mod pin;
 mod pipe;
 mod places;
@@ -28,7 +30,7 @@ pub use self::helper::leave_helper;
 pub use self::interruption::Interruption;
 pub use self::pipe::Pipe;
 pub use self::places::{
-    KeptFile, create_private_file, default_base, keep_file, open_to_append, open_to_read, orca_location,
+    KeptFile, create_private_file, default_location, keep_file, open_to_append, open_to_read, orca_location,
     saved_root, sync_folder,
 };
 pub use self::private::create_own_folders;

@@ -5,7 +5,9 @@ use std::io;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
+use nix::errno::Errno;
 use nix::libc;
+use nix::unistd::{AccessFlags, access};
 
 use super::descriptor::Descriptor;
 use super::user::{home, own_tmp_folder};
@@ -17,16 +19,21 @@ pub fn keep_file(file: File) -> io::Result<KeptFile> {
     Descriptor::new(file)
 }
 
-pub fn default_base() -> PathBuf {
-    own_tmp_folder(".spawngate-")
+pub fn default_location(folder: &str) -> Location {
+    let location = Location::new(own_tmp_folder(".spawngate-"), false, folder);
+    #[cfg(target_os = "linux")]
+    let location = super::isolation::with_mirror(location);
+    location
 }
 
 pub fn orca_location() -> Location {
-    Location { base: own_tmp_folder(".orca-daemon-"), chosen: false, folder: "terminals".into() }
+    Location::new(own_tmp_folder(".orca-daemon-"), false, "terminals")
 }
 
+/// A home that this process may not enter, as under systemd's `ProtectHome=`, is as good as none.
 pub fn saved_root() -> Option<PathBuf> {
-    Some(home()?.join(".local/state/spawngate"))
+    let home = home().filter(|home| access(home, AccessFlags::X_OK) != Err(Errno::EACCES))?;
+    Some(home.join(".local/state/spawngate"))
 }
 
 pub fn create_private_file(path: &Path) -> io::Result<File> {

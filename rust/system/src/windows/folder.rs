@@ -115,7 +115,7 @@ impl Directory for Folder {
         os_error.is_some_and(|code| SHORTAGES.contains(&(code as u32)))
     }
 
-    fn create(&self, name: &str) -> io::Result<File> {
+    fn create(&self, name: &str, _may_outlive: bool) -> io::Result<File> {
         self.retrying(Act::Write, name, |path| File::create_new(path))
     }
 

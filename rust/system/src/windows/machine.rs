@@ -86,6 +86,10 @@ impl Machine {
     }
 }
 
+pub fn start_second() -> u64 {
+    1_000_000_000 / NANOSECONDS_IN_A_UNIT
+}
+
 /// Looked up and not linked, since Wine has only the same clock in steps of 16 ms.
 fn precise_clock() -> Option<Clock> {
     // SAFETY: both names end in a NUL, the library is never unloaded, and `Clock` is the function's signature.

@@ -23,15 +23,15 @@ pub fn keep_file(file: File) -> io::Result<KeptFile> {
     Ok(file)
 }
 
-pub fn default_base() -> PathBuf {
-    user_temp().join("spawngate")
+pub fn default_location(folder: &str) -> Location {
+    Location::new(user_temp().join("spawngate"), false, folder)
 }
 
 /// Orca asks Node for the temp folder, and Node reads these variables in this order.
 pub fn orca_location() -> Location {
     let named = ["TEMP", "TMP"].into_iter().filter_map(env::var_os).find(|path| !path.is_empty());
     let base = named.map_or_else(user_temp, PathBuf::from);
-    Location { base, chosen: true, folder: "orca-daemon-host-terminals".into() }
+    Location::new(base, true, "orca-daemon-host-terminals")
 }
 
 pub fn saved_root() -> Option<PathBuf> {

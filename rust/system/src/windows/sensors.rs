@@ -32,3 +32,7 @@ pub fn own_memory() -> impl Fn(u32) -> Option<u64> {
         table().into_iter().flatten().map(|it| (it.process.pid, it.private)).collect();
     move |pid| sizes.get(&pid).copied()
 }
+
+pub fn total_memory() -> Option<u64> {
+    Some(memory().ok()?.total)
+}

@@ -1,3 +1,4 @@
+use crate::Row;
 use std::time::Duration;
 
 use super::*;

@@ -21,6 +21,7 @@ use crate::solo::Solo;
 use crate::witness::Terms;
 
 const TERMS: Terms = Terms {
+    confined: 0,
     limit: 8,
     budget: Budget { live: 8, starting: 3, rate: 1.0, burst: 3 },
     memory: None,

@@ -6,6 +6,7 @@ use super::script::Act::{self, *};
 use super::script::{Case, UNBOUNDED};
 use super::{Explored, explore};
 use crate::host::Flaw;
+use crate::machine::Ledger;
 use crate::machine::Platform::{self, MacOs, Windows};
 use crate::witness::{Rule, Terms, Violation};
 
@@ -231,6 +232,76 @@ fn dying_lender_of_bytes() -> Case {
     with_memory("a promise ends beside a borrower and a stranger", 4, 3, &[stranger, lender, borrower])
 }
 
+/// The bits say which owners.
+fn confined(confined: u64, case: Case) -> Case {
+    Case { terms: Terms { confined, ..case.terms }, ..case }
+}
+
+const SERVES: Script = &[Join, Idle, Race, Ask(1)];
+
+fn beside_a_service() -> Case {
+    confined(0b1, case("a service and a shell", 1, 1, &[SERVES, ASKS]))
+}
+
+fn two_shells_beside_a_service() -> Case {
+    confined(0b1, case("a service and two shells", 1, 1, &[SERVES, ASKS, ASKS]))
+}
+
+fn first_service(shell: Script) -> Case {
+    confined(0b10, case("the first service comes", 1, 1, &[shell, &[Race, Join, Ask(1)]]))
+}
+
+fn token_beside_a_service() -> Case {
+    let scripts: [Script; 2] = [&[Join, Idle, Race, Restore], RESTORES];
+    confined(0b1, paced("the last token, with a service", Budget { burst: 1, ..ROOMY }, &scripts))
+}
+
+fn bytes_beside_a_service() -> Case {
+    let scripts: [Script; 2] = [&[Join, Idle, Need(1), Release, Race, Need(5)], NEEDS];
+    confined(0b1, with_memory("the last bytes, with a service", 4, 3, &scripts))
+}
+
+fn orphan_beside_a_service() -> Case {
+    let scripts: [Script; 2] = [SERVES, &[Join, Race, Spawn, Tie, Die]];
+    confined(0b1, case("a shell's orphan beside a service", 1, 1, &scripts))
+}
+
+/// The orphan was left before there was a mirror, and a third gate has looked since.
+fn orphan_before_a_service() -> Case {
+    let scripts: [Script; 3] = [&[Join, Ask(1), Tie, Die, Race], SERVES, &[Join, Race, Close]];
+    confined(0b10, case("an orphan is copied to the mirror", 1, 1, &scripts))
+}
+
+fn logout() -> Case {
+    let scripts: [Script; 2] =
+        [&[Join, Idle, Ask(1), Race, Check], &[Join, Race, Wipe(Ledger::MirrorOfPool), Ask(1)]];
+    confined(0b1, case("a logout empties the mirror", 1, 1, &scripts))
+}
+
+fn wiped(holder: Script) -> Case {
+    case("the ledger is emptied", 1, 1, &[holder, &[Join, Race, Wipe(Ledger::Pool), Ask(1)]])
+}
+
+fn spawning() -> Case {
+    let scripts: [Script; 2] = [&[Join, Race, Spawn, Tie], &[Join, Race, Ask(1), Ask(1)]];
+    Case { exits: 1, ..case("a daemon is killed while it spawns", 1, 1, &scripts) }
+}
+
+fn two_search() -> Case {
+    case("two look for a lost child", 1, 1, &[&[Join, Spawn, Die, Race], ASKS, ASKS])
+}
+
+fn program_beside_a_request() -> Case {
+    case("a command becomes its program", 1, 1, &[&[Run(None), Race, Ask(1), Exec], ASKS])
+}
+
+/// With the sandbox around each owner in turn.
+fn in_mac_sandboxes(cases: impl IntoIterator<Item = Case>) -> impl Iterator<Item = Case> {
+    let each =
+        |case: Case| (0..case.scripts.len()).map(move |who| confined(1 << who, on(MacOs, case.clone())));
+    cases.into_iter().flat_map(each)
+}
+
 fn on(platform: Platform, case: Case) -> Case {
     Case { terms: Terms { platform, ..case.terms }, ..case }
 }
@@ -251,13 +322,23 @@ fn on_both(cases: impl IntoIterator<Item = Case>) -> impl Iterator<Item = Case> 
 fn quick_elsewhere() -> impl Iterator<Item = Case> {
     on_both([bounded(1, 2, last_slot(2)), bounded(0, 2, newcomer()), bounded(0, 1, tying())])
         .chain([cleaning(PASSES_BY)])
+        .chain(in_mac_sandboxes(
+            [program_beside_a_request(), last_unit(), last_bytes()].map(|it| bounded(0, 0, it)),
+        ))
 }
 
 fn deep_elsewhere() -> impl Iterator<Item = Case> {
-    let cases = quick().into_iter().chain(larger()).filter(|case| !case.apart && !case.plain);
+    let cases = quick()
+        .into_iter()
+        .chain(larger())
+        .filter(|case| !case.apart && !case.plain && case.terms.confined == 0);
     let with_two =
         |case: Case| Case { torn: if case.scripts.len() == 2 { case.torn.min(2) } else { 0 }, ..case };
-    on_both(cases.map(with_two).chain([bounded(0, 2, last_slot(3))])).chain([cleaning(&[Join, Race, Close])])
+    let sandboxed =
+        [program_beside_a_request(), tying(), spawning(), last_unit(), dead_holder(), last_bytes()];
+    on_both(cases.map(with_two).chain([bounded(0, 2, last_slot(3))]))
+        .chain([cleaning(&[Join, Race, Close])])
+        .chain(in_mac_sandboxes(sandboxed.map(|case| bounded(1, 0, case))))
 }
 
 fn quick() -> Vec<Case> {
@@ -302,6 +383,12 @@ fn quick() -> Vec<Case> {
         bounded(0, 0, used_once()),
         bounded(1, 0, orphaned_promise()),
         bounded(0, 0, lent_bytes()),
+        bounded(0, 0, beside_a_service()),
+        bounded(0, 0, first_service(&[Join, Race, Ask(1), Check])),
+        bounded(0, 0, orphan_before_a_service()),
+        bounded(0, 0, logout()),
+        bounded(0, 0, wiped(&[Join, Ask(1), Race, Check])),
+        bounded(1, 0, spawning()),
     ]
 }
 
@@ -349,6 +436,16 @@ fn deep() -> Vec<Case> {
         orphaned_promise(),
         bounded(1, 0, lent_bytes_after_joining()),
         bounded(1, 1, dying_lender_of_bytes()),
+        beside_a_service(),
+        bounded(0, 0, two_shells_beside_a_service()),
+        bounded(1, 1, first_service(&[Join, Race, Ask(1), Check])),
+        bounded(1, 1, token_beside_a_service()),
+        bounded(1, 0, bytes_beside_a_service()),
+        bounded(1, 0, orphan_beside_a_service()),
+        bounded(1, 1, logout()),
+        wiped(&[Join, Ask(1), Race, Check]),
+        spawning(),
+        bounded(0, 0, two_search()),
     ]
 }
 
@@ -447,6 +544,23 @@ fn three_opens_in_a_row_that_meet_a_rename_break_the_cap() {
 #[test]
 fn unless_readers_keep_it_the_cleaner_takes_an_orphans_entry() {
     breaks(Rule::Cap, Some(Flaw::NoKeeping), cleaning(PASSES_BY));
+}
+
+#[test]
+fn a_service_breaks_the_cap_unless_other_gates_find_its_flag_in_time() {
+    breaks(Rule::Cap, Some(Flaw::NoFlag), bounded(0, 0, beside_a_service()));
+    // This holder's keeper never runs.
+    breaks(Rule::Cap, None, bounded(0, 0, first_service(&[Join, Idle, Race, Ask(1)])));
+}
+
+#[test]
+fn a_killed_spawn_breaks_the_cap_unless_its_claim_describes_the_child() {
+    breaks(Rule::Cap, Some(Flaw::Unseen("spawn")), bounded(1, 0, spawning()));
+}
+
+#[test]
+fn a_mac_sandbox_that_passes_for_another_namespace_breaks_the_cap() {
+    breaks(Rule::Cap, None, on(MacOs, Case { apart: true, ..bounded(0, 0, program_beside_a_request()) }));
 }
 
 #[test]

@@ -61,6 +61,11 @@ fn explore(case: &Case) -> Result<Explored, Violation> {
     for who in owners.clone() {
         machine.processes.start_child(who, machine.now);
     }
+    for who in owners.clone().filter(|who| case.scripts[*who].contains(&Act::Spawn)) {
+        let group = machine.processes[who].group;
+        let child = &mut machine.processes[case.child_of(who)];
+        (child.life, child.group) = (Life::Reaped, group);
+    }
     let trees = owners.clone().map(|who| Tree::new(case, who, &machine)).collect();
     let mut explorer = Explorer { case, trees, seen: FxHashMap::default() };
     let Case { crashes, torn, exits, ticks, .. } = *case;

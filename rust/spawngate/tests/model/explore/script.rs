@@ -4,15 +4,19 @@ use std::fmt;
 use std::time::Duration;
 
 use spawngate::{Blocking, Error, Options, Outcome, SlotId, Tie};
-use spawngate_protocol::{Intent, OnLedgerError, RequestOptions};
-use spawngate_system::Clock;
+use spawngate_protocol::{Intent, OnLedgerError, RequestOptions, Spawn};
+use spawngate_system::{Clock, Events};
 
 use crate::daemon::Daemon;
 use crate::host::{Flaw, Simulated};
-use crate::machine::{Platform, Who};
+use crate::machine::{Ledger, Op, Platform, Who};
 use crate::witness::{Event, Load, Terms};
 
 pub const UNBOUNDED: u8 = u8::MAX;
+const CHECK_EVERY: Duration = Duration::from_secs(2);
+const RECOVERY: Duration = Duration::from_secs(3);
+/// The pause of a request that waits for holders to come back.
+const PUT_OFF: Duration = Duration::from_millis(100);
 
 /// Acts on a slot concern the one that was granted last, and are skipped if the request was refused.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -37,6 +41,8 @@ pub enum Act {
     Started,
     /// To the child of this owner, of which each has one.
     Tie,
+    /// A helper's request, and then the fork of the owner's child.
+    Spawn,
     /// The process becomes its program.
     Exec,
     /// The child of that owner.
@@ -47,6 +53,12 @@ pub enum Act {
     LoseMarker,
     /// The machine sleeps for days, and then its cleaner runs.
     Clean,
+    /// Someone removes every file of this ledger.
+    Wipe(Ledger),
+    /// Before the race: time passes, until no gate waits for holders to come back.
+    Idle,
+    /// Once every other owner has finished or is put off: the gate's keeper makes its next periodic check.
+    Check,
     Close,
     /// The process is killed here in every schedule.
     Die,
@@ -61,6 +73,7 @@ impl Act {
             Self::Ask(weight) => RequestOptions { weight, ..usual },
             Self::Stretch(weight, most) => RequestOptions { weight, max_weight: Some(most), ..usual },
             Self::Need(bytes) => RequestOptions { memory: Some(bytes), ..usual },
+            Self::Spawn => usual,
             _ => RequestOptions { intent: Some(Intent::AutomaticRestore), ..usual },
         }
     }
@@ -101,7 +114,8 @@ pub enum Cue {
 
 impl Case {
     pub fn is_timeless(&self) -> bool {
-        self.ticks.is_empty() && !self.has_cleaner()
+        let passes_time = |act: &Act| matches!(act, Act::Idle | Act::Check);
+        self.ticks.is_empty() && !self.has_cleaner() && !self.scripts.concat().iter().any(passes_time)
     }
 
     pub fn has_cleaner(&self) -> bool {
@@ -123,7 +137,9 @@ impl Case {
             match (*act, &gate, held) {
                 (Act::Race, ..) => cue(Cue::Race),
                 (Act::Die, ..) => cue(Cue::Die),
-                (Act::Clean, ..) => host.sleep_for_days(),
+                (Act::Clean, ..) => host.perform(Op::Clean),
+                (Act::Wipe(ledger), ..) => host.perform(Op::Wipe(ledger)),
+                (Act::Idle, ..) => host.perform(Op::Pass(RECOVERY)),
                 (Act::Join | Act::JoinLazily | Act::JoinOther | Act::Run(_), ..) => {
                     let options = Options {
                         pool: if *act == Act::JoinOther { "other" } else { "pool" }.into(),
@@ -138,6 +154,19 @@ impl Case {
                 (_, None, _) => panic!("{act:?} comes before Join"),
                 (Act::Ask(_) | Act::Stretch(..) | Act::Need(_) | Act::Restore, Some(gate), _) => {
                     held = self.ask(gate, position as u64, act.request(), &cue)
+                }
+                (Act::Spawn, Some(gate), _) => {
+                    let options = RequestOptions { spawn: Some(Spawn::default()), ..act.request() };
+                    held = self.ask(gate, position as u64, options, &cue);
+                    if let Some((slot, id)) = held {
+                        gate.begin_spawn(&Blocking, id).expect("open");
+                        host.perform(Op::Fork(self.child_of(host.who), slot));
+                    }
+                }
+                (Act::Check, Some(gate), _) => {
+                    cue(Cue::Alone);
+                    host.perform(Op::Pass(CHECK_EVERY));
+                    gate.tick(Events::default());
                 }
                 (Act::Adopt(owner), Some(gate), _) => {
                     _ = gate.adopt(pids[self.child_of(owner)]).expect("open")
@@ -193,6 +222,10 @@ impl Case {
                     return Some((slot, id));
                 }
                 Err(Error::Refused(_)) => return None,
+                Ok(Outcome::Retry(PUT_OFF)) => {
+                    cue(Cue::Alone);
+                    gate.host().perform(Op::Pass(RECOVERY));
+                }
                 Ok(Outcome::Retry(_)) => {}
                 other => panic!("{other:?} for a request that does not wait"),
             }
@@ -215,6 +248,7 @@ impl fmt::Display for Case {
             (!ticks.is_empty(), format!("clock jumps {}", ticks.len())),
             (self.apart, "a namespace each".into()),
             (self.terms.platform != Platform::Linux, format!("{:?}", self.terms.platform)),
+            (self.terms.confined != 0, format!("{} confined", self.terms.confined.count_ones())),
             (self.plain, "plain entries".into()),
         ];
         extras.iter().filter(|(applies, _)| *applies).try_for_each(|(_, extra)| write!(out, ", {extra}"))?;

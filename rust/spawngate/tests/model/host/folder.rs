@@ -115,7 +115,9 @@ impl Directory for Folder {
     }
 
     fn list_folder(&self, name: &str, mut visit: impl FnMut(&[u8]) -> bool) -> io::Result<()> {
-        if name == QUEUE
+        if self.ledger == Ledger::Flag {
+            self.listing()?.iter().all(|(name, _)| visit(name.bytes()));
+        } else if name == QUEUE
             && let Reply::Listing(tickets) = self.call(Op::ListFolder(self.name(name)))?
         {
             tickets.iter().all(|(path, _)| visit(&path.bytes()[self.name(name).bytes().len() + 1..]));
@@ -166,7 +168,7 @@ impl Directory for Folder {
         os_error == Some(SHORTAGE)
     }
 
-    fn create(&self, name: &str) -> io::Result<()> {
+    fn create(&self, name: &str, _: bool) -> io::Result<()> {
         self.call(Op::Create(self.name(name))).map(drop)
     }
 
@@ -210,8 +212,12 @@ impl Directory for Folder {
         Ok(())
     }
 
-    /// A simulated process never forks, and keeps its lock until it ends.
-    fn share_marker(&self, _: &Marker) {}
+    /// A simulated process never forks, and on Linux keeps its lock until it ends.
+    fn share_marker(&self, Marker(_, name): &Marker) {
+        if self.platform == Platform::MacOs {
+            self.port.call(Op::UnlockMarker(name.clone()));
+        }
+    }
 
     fn marker_holder(&self, _: &str) -> Option<u32> {
         None

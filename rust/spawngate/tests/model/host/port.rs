@@ -27,6 +27,8 @@ pub enum Flaw {
     AvailableLast,
     /// No file is kept from the cleaner.
     NoKeeping,
+    /// Only isolated gates see their flag.
+    NoFlag,
     /// Markers are never removed.
     NoRemoval,
     /// A process that has detached itself still seems to have its parent.

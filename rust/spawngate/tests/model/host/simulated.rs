@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use spawngate::SLOTS_VARIABLE;
 use spawngate_protocol::{
-    Cgroup, Child, Footprint, Group, Identity, Instant, Lock, MEMORY_LEDGER, Memory, Now, Reading, Row,
-    Sighting, SlotName,
+    Cgroup, Child, CommandLine, Footprint, Group, ISOLATED, Identity, Instant, Lock, MEMORY_LEDGER, Memory,
+    Now, Reading, Row, Sighting, SlotName,
 };
 use spawngate_system::{
     Clock, Environment, Events, FileKind, Host, IoError, Job, Ledgers, Location, Precision, Processes,
@@ -23,6 +23,8 @@ use crate::machine::{Ledger, Life, Machine, Op, Platform, Process, Reply, Text, 
 use crate::witness::Event;
 
 pub const POOLS: [&str; 3] = ["pool", "other", "third"];
+const BASE: &str = "simulated";
+const MIRROR: &str = "mirror";
 
 #[derive(Clone)]
 pub struct Simulated {
@@ -35,6 +37,9 @@ pub struct Simulated {
     flaw: Option<Flaw>,
     memory: Option<u64>,
     platform: Platform,
+    is_sandboxed: bool,
+    /// `None` on a machine that has no second base.
+    is_isolated: Option<bool>,
     own: Arc<Own>,
 }
 
@@ -52,7 +57,11 @@ impl Simulated {
     pub fn new(port: Arc<dyn Port>, machine: &Machine, who: Who, flaw: Option<Flaw>) -> Self {
         let Process { pid, namespace, .. } = machine.processes[who];
         let process = spawngate_protocol::Process { pid, start: start_of(who) };
-        let identity = Identity { process, boot: format!("boot-{}", machine.boot), namespace }.into();
+        let (confined, platform) = (machine.witness.terms.confined, machine.platform());
+        let is_confined = who < 64 && confined & (1 << who) != 0;
+        let is_sandboxed = is_confined && platform == Platform::MacOs;
+        let boot = if is_sandboxed { String::new() } else { format!("boot-{}", machine.boot) };
+        let identity = Identity { process, boot, namespace }.into();
         let memory = machine.witness.terms.memory;
         let own = Own { nonce: Mutex::new(who as u32), ..Own::default() }.into();
         Self {
@@ -63,7 +72,9 @@ impl Simulated {
             identity,
             flaw,
             memory,
-            platform: machine.platform(),
+            platform,
+            is_sandboxed,
+            is_isolated: (platform == Platform::Linux && confined != 0).then_some(is_confined),
             own,
         }
     }
@@ -81,8 +92,8 @@ impl Simulated {
         bytes
     }
 
-    pub fn sleep_for_days(&self) {
-        self.port.call(Op::Clean);
+    pub fn perform(&self, op: Op) {
+        self.port.call(op);
     }
 
     /// As a cleaner would.
@@ -105,6 +116,10 @@ impl Simulated {
 
     pub fn take_jobs(&self) -> Vec<Job> {
         std::mem::take(&mut lock(&self.own.jobs))
+    }
+
+    fn outside_sandbox(&self) -> io::Result<()> {
+        if self.is_sandboxed { Err(io::ErrorKind::PermissionDenied.into()) } else { Ok(()) }
     }
 
     fn process(&self, op: Op) -> Option<Process> {
@@ -171,7 +186,16 @@ impl Processes for Simulated {
         Some(self.process(Op::Parent(pid))?.pid)
     }
 
+    /// A lower bound will do, and its children are younger than it.
     fn start_now(&self) -> Option<u64> {
+        Some(start_of(self.who) + 1)
+    }
+
+    fn start_second(&self) -> u64 {
+        1000
+    }
+
+    fn command_line(&self, _: u32) -> Option<CommandLine> {
         None
     }
 
@@ -225,6 +249,7 @@ impl Environment for Simulated {
 impl Sensors for Simulated {
     fn memory(&self) -> io::Result<Memory> {
         self.port.allow(Call::Sensor)?;
+        self.outside_sandbox()?;
         let Some(total) = self.memory else { return Ok(Memory { available: 1, total: 2 }) };
         let (last, is_after_uses) = *lock(&self.own.available);
         let available = match (self.flaw, is_after_uses) {
@@ -237,6 +262,10 @@ impl Sensors for Simulated {
         Ok(Memory { available, total })
     }
 
+    fn total_memory(&self) -> Option<u64> {
+        self.memory
+    }
+
     fn cgroups(&self) -> io::Result<Vec<Cgroup>> {
         self.port.allow(Call::Sensor).map(|()| Vec::new())
     }
@@ -247,9 +276,8 @@ impl Sensors for Simulated {
 
     fn process_table(&self) -> io::Result<Vec<Row>> {
         self.port.allow(Call::Sensor)?;
-        let Some(Reply::Table(table)) = self.memory.map(|_| self.port.call(Op::Table)) else {
-            return Ok(Vec::new());
-        };
+        self.outside_sandbox()?;
+        let Reply::Table(table) = self.port.call(Op::Table) else { return Err(io::ErrorKind::Other.into()) };
         let row = |it: &Process| Row {
             process: spawngate_protocol::Process { pid: it.pid, start: start_of(it.who) },
             parent: table.iter().find(|parent| Some(parent.who) == it.parent).map_or(0, |parent| parent.pid),
@@ -270,12 +298,26 @@ impl Sensors for Simulated {
 impl Ledgers for Simulated {
     type Directory = Folder;
 
-    fn default_base(&self) -> PathBuf {
-        "simulated".into()
+    fn default_location(&self, folder: &str) -> Location {
+        let usual = Location::new(BASE.into(), false, folder);
+        match self.is_isolated {
+            None => usual,
+            Some(false) => Location { mirror: Some(MIRROR.into()), ..usual },
+            Some(true) => {
+                Location { base: MIRROR.into(), mirror: Some(BASE.into()), is_isolated: true, ..usual }
+            }
+        }
+    }
+
+    /// Only the flag is asked for, and by an isolated gate the ledger that it cannot see.
+    fn exists(&self, location: &Location) -> bool {
+        location.folder == ISOLATED
+            && (self.flaw != Some(Flaw::NoFlag) || self.is_isolated == Some(true))
+            && self.port.call(Op::Exists(Text::of(Ledger::Flag.prefix()))) == Reply::Done
     }
 
     fn orca_location(&self) -> Location {
-        Location { base: self.default_base(), chosen: false, folder: "terminals".into() }
+        Location::new(BASE.into(), false, "terminals")
     }
 
     fn open(&self, location: &Location, create: bool) -> Result<Folder, IoError> {
@@ -284,6 +326,13 @@ impl Ledgers for Simulated {
             MEMORY_LEDGER if self.memory.is_none() && !create => {
                 return Err(IoError::io(&io::ErrorKind::NotFound.into(), location.path()));
             }
+            ISOLATED => {
+                self.port.call(Op::CreateFolder(Text::of(Ledger::Flag.prefix())));
+                Ledger::Flag
+            }
+            MEMORY_LEDGER if location.base == Path::new(MIRROR) => Ledger::MirrorOfMemory,
+            "pool" if location.base == Path::new(MIRROR) => Ledger::MirrorOfPool,
+            _ if location.base == Path::new(MIRROR) => unreachable!("only one pool has a mirror"),
             MEMORY_LEDGER => Ledger::Memory,
             "other" => Ledger::OtherPool,
             "third" => Ledger::ThirdPool,
@@ -330,7 +379,7 @@ impl Storage for Simulated {
     type Locked = Arc<()>;
 
     fn saved_root(&self) -> Option<PathBuf> {
-        self.port.allow(Call::Storage).ok().and_then(|()| self.disk.home.clone())
+        self.port.allow(Call::Storage).and(self.outside_sandbox()).ok().and_then(|()| self.disk.home.clone())
     }
 
     fn machine_id(&self) -> String {
@@ -351,7 +400,7 @@ impl Storage for Simulated {
 
     fn list_folder(&self, path: &Path) -> io::Result<Vec<(OsString, FileKind)>> {
         self.port.allow(Call::Storage)?;
-        Ok(if path == self.default_base() {
+        Ok(if path == Path::new(BASE) {
             POOLS.map(|it| (it.into(), FileKind::Other)).into()
         } else {
             self.disk.list(path)

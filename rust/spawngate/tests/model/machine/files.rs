@@ -18,16 +18,23 @@ pub enum Ledger {
     OtherPool,
     ThirdPool,
     Memory,
+    /// Under the second base, where isolated gates are.
+    MirrorOfPool,
+    MirrorOfMemory,
+    Flag,
 }
 
 impl Ledger {
     pub fn prefix(self) -> &'static str {
-        ["", "other:", "third:", "memory:"][self as usize]
+        ["", "other:", "third:", "memory:", "mirror:", "mirror of memory:", "flag:"][self as usize]
     }
 
-    fn of(name: &Text) -> Self {
+    pub fn of(name: &Text) -> Self {
         let has = |ledger: &Self| name.bytes().starts_with(ledger.prefix().as_bytes());
-        [Self::OtherPool, Self::ThirdPool, Self::Memory].into_iter().find(has).unwrap_or(Self::Pool)
+        [Self::OtherPool, Self::ThirdPool, Self::Memory, Self::MirrorOfPool, Self::MirrorOfMemory, Self::Flag]
+            .into_iter()
+            .find(has)
+            .unwrap_or(Self::Pool)
     }
 }
 
@@ -80,7 +87,7 @@ pub struct Files {
     /// By name.
     files: Vec<File>,
     /// For each ledger, those that are in the middle of a listing.
-    listing: [Reader; 4],
+    listing: [Reader; 7],
     /// By reader and name.
     touched: Vec<(Reader, Touched)>,
 }

@@ -52,6 +52,13 @@ pub enum Op {
     KeepFromCleaners(Text),
     /// The machine sleeps for four days, and its cleaner runs as it wakes.
     Clean,
+    /// Time passes, while no other process is in a call.
+    Pass(Duration),
+    /// Someone removes every file of a ledger.
+    Wipe(Ledger),
+    Exists(Text),
+    /// The child comes into being, for this slot.
+    Fork(Who, u64),
     CreateMarker(Text),
     LockMarker(Text),
     UnlockMarker(Text),
@@ -261,6 +268,19 @@ impl Machine {
             Op::Clean => {
                 self.now = self.now + THREE_DAYS + 24 * HOUR;
                 self.clean(THREE_DAYS);
+            }
+            Op::Pass(span) => self.now = self.now + *span,
+            Op::Wipe(ledger) => {
+                for name in self.names().iter().rev().filter(|name| Ledger::of(name) == *ledger) {
+                    self.files.remove(name)?;
+                }
+            }
+            Op::Exists(name) => _ = self.files.get(name)?,
+            Op::Fork(child, slot) => {
+                self.processes[*child].life = Life::Running;
+                for event in [Event::Tying { slot: *slot, child: *child }, Event::Tied { slot: *slot }] {
+                    self.witness.hear(who, event, &self.processes, self.now);
+                }
             }
             Op::CreateMarker(name) => self.files.create(empty(name, Kind::NewMarker(self.now)))?,
             Op::LockMarker(name) => self.files.get(name)?.kind = Kind::LockedMarker,

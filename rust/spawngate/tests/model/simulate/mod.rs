@@ -78,7 +78,9 @@ impl Plan {
 
     fn elsewhere(seed: u64) -> Self {
         let (plan, platform) = (Self::of(seed), [Platform::MacOs, Platform::Windows][seed as usize % 2]);
-        Self { terms: Terms { platform, ..plan.terms }, namespaces: 1, polls: seed % 4 < 2, ..plan }
+        // On every other Mac, each third process is in a sandbox.
+        let confined = if matches!(seed % 8, 0 | 2) { 0x9249_2492_4924_9249 } else { 0 };
+        Self { terms: Terms { platform, confined, ..plan.terms }, namespaces: 1, polls: seed % 4 < 2, ..plan }
     }
 }
 

@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
+use nix::sys::sysinfo::sysinfo;
 use procfs_core::process::MountInfo;
 use procfs_core::{MemoryPressure, ProcessCGroups};
 use spawngate_protocol::{Cgroup, Footprint, Memory, Reading, Row, percent};
@@ -72,7 +73,17 @@ impl MachineSensors {
 
 impl Sensors for MachineSensors {
     fn memory(&self) -> io::Result<Memory> {
-        meminfo::read(&self.proc, || self.mounts().map_or(true, |mounts| mounts.covers_meminfo))
+        meminfo::read(&self.proc, || self.mounts().map_or(true, |mounts| mounts.covers_meminfo)).or_else(
+            |error| {
+                meminfo::of_nodes(&self.proc.with_file_name("sys"))
+                    .filter(|_| is_out_of_reach(&error))
+                    .ok_or(error)
+            },
+        )
+    }
+
+    fn total_memory(&self) -> Option<u64> {
+        Some(sysinfo().ok()?.ram_total())
     }
 
     fn cgroups(&self) -> io::Result<Vec<Cgroup>> {

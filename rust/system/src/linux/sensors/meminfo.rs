@@ -3,8 +3,8 @@
 //! Each request with a `memory` reads `meminfo`, and procfs-core rejects a file that lacks any of 17 fields, as gVisor's
 //! does. So the few fields that matter are picked out here.
 
-use std::io;
 use std::path::Path;
+use std::{fs, io};
 
 use spawngate_protocol::Memory;
 
@@ -31,6 +31,24 @@ pub fn read(proc: &Path, is_emulated: impl FnOnce() -> bool) -> io::Result<Memor
     // kernel then counts them as available although they are in use. They show as list entries that no cache explains.
     let available = reported.available.saturating_sub(lazily_freed().unwrap_or(0));
     Ok(Memory { available: available.saturating_add(zfs_cache.unwrap_or(0)), ..reported })
+}
+
+/// For a service with `ProcSubset=pid`, which hides `meminfo`. Each NUMA node has a file like it, with no `MemAvailable`.
+pub fn of_nodes(sys: &Path) -> Option<Memory> {
+    let nodes = fs::read_dir(sys.join("devices/system/node")).ok()?.flatten();
+    let lines: String = nodes.filter_map(|node| text(&node.path().join("meminfo")).ok()).collect();
+    let sum = |names: &[&str]| {
+        let rows = lines.lines().map(|line| line.split_ascii_whitespace().skip(2));
+        let kib = rows.filter_map(|mut words| {
+            names.contains(&words.next()?).then(|| words.next()?.parse::<u64>().ok())?
+        });
+        kib.fold(0, u64::saturating_add).saturating_mul(1024)
+    };
+    // As in `read`, the file lists may hold pages that are in use and that no cache explains.
+    let cached = sum(&["FilePages:"]).saturating_sub(sum(&["Shmem:", "SwapCached:"]));
+    let available = sum(&["MemFree:", "SReclaimable:"])
+        .saturating_add(cached.min(sum(&["Active(file):", "Inactive(file):"])));
+    Some(Memory { available, total: sum(&["MemTotal:"]) }).filter(|memory| memory.total > 0)
 }
 
 /// ZFS keeps a cache of its own, which the kernel does not count as available. All above its least size gives way.

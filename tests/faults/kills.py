@@ -70,27 +70,32 @@ def one_kill(directory, chance, method):
     os.kill(pid, 9)
     os.waitpid(pid, 0)
     start_stranger()
-    everyone = psutil.Process().children()
-    children = {it.pid for it in everyone} - {it.pid for it in strangers}
+    children = {it.pid for it in psutil.Process().children()} - {it.pid for it in strangers}
     with Gate(directory=directory, pressure=None) as gate:
-        status = gate.status()
-        counted = {slot.pid for owner in status.owners for slot in owner.slots}
-        for process in everyone:
-            process.kill()
+        at_first = counted(gate)
         for stranger in strangers:
+            stranger.kill()
             stranger.wait()
+        # A stranger that was taken for a child must not take that child's slot with it.
+        without_strangers = counted(gate)
         for child in children:
+            os.kill(child, 9)
             os.waitpid(child, 0)
-        after = gate.status().in_use
+        left = counted(gate)
     os.close(reader), os.close(writer)
     return {
         "kills": 1,
         "children": len(children),
-        "uncounted": max(len(children) - status.in_use, 0),
-        "counted under a stranger's pid": len(children - counted),
-        "strangers counted": len(counted - children),
-        "slots left": after,
+        "uncounted": max(len(children) - len(at_first), len(children - set(without_strangers))),
+        "strangers": len(strangers),
+        "strangers counted": len(set(at_first) - children),
+        "kills with a stranger counted": int(bool(set(at_first) - children)),
+        "slots left": len(left),
     }
+
+
+def counted(gate):
+    return [slot.pid for owner in gate.status().owners for slot in owner.slots]
 
 
 def main(kills):

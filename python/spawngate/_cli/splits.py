@@ -54,7 +54,8 @@ def check_mirror(status: Status, ledger: str, mirror: str | None) -> Iterator[tu
         one, other = (", ".join(side[:_PROCESSES_NAMED]) for side in sides)
         yield (
             f"the count of {status.pool} is split: {ledger} alone has {one}, and {mirror} alone has {other}",
-            "upgrade programs of spawngate 0.2 or older, and let a sandbox write in both directories",
+            "upgrade programs of spawngate 0.2 or older, and let a sandbox write in both directories. Or give each "
+            "isolated service the directory in /tmp, with BindPaths=",
         )
 
 

@@ -35,6 +35,8 @@ impl CommandLine {
 pub struct Orphan {
     process: Process,
     group: u32,
+    /// `None` if its parent is likely to have taken the owner's orphans.
+    parent_group: Option<u32>,
     /// The owner is still shown as its parent, as it is on Windows.
     is_child: bool,
     has_lost_leader: bool,
@@ -63,22 +65,33 @@ impl Orphans {
         (now, second): (u64, u64),
         command_of: impl Fn(u32) -> Option<CommandLine>,
     ) -> Self {
-        let start_of = |pid| table.iter().find(|row| row.process.pid == pid).map(|row| row.process.start);
+        let row_of = |pid| table.iter().find(|row| row.process.pid == pid);
         // An orphan passes to one of its owner's ancestors, and all of those are at least as old as the owner.
         let oldest = if owner.start == 0 { after } else { owner.start };
-        let rows = table.iter().filter(|row| row.process.start >= after && row.process != owner);
-        let orphans =
-            rows.filter(|row| start_of(row.parent).is_none_or(|start| start <= oldest)).map(|row| Orphan {
-                process: row.process,
-                group: row.group,
-                is_child: row.parent == owner.pid,
-                // The kernel's own threads are in group 0.
-                has_lost_leader: row.group != 0 && start_of(row.group).is_none(),
-                is_new: now.saturating_sub(row.process.start) < EXEC_WITHIN_SECONDS * second,
-                is_fork: row.is_fork,
-                command: command_of(row.process.pid),
-                second,
-            });
+        let may_be_orphan = |row: &&Row| {
+            row.process.start >= after
+                && row.process != owner
+                && row_of(row.parent).is_none_or(|parent| parent.process.start <= oldest)
+        };
+        // Nothing shows which ancestor takes orphans, but the owner's earlier children have gone to it too.
+        let takes_orphans = |parent: &Row| {
+            let earlier = |it: &Row| (oldest..after).contains(&it.process.start) && it.process != owner;
+            parent.process.pid == 1 || table.iter().any(|it| it.parent == parent.process.pid && earlier(it))
+        };
+        let orphans = table.iter().filter(may_be_orphan).map(|row| Orphan {
+            process: row.process,
+            group: row.group,
+            parent_group: row_of(row.parent)
+                .filter(|parent| !takes_orphans(parent))
+                .map(|parent| parent.group),
+            is_child: row.parent == owner.pid,
+            // The kernel's own threads are in group 0.
+            has_lost_leader: row.group != 0 && row_of(row.group).is_none(),
+            is_new: now.saturating_sub(row.process.start) < EXEC_WITHIN_SECONDS * second,
+            is_fork: row.is_fork,
+            command: command_of(row.process.pid),
+            second,
+        });
         Self::Found(orphans.collect())
     }
 }
@@ -104,7 +117,9 @@ impl Orphan {
             self.process.start.checked_sub(spawn.after).filter(|it| *it <= LATEST_SECONDS * self.second)?;
         let (has_stayed, is_leader) = (self.group == spawn.group, self.group == self.process.pid);
         let is_in_place = has_stayed || (is_leader && spawn.leads) || (self.has_lost_leader && spawn.follows);
-        let is_on_time = is_visible && is_in_place && delay <= SOON_SECONDS * self.second;
+        // A script shares its group with all that it starts, so its next command would pass for the child of the one before.
+        let is_of_script = self.parent_group == Some(spawn.group);
+        let is_on_time = is_visible && is_in_place && !is_of_script && delay <= SOON_SECONDS * self.second;
         // A program may make a group of its own without being asked to.
         let is_possible = !is_visible || is_in_place || is_leader;
         let has_word = self.command.is_some_and(|it| it.last_word == spawn.last_word);

@@ -38,7 +38,8 @@ fn spawn(change: impl FnOnce(&mut Spawn)) -> Slot {
 }
 
 fn children(slots: &[Slot], seen: &[Seen], now: u64, is_visible: bool) -> Vec<Option<Child>> {
-    let shell = orphan(SHELL, 0, OTHER).with(|row| (row.process.start, row.parent) = (OWNER.start, 1));
+    let shell = orphan(SHELL, 0, OTHER)
+        .with(|row| (row.process.start, row.parent, row.group) = (OWNER.start, 2, SHELL));
     let table: Vec<_> = seen.iter().chain([&shell]).map(|it| it.0).collect();
     let command_of = |pid| seen.iter().find(|it| it.0.process.pid == pid)?.1.map(CommandLine::of);
     let Orphans::Found(orphans) = Orphans::among(&table, OWNER, AFTER, (AFTER + now, SECOND), command_of)
@@ -94,6 +95,24 @@ fn a_child_is_in_the_group_that_it_was_born_in_or_leads_one() {
     assert!(!is_taken(plain(), orphan(30, 0, OTHER).in_group(30)));
     assert!(is_taken(spawn(|it| it.leads = true), orphan(30, 0, OTHER).in_group(30)));
     assert!(!is_taken(spawn(|it| it.leads = true), orphan(30, 0, OTHER).in_group(SHELL)));
+}
+
+#[test]
+fn the_next_command_of_the_script_that_started_the_owner_is_no_child_unless_the_script_takes_orphans() {
+    let in_script = || spawn(|it| it.group = SHELL);
+    let next = orphan(30, 0, OTHER).in_group(SHELL);
+    let started_at = |start| orphan(29, 0, OTHER).with(|row| row.process.start = start);
+    let is_taken_beside = |other| pids(&[in_script()], &[next, other]) == [Some(30)];
+    assert!(!is_taken(in_script(), next));
+    assert!(is_taken(in_script(), orphan(30, 0, PROGRAM).in_group(SHELL)));
+    assert_eq!(
+        [OWNER.start - 1, OWNER.start, AFTER].map(|it| is_taken_beside(started_at(it))),
+        [false, true, false]
+    );
+    assert!(!is_taken_beside(started_at(OWNER.start).with(|row| row.process = OWNER)));
+    assert!(!is_taken_beside(started_at(OWNER.start).with(|row| row.parent = 2)));
+    let init = started_at(0).in_group(SHELL).with(|row| row.process.pid = 1);
+    assert_eq!(pids(&[in_script()], &[next.with(|row| row.parent = 1), init]), [Some(30)]);
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{Child, Group, Instant, Orphans, Process, Slot};
-use spawngate_system::Host;
+use spawngate_system::{Directory, Host};
 
 /// Forgetting a result only costs another search, and a new group may come to have an ended one's number.
 const KEPT_FOR: Duration = Duration::from_secs(5);
@@ -29,7 +29,7 @@ pub enum Finding {
 
 impl Search {
     /// Slow.
-    pub fn run(self, host: &impl Host) -> Finding {
+    pub fn run<H: Host>(self, host: &H) -> Finding {
         match self {
             Self::Group(group) => Finding::Keeper(host.search_group(group)),
             Self::Foreign(child) => Finding::Keeper(host.search_foreign(child)),
@@ -39,6 +39,7 @@ impl Search {
                         host.command_line(pid)
                     })
                 }
+                (Err(error), _) if H::Directory::is_shortage(error.raw_os_error()) => Orphans::NotSearched,
                 _ => Orphans::Hidden,
             }),
         }

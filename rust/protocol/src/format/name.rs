@@ -233,6 +233,26 @@ mod tests {
     }
 
     #[test]
+    fn a_hidden_boot_id_sets_nobody_apart_but_another_boot_or_namespace_does() {
+        let of = |boot: &str, namespace| Identity {
+            process: Process { pid: 7, start: 9 },
+            boot: boot.into(),
+            namespace,
+        };
+        let is_seen = |owner: Identity, reader: Identity| {
+            Names::for_gate(&owner, 0).id.seen_by(&reader, &owner.boot).is_in(scope(&reader))
+        };
+        assert!(is_seen(of("", 1), of("this", 1)) && is_seen(of("this", 1), of("", 1)));
+        assert!(!is_seen(of("", 2), of("this", 1)) && !is_seen(of("last", 1), of("this", 1)));
+    }
+
+    #[test]
+    fn a_draft_beside_its_entry_is_a_name_that_every_release_ignores() {
+        let draft = Names::parse(b"7-1-1-1", false).unwrap().draft_beside_entry();
+        assert_eq!((Name::of(draft.as_bytes()), Name::is_reserved(draft.as_bytes())), (Name::Other, true));
+    }
+
+    #[test]
     fn pids_that_would_probe_a_group_are_not_owners() {
         for stem in ["0", "-1", "+5", "007", "4294967295", "", "1 "] {
             assert_eq!(OwnerId::of_plain(stem), None, "{stem}");

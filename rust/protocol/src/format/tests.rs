@@ -327,3 +327,12 @@ fn an_entrys_waiters_are_those_of_its_remarks_while_it_has_any() {
     (described.header.waiting, described.header.waiters) = (0, Vec::new());
     assert_eq!(Remarks::waiters_of(&described), []);
 }
+
+#[test]
+fn a_stored_spawn_is_written_as_it_was_read_and_its_word_is_hashed_as_it_was() {
+    let stored = include_str!("../../../../tests/stored/entry-1-spawn.held");
+    let entry = Entry::parse(stored.as_bytes(), true).unwrap();
+    assert_eq!(written(&entry), stored);
+    let last_word = entry.slots()[0].spawn.as_ref().map(|spawn| spawn.last_word);
+    assert_eq!(last_word, Some(crate::CommandLine::of(b"/bin/a").last_word));
+}

@@ -123,3 +123,10 @@ fn a_gate_that_skips_a_hung_one_tells_the_others() {
     assert_eq!(told.members().map(|it| it.skipped_until.0 / 1_000_000).collect::<Vec<_>>(), [0, 11_000, 0]);
     assert_eq!(snapshot([hung(Header::default())]).passes(at_ms(1000).instant), []);
 }
+
+#[test]
+fn the_times_until_which_peers_recover_are_kept() {
+    let pool =
+        snapshot([Some(Instant(5)), None].map(|recovering| peer(Header { recovering, ..Header::default() })));
+    assert_eq!(pool.recoveries(), [Instant(5)]);
+}

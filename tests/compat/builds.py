@@ -34,19 +34,19 @@ class Build:
     def __init__(self, python, home, make_peer):
         self._python, self._home, self._make_peer = python, home, make_peer
 
-    def peer(self):
+    def peer(self, prefix=()):
         """It has `ask(**request)`, which is "go" or a refusal's reason, and `free(**request)`, a count of slots."""
         # The shell drops the interpreter that `Peer` names.
-        peer = self._make_peer(prefix=["sh", "-c", 'shift; exec "$0" "$@"', self._python], with_gate=False)
+        peer = self._make_peer(prefix=[*prefix, "sh", "-c", 'shift; exec "$0" "$@"', self._python], with_gate=False)
         for path in peer.run(LOADED):
             assert Path(path).is_relative_to(self._home), f"the wrong build is loaded: {path}"
         peer.run(textwrap.dedent(PRELUDE))
         return peer
 
-    def daemon(self, *, budget=None, opener="Gate", **options):
+    def daemon(self, *, budget=None, opener="Gate", prefix=(), **options):
         """A peer with a `gate`. The budget is a dict, and sets no rate unless it names one."""
         budget = {"rate": 10_000, "burst": 1000, **(budget or {})}
-        peer = self.peer()
+        peer = self.peer(prefix)
         peer.run(f"gate = {opener}(budget=Budget(**{budget!r}), **{ {'pressure': None, **options}!r})")
         return peer
 

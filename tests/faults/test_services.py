@@ -55,6 +55,9 @@ def test_one_count_when_a_shell_comes_first(machine, service):
 def test_one_count_when_a_service_comes_first_and_after_a_logout(machine):
     machine.call(*COMMAND, "limit", "jobs", "1")
     run = [*COMMAND, "run"]
+    # Any gate that sees the home puts back the copy that a logout has removed.
+    machine.sandbox.sh(f"rm -r {SHM}")
+    machine.call(*run, "true")
     holder = machine.start(*PRIVATE, *run, *HOLD)
     assert holder.stdout.readline()
     assert all(is_refused(machine, *other, run=run) for other in (PRIVATE, READ_ONLY, []))

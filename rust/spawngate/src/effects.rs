@@ -15,6 +15,8 @@ pub enum Task {
     ReadSaved,
     /// Brings the ledger's copy of the saved settings up to date.
     CopySaved,
+    /// Asks for that if the copy in the mirror differs. No listing shows it while no service uses the mirror.
+    CheckMirrorCopy,
     WriteLog,
     ReadSignals,
     CountProcesses,
@@ -54,7 +56,7 @@ impl Task {
 
     /// A home folder on a network can hang.
     pub fn needs_home(self) -> bool {
-        matches!(self, Self::ReadSaved | Self::CopySaved | Self::WriteLog)
+        matches!(self, Self::ReadSaved | Self::CopySaved | Self::CheckMirrorCopy | Self::WriteLog)
     }
 }
 

@@ -166,9 +166,11 @@ impl<H: Host> State<H> {
             && !is_orca
         {
             let lags = local.saved.values().lags(pool.snapshot().saved_copy, pool.snapshot().pool_pause);
-            let for_mirror = local.settings.location.mirror.is_some() && local.saved.values().has_any();
-            let is_needed = lags != (false, false) || for_mirror || local.saved.lost_copies().is_some();
-            local.effects.tasks.extend(is_needed.then_some(Task::CopySaved));
+            if lags != (false, false) || local.saved.lost_copies().is_some() {
+                local.effects.tasks.push(Task::CopySaved);
+            } else if local.settings.location.mirror.is_some() && local.saved.values().has_any() {
+                local.effects.tasks.push(Task::CheckMirrorCopy);
+            }
         }
     }
 

@@ -170,6 +170,15 @@ impl<H: Host> SharedState<H> {
         match task {
             Task::ReadSaved => vec![self.read_saved()],
             Task::CopySaved => vec![self.copy_saved()],
+            Task::CheckMirrorCopy => {
+                let (saved, location) =
+                    self.peek(|it| (it.local.saved.values().clone(), it.local.settings.location.clone()));
+                saved
+                    .may_lag_in_mirror(&self.host, &location)
+                    .then(|| self.copy_saved())
+                    .into_iter()
+                    .collect()
+            }
             Task::WriteLog => self.write_log().into_iter().collect(),
             Task::ReadSignals => vec![self.read_signals()],
             Task::CountProcesses => self.count_processes(),

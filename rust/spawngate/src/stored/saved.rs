@@ -107,6 +107,12 @@ impl Saved {
         self.lags(None, PoolPause::default()) != (false, false)
     }
 
+    /// Each command asks this, so it reads one file.
+    pub fn may_lag_in_mirror(&self, host: &impl Host, location: &Location) -> bool {
+        let copy = location.in_mirror().and_then(|mirror| read_copy(host, &mirror.path()));
+        self.lags(copy, PoolPause::default()) != (false, false)
+    }
+
     /// Which of the ledger's two copies lag behind these values.
     pub fn lags(&self, copy: Option<Overrides>, pause: PoolPause) -> (bool, bool) {
         let is_known = self.sight == Sight::Folder && self.problems.is_empty();

@@ -94,6 +94,15 @@ impl Orphans {
         });
         Self::Found(orphans.collect())
     }
+
+    /// A server that forks its workers replaces a dead one with a fork that looks just like it. But a fork that has a gate
+    /// of its own, and so is among the `owners`, is not on its way to a program.
+    pub fn without_workers(mut self, owners: &[Process]) -> Self {
+        if let Self::Found(orphans) = &mut self {
+            orphans.retain(|it| !(it.is_fork && owners.contains(&it.process)));
+        }
+        self
+    }
 }
 
 /// Why a process is taken for a spawn's child, the best reason first.

@@ -155,3 +155,11 @@ fn from_another_namespace_only_the_command_counts() {
     assert!(is_taken(orphan(30, 0, PROGRAM).in_group(SHELL)));
     assert!(!is_taken(orphan(30, 0, OTHER).with(|row| row.parent = OWNER.pid)));
 }
+
+#[test]
+fn a_fork_that_has_a_gate_is_a_worker() {
+    let rows = [(30, true), (31, true), (32, false)]
+        .map(|(pid, it)| orphan(pid, 0, DAEMON).with(|row| row.is_fork = it).0);
+    let found = |rows: &[Row]| Orphans::among(rows, OWNER, AFTER, (AFTER, SECOND), |_| None);
+    assert_eq!(found(&rows).without_workers(&[rows[0].process, rows[2].process]), found(&rows[1..]));
+}

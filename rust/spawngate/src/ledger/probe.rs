@@ -39,6 +39,8 @@ pub struct Probe<'a, H: Host> {
     rules: Rules,
     now: Now,
     buffer: Vec<u8>,
+    /// This process, and those of the ledger's other owners.
+    owners: Vec<Process>,
     /// What the log should say of the waiters of the dead.
     pub killed: Vec<Record>,
 }
@@ -50,7 +52,21 @@ impl<'a, H: Host> Probe<'a, H> {
         searches: &'a mut Searches,
         rules: Rules,
     ) -> Self {
-        Self { host, directories, searches, rules, now: host.now(), buffer: Vec::new(), killed: Vec::new() }
+        Self {
+            host,
+            directories,
+            searches,
+            rules,
+            now: host.now(),
+            buffer: Vec::new(),
+            owners: vec![host.identity().process],
+            killed: Vec::new(),
+        }
+    }
+
+    pub fn note_owners(&mut self, peers: &[PeerOf<H::Directory>]) {
+        let scope = scope(self.host.identity());
+        self.owners.extend(peers.iter().filter_map(|peer| peer.names.id.process_in(scope)));
     }
 
     /// Takes out of the peer's entry what has ended, and removes its files if it is gone and no longer matters. Returns
@@ -134,7 +150,7 @@ impl<H: Host> Evidence for About<'_, '_, H> {
     fn orphans(&mut self, owner: Process, after: u64) -> Orphans {
         let host = self.0.host;
         if self.1.id.is_in(scope(host.identity())) || host.sees_every_namespace() {
-            self.0.searches.orphans(host, owner, after)
+            self.0.searches.orphans(host, owner, after).without_workers(&self.0.owners)
         } else {
             Orphans::Hidden
         }

@@ -252,6 +252,7 @@ impl<D: Directory> Reader<D> {
         probe: &mut Probe<'_, H>,
         wanted: impl Fn(&PeerOf<D>) -> bool,
     ) -> io::Result<()> {
+        probe.note_owners(&self.snapshot.peers);
         let examined = (0..self.snapshot.peers.len()).rev().try_for_each(|position| {
             let peer = &mut self.snapshot.peers[position];
             if wanted(peer) && probe.examine(peer)? {

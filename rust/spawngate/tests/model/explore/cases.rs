@@ -288,7 +288,7 @@ fn spawning() -> Case {
 }
 
 fn two_search() -> Case {
-    case("two look for a lost child", 1, 1, &[&[Join, Spawn, Die, Race], ASKS, ASKS])
+    case("two look for a lost child", 1, 1, &[ASKS, ASKS, &[Join, Spawn, Die, Race]])
 }
 
 fn program_beside_a_request() -> Case {

@@ -332,7 +332,7 @@ impl Ledgers for Simulated {
             }
             MEMORY_LEDGER if location.base == Path::new(MIRROR) => Ledger::MirrorOfMemory,
             "pool" if location.base == Path::new(MIRROR) => Ledger::MirrorOfPool,
-            _ if location.base == Path::new(MIRROR) => unreachable!("only one pool has a mirror"),
+            _ if location.base == Path::new(MIRROR) => Ledger::MirrorOfOtherPool,
             MEMORY_LEDGER => Ledger::Memory,
             "other" => Ledger::OtherPool,
             "third" => Ledger::ThirdPool,

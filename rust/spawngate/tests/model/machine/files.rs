@@ -20,21 +20,31 @@ pub enum Ledger {
     Memory,
     /// Under the second base, where isolated gates are.
     MirrorOfPool,
+    MirrorOfOtherPool,
     MirrorOfMemory,
     Flag,
 }
 
 impl Ledger {
     pub fn prefix(self) -> &'static str {
-        ["", "other:", "third:", "memory:", "mirror:", "mirror of memory:", "flag:"][self as usize]
+        ["", "other:", "third:", "memory:", "mirror:", "mirror of other:", "mirror of memory:", "flag:"]
+            [self as usize]
     }
 
     pub fn of(name: &Text) -> Self {
         let has = |ledger: &Self| name.bytes().starts_with(ledger.prefix().as_bytes());
-        [Self::OtherPool, Self::ThirdPool, Self::Memory, Self::MirrorOfPool, Self::MirrorOfMemory, Self::Flag]
-            .into_iter()
-            .find(has)
-            .unwrap_or(Self::Pool)
+        [
+            Self::OtherPool,
+            Self::ThirdPool,
+            Self::Memory,
+            Self::MirrorOfPool,
+            Self::MirrorOfOtherPool,
+            Self::MirrorOfMemory,
+            Self::Flag,
+        ]
+        .into_iter()
+        .find(has)
+        .unwrap_or(Self::Pool)
     }
 }
 
@@ -87,7 +97,7 @@ pub struct Files {
     /// By name.
     files: Vec<File>,
     /// For each ledger, those that are in the middle of a listing.
-    listing: [Reader; 7],
+    listing: [Reader; 8],
     /// By reader and name.
     touched: Vec<(Reader, Touched)>,
 }

@@ -4,8 +4,8 @@ use std::io;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Bucket, Budget, Child, Evidence, Examiner, Group, Lock, Names, Now, Orphans, Process, Record, Sighting,
-    State, fifo_of, scope,
+    Bucket, Budget, Child, Evidence, Examiner, Group, Lock, Names, Now, Orphans, Process, QUEUE, Record,
+    Sighting, State, fifo_of, scope,
 };
 use spawngate_system::{Directory, Host};
 
@@ -103,7 +103,11 @@ impl<'a, H: Host> Probe<'a, H> {
         if !peer.file.killed_waiters.is_empty() && self.directories.remove(&path_of(peer)) {
             self.killed.append(&mut peer.file.killed_waiters);
         }
-        peer.file.ticket_path().map(|ticket| self.directories.remove(&ticket));
+        if let Some(ticket) = peer.file.ticket_path() {
+            self.directories.remove(&ticket);
+            // This fails, as it should, while the folder has another ticket.
+            self.directories.iter().for_each(|directory| _ = directory.remove_folder(QUEUE));
+        }
         let failures =
             self.directories.iter().filter(|directory| remove_files(*directory, &peer.names).is_err());
         failures.count() == 0

@@ -117,6 +117,17 @@ fn under_a_declared_limit_a_lender_is_measured_before_it_lends() {
 }
 
 #[test]
+fn what_slots_use_is_taken_off_a_declared_limit_and_off_a_total_that_stands_in_for_a_reading() {
+    let most_under = |limits| {
+        most(&unmeasured(0, [promising(1, 600, &[])]).under(limits).measured(using(&[(1, 500)])).unread(&[]))
+    };
+    let memory = |available| Some(Memory { available, total: 1000 });
+    assert_eq!(most_under(Limits { machine: memory(1000), ..Limits::default() }), 300);
+    assert_eq!(most_under(Limits { declared: memory(999), ..Limits::default() }), 300);
+    assert!(most_under(Limits { machine: memory(999), ..Limits::default() }) > 300);
+}
+
+#[test]
 fn what_is_kept_for_waiters_that_can_go_is_not_free() {
     let behind = scene(700, [], &[]).beside(large(70)).and_elsewhere(large(30));
     assert_eq!((figures(&behind), most(&behind)), ([0, 0, 100, 500], 500));

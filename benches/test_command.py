@@ -1,7 +1,5 @@
 """`spawngate run` beside the commands that people wrap programs in."""
 
-import os
-import shlex
 import statistics
 import subprocess
 import time
@@ -12,17 +10,7 @@ from spawngate import Gate
 from support.waiting import eventually
 from timing import SPAWNGATE, time_of
 
-CORES = len(os.sched_getaffinity(0))
 TOOLS = ["spawngate", "flock", "sem", "task-spooler"]
-
-FUNCTION = """
-int count_{0}(const char *text, char **found, int most) {{
-    int count = 0;
-    for (const char *end; count < most && (end = strchr(text, 'a' + {0})); text = end + 1)
-        if (asprintf(&found[count], "%.*s", (int)(end - text), text) > {0}) count++;
-    return count;
-}}
-"""
 
 
 @pytest.fixture
@@ -82,25 +70,3 @@ def test_memory_while_waiting(folder, wrappers, stack, timer, report, tool, wait
         held.unlink(missing_ok=True)
     each = sum(it.pss for it in used) / waiting / 2**20
     report.add(f"a command that waits under {tool}, 1 of {waiting}", f"{each:.2f} MiB", each, "MiB")
-
-
-@pytest.mark.uninterrupted
-@pytest.mark.parametrize("started", [CORES, 16 * CORES])
-@pytest.mark.parametrize("functions", [1, 20])
-def test_a_build_whose_compiler_is_gated(folder, timer, report, functions, started):
-    files = 24 * CORES
-    source = "#include <stdio.h>\n#include <string.h>\n" + "".join(map(FUNCTION.format, range(functions)))
-    for number in range(files):
-        (folder / f"{number}.c").write_text(source)
-    objects = [f"{number}.o" for number in range(files)]
-    make = ["make", "-sBC", folder, "CFLAGS=-O2 -D_GNU_SOURCE", *objects]
-    gated = shlex.join([SPAWNGATE, "run", "--limit", str(CORES), "--", "cc"])
-    times, plain = timer.against(time_of(*make, f"-j{started}", f"CC={gated}"), time_of(*make, f"-j{CORES}"), 9)
-    ratio, each = statistics.median(times) / plain, plain * CORES / files / 1000
-    case = f"{files} files of {'one function' if functions == 1 else f'{functions} functions'}"
-    report.add(
-        f"{case}, `make -j{started}` with a gated compiler against `make -j{CORES}`",
-        f"{ratio:.2f} times, at {each:.0f} ms a file",
-        ratio,
-        "times",
-    )

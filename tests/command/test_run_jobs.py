@@ -39,3 +39,30 @@ def test_cpus_are_the_cores_that_the_process_may_use():
     assert "the cap of 1" in spawngate("run", "--limit", "cpus", "--weight", "2", *NOTHING, code=2, **pinned).stderr
     assert pools("jobs", env={"SPAWNGATE_MAX_JOBS": " cpus\r"}, **pinned)[0]["limit"] == 1
     assert spawngate("limit", "jobs", "cpus", **pinned).stdout == "jobs: 1 (saved for this machine)\n"
+
+
+def jobs_of(*flags, cores, **variables):
+    return spawngate(
+        "run",
+        *flags,
+        *PYTHON,
+        "import os; print(os.environ['SPAWNGATE_JOBS'])",
+        env={"SPAWNGATE_CPUS": cores, **variables},
+    )
+
+
+@pytest.mark.parametrize("value", ["auto", " AUTO ", "cpus", "1..cpus"])
+@pytest.mark.parametrize("cores", [" 3 ", "300"])
+def test_the_cores_can_be_set_and_no_default_cap_bounds_a_build(value, cores):
+    assert jobs_of("--jobs", value, cores=cores).stdout == f"{int(cores)}\n"
+
+
+@pytest.mark.parametrize("cores", ["0", "many", "1,000", "9999"])
+def test_cores_that_are_not_valid_are_ignored_with_a_warning(cores):
+    done = jobs_of("--jobs", "auto", cores=cores)
+    assert done.stdout == jobs_of("--jobs", "auto", cores=None).stdout
+    assert f'ignoring SPAWNGATE_CPUS="{cores}": it must be' in done.stderr
+
+
+def test_auto_keeps_to_a_cap_of_its_own_pool():
+    assert jobs_of("--jobs", "auto", cores=8, SPAWNGATE_MAX_BUILDS=3, SPAWNGATE_MAX_JOBS=2).stdout == "3\n"

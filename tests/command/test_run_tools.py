@@ -1,7 +1,8 @@
-"""What `--jobs` tells each tool, as a stand-in of its name sees it. test_builds.py runs the real ones."""
+"""What `--jobs` tells each tool, as a stand-in of its name sees it. tests/builds runs the real ones."""
 
 import json
 import os
+import re
 import shlex
 import sys
 
@@ -24,6 +25,7 @@ OTHERS = [
     "XDG_CONFIG_HOME",
     "CARGO_HOME",
 ]
+JOBSERVER = f"-j{'' if sys.platform == 'darwin' else 4} --jobserver-fds=10,11 --jobserver-auth=10,11"
 STAND_IN = f"#!{sys.executable} -IS\nimport json, os, sys; print(json.dumps([sys.argv[1:], dict(os.environ)]))\n"
 
 
@@ -79,11 +81,13 @@ def test_only_a_whole_placeholder_is_replaced(told):
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
-        ("make -j16 all", "-j4 all"),
-        ("make -j2 all", "-j2 all"),
-        ("make -sj 16 --jobs=9 --jobs 9", "-sj 4 --jobs=4 --jobs 4"),
-        ("make -kj default", "-kj 4 default"),
-        ("gmake all -j", "all -j 4"),
+        ("make -j16 all", "all"),
+        ("make -j1 all", "-j1 all"),
+        ("make -j {jobs} -j9 all", "-j 4 -j4 all"),
+        ("make -sj 16 --jobs=9 --jobs 9", "-s"),
+        ("make -sj 16 --jobs=9 --jobs 9 -kj N={jobs}", "-sj 4 --jobs=4 --jobs 4 -kj 4 N=4"),
+        ("make -kj default", "-k default"),
+        ("gmake all -j", "all"),
         ("make -f -j9 -Cj9 -- -j9", "-f -j9 -Cj9 -- -j9"),
         ("ninja -C build", "-j4 -C build"),
         ("ninja -j1", "-j1"),
@@ -97,7 +101,11 @@ def test_only_a_whole_placeholder_is_replaced(told):
         ("ctest -VV", "-j4 -VV"),
         ("ctest --parallel 9", "--parallel 4"),
         ("ctest --preset=ci", "--preset=ci"),
-        ("cargo +stable test -j 9 -- -j9", "+stable test -j 4 -- -j9"),
+        ("cargo +stable test -j 9 -- -j9", "+stable test -- -j9"),
+        ("cargo --config a.b=1 -q build -qj9", "--config a.b=1 -q build -q"),
+        ("cargo build -j9 --features={jobs}", "build -j4 --features=4"),
+        ("cargo run --bin server -j 9 -- -j 9", "run --bin server -- -j 9"),
+        ("cargo nextest run -j 9", "nextest run -j 9"),
         ("cargo run server -j 9", "run server -j 9"),
         ("go test -p=9 -pgo=off ./... -args -p 9", "test -p=4 -pgo=off ./... -args -p 9"),
         ("go run . -p 8080", "run . -p 8080"),
@@ -110,8 +118,8 @@ def test_only_a_whole_placeholder_is_replaced(told):
 def test_the_programs_own_command_line(told, line, expected):
     arguments, variables = told(line)
     assert arguments == expected
-    if not line.startswith("make -f"):
-        assert not set(SERIAL_BY_DEFAULT) & set(variables)
+    makes_parallel = {"MAKEFLAGS"} if re.match("g?make ", line) and not re.search("-j1 |{jobs}", line) else set()
+    assert set(SERIAL_BY_DEFAULT) & set(variables) == makes_parallel
 
 
 @pytest.mark.parametrize(
@@ -134,16 +142,20 @@ def test_an_added_argument_does_not_override_a_lower_variable_or_a_jobserver(tol
 @pytest.mark.parametrize(
     ("given", "for_make", "for_a_script"),
     [
-        ("", "-j4", ""),
-        ("ks --no-print-directory", "-ks --no-print-directory -j4", "ks --no-print-directory"),
+        ("", JOBSERVER, ""),
+        ("ks --no-print-directory", f"-ks --no-print-directory {JOBSERVER}", "ks --no-print-directory"),
         ("-j1", "-j1", "-j1"),
         ("kj1", "kj1", "kj1"),
-        ("-k -j 16 -l 3", "-k -j 4 -l 3", "-k -j 4 -l 3"),
-        ("-j", "-j 4", "-j 4"),
+        ("-k -j 16 -l 3", f"-k -l 3 {JOBSERVER}", "-k -j 4 -l 3"),
+        ("-j", JOBSERVER, "-j 4"),
         (" -j2 --jobserver-auth=3,4", " -j2 --jobserver-auth=3,4", " -j2 --jobserver-auth=3,4"),
         ("-j --jobserver-fds=3,4", "-j --jobserver-fds=3,4", "-j --jobserver-fds=3,4"),
         ("k -j8 --jobserver-auth=3,4", "-k -j4", "-k"),
-        (r"-Ia\ -j3 -- A=a\ -j9 B=\\ -j7", r"-Ia\ -j3 -j4 -- A=a\ -j9 B=\\ -j7", r"-Ia\ -j3 -- A=a\ -j9 B=\\ -j7"),
+        (
+            r"-Ia\ -j3 -- A=a\ -j9 B=\\ -j7",
+            rf"-Ia\ -j3 {JOBSERVER} -- A=a\ -j9 B=\\ -j7",
+            r"-Ia\ -j3 -- A=a\ -j9 B=\\ -j7",
+        ),
     ],
 )
 def test_makeflags(told, given, for_make, for_a_script):
@@ -165,7 +177,7 @@ def test_makeflags(told, given, for_make, for_a_script):
     ],
 )
 def test_when_make_stays_serial(told, line, variables, is_parallel):
-    assert told(line, **variables)[1].get("MAKEFLAGS") == ("-j4" if is_parallel else None)
+    assert told(line, **variables)[1].get("MAKEFLAGS") == (JOBSERVER if is_parallel else None)
 
 
 @pytest.mark.parametrize(

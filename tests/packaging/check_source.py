@@ -7,7 +7,7 @@ import sys
 import tarfile
 
 import pytest
-from installed import Environment, built, check_command, output_of
+from installed import Environment, built, check_command, check_shims, output_of
 from support.manual import README, ROOT, blocks, shell_run
 
 NEEDED = [
@@ -46,8 +46,12 @@ def test_an_installer_of_tools_gives_the_whole_command(tmp_path, monkeypatch, in
         monkeypatch.setenv(name, str(tmp_path / name))
     for name in ("PIPX_BIN_DIR", "UV_TOOL_BIN_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "bin"))
-    output_of(sys.executable, "-m", *installer, "install", "--python", sys.executable, built("*.whl"))
+    installer = [sys.executable, "-m", *installer]
+    install = [*installer, "install", "--python", sys.executable, built("*.whl")]
+    output_of(*install)
     check_command(tmp_path / "bin")
+    upgrade = [*install, "--force", "--reinstall"] if "uv" in installer else [*installer, "reinstall", "spawngate"]
+    check_shims(tmp_path / "bin", tmp_path, upgrade, [*installer, "uninstall", "spawngate"])
 
 
 def test_the_readmes_install_commands_work_in_a_fresh_clone(tmp_path, monkeypatch):

@@ -6,7 +6,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
-from installed import Environment, built, output_of
+from installed import Environment, built, check_shims, output_of
 from spawngate import __version__
 from support.manual import ROOT
 
@@ -38,3 +38,10 @@ def test_the_stub_matches_the_native_module(tmp_path):
     # PyO3 adds it, and it would only repeat the stub's names.
     (tmp_path / "allowed").write_text("spawngate._native.__all__")
     output_of(sys.executable, "-m", "mypy.stubtest", "--allowlist", "allowed", "spawngate._native", cwd=tmp_path)
+
+
+def test_its_shims_outlast_an_upgrade(tmp_path):
+    python = Environment(tmp_path, built("*.whl")).python
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    upgrade = [*pip, "install", "--force-reinstall", "--no-deps", built("*.whl")]
+    check_shims(python.parent, tmp_path, upgrade, [*pip, "uninstall", "--yes", "spawngate"])

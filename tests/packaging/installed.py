@@ -33,6 +33,23 @@ def check_command(scripts):
     assert status.startswith("jobs: 1 of 1 in use")
 
 
+def check_shims(scripts, folder, upgrade, uninstall):
+    """They run the command that is installed now, and without one they are not in the way."""
+    (folder / "Makefile").write_text("all:\n\t@echo jobs: $$SPAWNGATE_JOBS\n")
+    line = as_user(scripts, "spawngate", "shims", "install", folder / "shims")
+
+    def build():
+        return as_user(scripts, "sh", "-c", f"{line}SPAWNGATE_CPUS=3 make -j8", cwd=folder)
+
+    assert build() == "jobs: 3\n"
+    with open(folder / "shims/make", "rb") as old:
+        output_of(*upgrade)
+        assert not os.path.samestat(os.fstat(old.fileno()), os.stat(folder / "shims/make"))
+    assert build() == "jobs: 3\n"
+    output_of(*uninstall)
+    assert build() == "jobs:\n"
+
+
 class Environment:
     def __init__(self, folder, requirement):
         self.folder = folder

@@ -28,6 +28,7 @@ _EXAMPLES = {
     "pause": "spawngate pause terminals",
     "resume": "spawngate resume terminals",
     "doctor": "spawngate doctor",
+    "shims": 'eval "$(spawngate shims install)"',
 }
 
 
@@ -80,6 +81,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         add_arguments(command)
         command.add_argument("--directory", metavar="DIR", help="where the ledgers are, as a gate's directory=")
         command.add_argument("--orca", action="store_true", help="the pool of Orca's own terminal daemons")
+    summary = "make every parallel build share the cores"
+    _add_shims(commands.add_parser("shims", help=summary, description=f"{summary.capitalize()}."))
     options, unknown = parser.parse_known_args(words)
     command = commands.choices.get(options.subcommand, parser)
     if unknown:
@@ -89,7 +92,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         parser.exit()
     if options.subcommand in (None, "run"):
         parser.error(f"name a command: {', '.join(commands.choices)}")
-    _settle_pool(options, command)
+    if options.module != "shims":
+        _settle_pool(options, command)
     return options
 
 
@@ -126,6 +130,13 @@ def _add_doctor(command: _Parser) -> None:
     _add_pool_filter(command)
     meaning = "instead, try the promises on this machine in a temporary ledger"
     command.add_argument("--self-test", action="store_true", help=meaning)
+
+
+def _add_shims(command: _Parser) -> None:
+    command.set_defaults(module="shims")
+    command.add_argument("action", choices=("install", "remove"), help="install prints the line that sets PATH")
+    meaning = "default: ~/.local/share/spawngate/shims"
+    command.add_argument("folder", nargs="?", metavar="FOLDER", help=meaning)
 
 
 def _add_limit(command: _Parser) -> None:

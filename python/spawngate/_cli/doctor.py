@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from .._native import Pool, diagnose
 from .._status import Status, frozen
-from . import columns, machine, output, pools, splits, variables
+from . import columns, machine, output, pools, shims, splits, variables
 from .arguments import ORCA_POOL
 
 # What is wrong, and what to do about it.
@@ -46,13 +46,15 @@ def main(options: Namespace) -> int:
         findings += _check_caps(status, kinds, options)
         findings += _check_ptys(status, options)
         findings += _check_descriptors(status)
+    of_shims = [] if options.orca else list(shims.check())
+    findings += [(trouble, remedy) for trouble, remedy in of_shims if remedy]
     lines, room = [], columns.room()
     for trouble, remedy in dict.fromkeys(findings):
         lines += columns.wrapped(trouble, "problem: ", " " * 9, room)
         lines += [*columns.wrapped(remedy, "    fix: ", " " * 9, room), ""]
     of_container = list(_explain_container(base))
     notes = (*of_container, *_explain_home(chosen[0]), *_explain_hidden_limits(chosen[0]))
-    for note in (*notes, *_explain_orcas_default(chosen[0])):
+    for note in (*notes, *_explain_orcas_default(chosen[0]), *(note for note, remedy in of_shims if not remedy)):
         lines += [*columns.wrapped(note, "   note: ", " " * 9, room), ""]
     verdict = "Checked" if findings or of_container else "Nothing is wrong with"
     lines += columns.wrapped(f"{verdict} {', '.join(status.pool for status in statuses)} in {base}", "", "  ", room)

@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from .._native import Settings
 
 _PATHS = ("SPAWNGATE_DIR", "SPAWNGATE_SAVED_DIR")
-_KNOWN = (*_PATHS, "SPAWNGATE_MODE", "SPAWNGATE_MEMORY_FLOOR", "SPAWNGATE_MEMORY_LIMIT")
+_KNOWN = (*_PATHS, "SPAWNGATE_MODE", "SPAWNGATE_CPUS", "SPAWNGATE_MEMORY_FLOOR", "SPAWNGATE_MEMORY_LIMIT")
+_SET_FOR_PROGRAMS = ("SPAWNGATE_JOBS", "SPAWNGATE_JOBSERVER", "SPAWNGATE_SHIM", "SPAWNGATE_SLOTS")
 
 
 def check() -> Iterator[tuple[str, str]]:
@@ -20,7 +21,7 @@ def check() -> Iterator[tuple[str, str]]:
             yield f"{name} is a relative path, so each working directory has its own", "make it an absolute path"
         elif cap := re.fullmatch(r"SPAWNGATE_MAX_([A-Z0-9_]{1,64})", name):
             Settings(cap[1].lower().replace("_", "-"))
-        elif name.upper().startswith("SPAWNGATE_") and name not in (*_KNOWN, "SPAWNGATE_JOBS", "SPAWNGATE_SLOTS"):
+        elif name.upper().startswith("SPAWNGATE_") and name not in (*_KNOWN, *_SET_FOR_PROGRAMS):
             yield (
                 f"{name} is set, and spawngate reads no such variable",
                 f"use {', '.join(_KNOWN)} or SPAWNGATE_MAX_<POOL>, in upper case and with _ for -",

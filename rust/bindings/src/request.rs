@@ -52,6 +52,7 @@ pub fn new_request(
         wait: optional(wait, |wait| flag("wait", wait))?,
         defers: flag("defer", defer)?,
         spawn: None,
+        build: None,
     };
     // Too few cores are no mistake of the caller's.
     if options.max_weight.is_some_and(|most| most < options.weight)

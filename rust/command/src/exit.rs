@@ -24,6 +24,10 @@ impl CommandError {
         Self { code: MISTAKE, message: message.to_string() }
     }
 
+    pub fn is_about_the_program(&self) -> bool {
+        [CANNOT_RUN, NOT_FOUND].contains(&self.code)
+    }
+
     /// With the code that a shell would give.
     pub fn cannot_start(program: &OsStr, error: &io::Error) -> Self {
         let program = program.to_string_lossy();

@@ -15,5 +15,5 @@ unsafe extern "C" {}
 extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
     // SAFETY: they come from the C runtime.
     let words = unsafe { spawngate_system::arguments(count, words) };
-    spawngate_command::main(words.get(1..).unwrap_or_default())
+    spawngate_command::main(&words)
 }

@@ -6,7 +6,7 @@ use std::ffi::OsString;
 use spawngate_system::Launcher;
 
 use crate::exit::CommandError;
-use crate::program;
+use crate::program::{Program, replace_self};
 
 /// A script that the installer puts beside this executable, and that names the right interpreter.
 const SCRIPT: &str = "_spawngate_py";
@@ -15,11 +15,14 @@ pub fn hand_over(launcher: &Launcher, words: &[OsString]) -> Result<i32, Command
     let beside = || Some(env::current_exe().ok()?.canonicalize().ok()?.with_file_name(SCRIPT));
     let found = beside().map(|it| it.with_extension(env::consts::EXE_EXTENSION)).filter(|it| it.exists());
     let script = found.map_or(SCRIPT.into(), OsString::from);
-    program::replace_self(launcher, &[&[script], words].concat()).map_err(|failure| CommandError {
-        message: format!(
-            "{}; all but `run` needs the Python package beside this executable",
-            failure.message
-        ),
-        ..failure
-    })
+    let words = [&[script], words].concat();
+    replace_self(launcher, &Program { file: &words[0], words: &words, variables: Vec::new() }).map_err(
+        |failure| CommandError {
+            message: format!(
+                "{}; all but `run` needs the Python package beside this executable",
+                failure.message
+            ),
+            ..failure
+        },
+    )
 }

@@ -24,6 +24,9 @@
 //! to the count only what its lenders do not cover, and `loans.rs` says why such a count still bounds the slots that are
 //! held.
 //!
+//! A build whose share grows claims the difference as a slot of its own. The next version of its entry has the two as one
+//! slot of the same total weight, so fact 1 holds for each unit.
+//!
 //! The same argument covers the budget's `live` and `starting`, which are in the same write and the same count, and
 //! its tokens, since a claim publishes the debt that it leaves. The queue and the guards can only turn a go into a
 //! wait or a refusal, so the cap does not depend on them. Nor does it on memory, for which `resource/memory.rs` repeats
@@ -35,11 +38,13 @@
 //! plain entries of Orca's pool, which have no marker and end with their gate.
 
 use crate::budget::{Charge, Checkpoint, TOKEN};
-use crate::format::{Loan, Promise, Slot, Spawn};
+use crate::format::{Loan, Promise, Share, Slot, Spawn};
 use crate::give_up::{CLAIM_SETTLES, Tries};
+use crate::nesting::innermost_first;
 use crate::queue::Walk;
 use crate::request::{Request, RequestId};
 use crate::resource::{Balance, Offer, SlotSupply};
+use crate::shares::allowance;
 use crate::time::Instant;
 use crate::usage::Usage;
 use crate::verdict::{Conditions, Mode, Refusal, Verdict, WaitReason};
@@ -68,9 +73,17 @@ pub fn decide(view: &View<'_>, id: RequestId, request: &Request) -> Decision {
     if request.memory().is_some() && view.memory.is_none() {
         return Decision::Needs(Input::Limits);
     }
+    // A share depends on the other builds and on the slots around it, also where there is room.
+    if request.build.is_some() && !view.inputs.has(Input::Probe) {
+        return Decision::Needs(Input::Probe);
+    }
     let (mut walk, offer) = offer_to(view, id, request);
     let decision = match offer.verdict {
-        Verdict::Go { spends_token } => Decision::Grant(allocate(&mut walk, request, &offer, spends_token)),
+        Verdict::Go { spends_token } => match allocate(view, &mut walk, request, &offer, spends_token) {
+            // Only a build that grows has no least.
+            Allocation { weight: 0, .. } => Decision::Wait(WaitReason::Cap),
+            allocation => Decision::Grant(allocation),
+        },
         Verdict::Wait(reason) => Decision::Wait(reason),
         Verdict::Refuse(refusal) => Decision::Refuse(refusal),
     };
@@ -149,10 +162,16 @@ fn offer_to<'a>(view: &'a View<'a>, id: RequestId, request: &Request) -> (Walk<'
 }
 
 /// An elastic request takes what is left once each waiter behind it that could go has had its least.
-fn allocate(walk: &mut Walk<'_>, request: &Request, offer: &Offer, spends_token: bool) -> Allocation {
-    let ((least, most), memory) =
-        (request.weights(), request.memory().map(|it| walk.supply.promise(it.bytes)));
-    let mut more = most - least;
+fn allocate(
+    view: &View<'_>,
+    walk: &mut Walk<'_>,
+    request: &Request,
+    offer: &Offer,
+    spends_token: bool,
+) -> Allocation {
+    let (least, memory) = (offer.weight(), request.memory().map(|it| walk.supply.promise(it.bytes)));
+    let fair = request.build.map_or(u32::MAX, |it| allowance(view, it.cores, offer.is_inside_a_build()));
+    let mut more = request.weights().1.min(fair).saturating_sub(least);
     if more > 0 {
         walk.supply.forbid_extras();
         walk.supply.set_aside(&walk.own_contender(request.clone()), offer);
@@ -199,8 +218,9 @@ impl Claim {
         // A borrower is part of work that was admitted already, and that may be all that `budget.live` allows.
         let charge = if loan.is_some() { Charge::Interactive } else { request.policy.charge };
         let queued = view.own_waiters.contains(id).then_some(request.rank.since.min(now.instant));
+        let share = request.build.map(|_| Share::default());
         Self {
-            slot: Slot { loan, memory, queued, ..Slot::starting(now.instant, weight, charge, label) },
+            slot: Slot { loan, memory, queued, share, ..Slot::starting(now.instant, weight, charge, label) },
             checkpoint,
         }
     }
@@ -281,6 +301,17 @@ impl Grant {
 
     pub fn into_slot(self) -> Slot {
         self.0.slot
+    }
+
+    /// For a build that grows.
+    pub fn add_to(self, slot: &mut Slot) {
+        let Slot { weight, loan, .. } = self.0.slot;
+        slot.weight += weight;
+        if let Some(Loan { units, from }) = loan {
+            let held = slot.loan.take().unwrap_or_default();
+            slot.loan =
+                Some(Loan { units: held.units + units, from: innermost_first([held.from, from].concat()) });
+        }
     }
 }
 

@@ -27,6 +27,7 @@ mod process;
 mod queue;
 mod request;
 mod resource;
+mod shares;
 mod snapshot;
 mod time;
 mod usage;
@@ -43,7 +44,7 @@ pub use self::fail_open::{Course, Health, OnLedgerError, course};
 pub use self::format::{
     Child, DRAFTS, Described, Entry, FormatError, Header, ISOLATED, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS,
     MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PoolPause,
-    Promise, QUEUE, Rank, Remarks, RunMarker, SAVED_COPY, SavedBudget, Slot, SlotName, Spawn, Unclean,
+    Promise, QUEUE, Rank, Remarks, RunMarker, SAVED_COPY, SavedBudget, Share, Slot, SlotName, Spawn, Unclean,
     Unsaved, VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain, encode_stored, fifo_of,
     fingerprint, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name, ticket_owner,
 };
@@ -66,6 +67,7 @@ pub use self::process::{Group, Identity, Lock, Process, Row, Sighting};
 pub use self::queue::{AllPools, Cycle, Link, Place, PoolEntries, Turn, Turns, WATCHERS, turns};
 pub use self::request::{Bounds, Policy, Request, RequestId, RequestOptions, Want};
 pub use self::resource::{Balance, balance};
+pub use self::shares::{Build, Demand, Fair, IDLE_AFTER, NO_CAP, Target, Tokens, fair_share};
 pub use self::snapshot::{Peer, Snapshot};
 pub use self::time::{Instant, Now};
 pub use self::usage::Usage;

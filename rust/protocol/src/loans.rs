@@ -8,7 +8,8 @@
 //!
 //! 1. It is at least the amount of the slots that lend to nobody, since a lender covers no more than its own amount.
 //! 2. It does not rise when a slot ends. That slot's borrowers pass to the slots around it, which now have unlent what
-//!    they covered for it. The rest of what it lent was counted for it, and is counted for them instead.
+//!    they covered for it. The rest of what it lent was counted for it, and is counted for them instead. The same goes
+//!    for the part of its weight that a build gives back.
 
 use rustc_hash::FxHashMap;
 
@@ -32,6 +33,11 @@ pub struct Loans {
 impl Loans {
     /// For the weights of slots. Also returns what is covered of each, in the order given.
     pub fn of_weights(slots: &[&Slot]) -> (Self, Vec<u32>) {
+        Self::lending(slots, |slot| slot.weight)
+    }
+
+    /// The same, if each slot lends no more than this.
+    pub(crate) fn lending(slots: &[&Slot], lends: impl Fn(&Slot) -> u32) -> (Self, Vec<u32>) {
         let (mut loans, mut covered) = (Self::default(), vec![0; slots.len()]);
         let mut order: Vec<_> = (0..slots.len()).collect();
         order.sort_by_key(|it| (slots[*it].since, slots[*it].loan.as_ref().map(|loan| loan.from.len())));
@@ -39,6 +45,9 @@ impl Loans {
             let slot = slots[position];
             let (units, from) = slot.loan.as_ref().map_or((0, &[][..]), |it| (it.units, &it.from));
             covered[position] = loans.add(slot.name(), slot.weight.into(), units.into(), from) as u32;
+            if let Some(credit) = slot.name().and_then(|name| loans.lenders.get_mut(&name)) {
+                credit.unlent = lends(slot).into();
+            }
         }
         (loans, covered)
     }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::budget::{Allowances, Charge, Client, Intent};
 use crate::format::{Rank, Spawn, Waiter, WantedMemory};
+use crate::shares::Build;
 use crate::time::Instant;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
@@ -27,6 +28,7 @@ pub struct RequestOptions {
     pub defers: bool,
     /// Of a request for which a helper will start the process: what its caller knows of that.
     pub spawn: Option<Spawn>,
+    pub build: Option<Build>,
 }
 
 impl Default for RequestOptions {
@@ -42,6 +44,7 @@ impl Default for RequestOptions {
             wait: None,
             defers: true,
             spawn: None,
+            build: None,
         }
     }
 }
@@ -73,6 +76,7 @@ impl RequestOptions {
             rank,
             policy: Policy { intent: self.intent, charge, queues, defers: self.defers, remaining },
             wants: wants(self.weight, most, memory),
+            build: self.build,
         }
     }
 }
@@ -98,6 +102,7 @@ pub struct Request {
     pub policy: Policy,
     /// Slots come first, since they decide whether the other resources are looked at.
     pub wants: Vec<Want>,
+    pub build: Option<Build>,
 }
 
 impl Request {
@@ -111,7 +116,7 @@ impl Request {
             remaining: Duration::MAX,
         };
         let wants = wants(waiter.weight, waiter.weight.saturating_add(waiter.more), waiter.memory);
-        Self { rank: waiter.rank(), policy, wants }
+        Self { rank: waiter.rank(), policy, wants, build: waiter.is_build.then(Build::default) }
     }
 
     /// What other gates are told of it while it waits.
@@ -126,6 +131,7 @@ impl Request {
             stays: self.policy.stays(),
             blocked_locally: false,
             memory: self.memory(),
+            is_build: self.build.is_some(),
         }
     }
 

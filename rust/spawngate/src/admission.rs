@@ -142,6 +142,10 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
     fn commit(&mut self, claimed: Claimed<'_, H>, grant: Grant) -> (SlotId, u32) {
         let (now, Attempt { submission, rank, charge, .. }) = (self.inquiry.now(), *self.attempt);
         let local = &mut *self.inquiry.local;
+        // The entry has the claim as a slot of its own, so it is left to be written again.
+        if let Some(id) = self.attempt.adds_to {
+            return (id, local.slots.grow(id, grant));
+        }
         grant.checkpoint().into_iter().for_each(|checkpoint| local.spending.note(checkpoint, now.unix_ms));
         match charge {
             Charge::User => local.allowances.spend(submission.options.client, now.instant),

@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use spawngate_protocol::{Budget, Intent, MAX_TEXT, Mode, OnLedgerError, Order};
+use spawngate_protocol::{Budget, Intent, MAX_TEXT, Mode, NO_CAP, OnLedgerError, Order};
 use spawngate_system::Environment;
 
 use crate::text::quoted;
+
+pub(crate) const CPUS_VARIABLE: &str = "SPAWNGATE_CPUS";
 
 /// `Raw` is the plain value that a caller's own type is first converted to.
 pub struct Rule<Raw: ?Sized, T> {
@@ -147,9 +149,20 @@ pub const ON_LEDGER_ERROR: Rule<str, OnLedgerError> = Rule {
     },
 };
 
-/// The cores that this process may use, if that is what `text` asks for.
+/// The number of cores, if that is what `text` asks for.
 pub fn cpus(host: &impl Environment, text: &str) -> Option<u32> {
-    text.trim().eq_ignore_ascii_case("cpus").then(|| host.cpus().min(4096))
+    text.trim().eq_ignore_ascii_case("cpus").then(|| cores(host))
+}
+
+/// The number that `cpus` stands for. A variable that is not valid is reported with the other settings.
+pub fn cores(host: &impl Environment) -> u32 {
+    let set = host.variable(CPUS_VARIABLE).and_then(|text| in_digits(text.to_str()?.trim()));
+    set.unwrap_or_else(|| host.cpus().min(NO_CAP))
+}
+
+/// A count in a variable.
+pub(crate) fn in_digits(text: &str) -> Option<u32> {
+    (LIMIT.parse)(&text.parse().ok()?)
 }
 
 /// A count on a command line. `1,000` and `1.000` are refused: each is one in some countries and a thousand in others.

@@ -12,6 +12,7 @@ use spawngate_system::Host;
 use crate::ledger::{Ledgers, OwnEntry};
 use crate::local::Local;
 use crate::occupancy::Occupancy;
+use crate::slots::SlotId;
 
 /// A gate with a waiter behind others examines them more often than this.
 const UNWATCHED: Duration = Duration::from_millis(750);
@@ -24,6 +25,8 @@ pub struct Attempt<'a> {
     pub charge: Charge,
     /// Of racers that each claim all that is free, none may ever win. So in the end each takes only its least.
     pub is_elastic: bool,
+    /// The slot that its grant becomes part of.
+    pub adds_to: Option<SlotId>,
 }
 
 impl Attempt<'_> {

@@ -7,7 +7,7 @@
 //! | `handle` | What a program holds. It follows a gate across forks. |
 //! | `runtime` | The [`Gate`]: its lock, the slow tasks that run outside that lock, and the keeper |
 //! | `state` | The end of each call, the keeper's tick, and closing |
-//! | `requests`, `waiting`, `operations` | An attempt, a check of the queue, and the other calls |
+//! | `requests`, `waiting`, `shares`, `operations` | An attempt, a check of the queue, a share that moves, and the other calls |
 //! | `admission`, `inquiry` | Claiming a slot, and reading until there is enough for a decision |
 //! | `owner`, `local` | The gate's ledgers and its own parts, and the view and the entries that follow from them |
 //! | `slots`, `sleep`, `guards`, `readings`, `recovery`, `reports`, `timers` | Those parts |
@@ -43,6 +43,7 @@ mod requests;
 mod runtime;
 mod searches;
 mod settings;
+mod shares;
 mod sizes;
 mod sleep;
 mod slots;

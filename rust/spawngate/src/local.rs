@@ -1,9 +1,9 @@
 //! A gate's own side: its parts, and what follows from them and from its ledgers without asking the machine.
 
 use spawngate_protocol::{
-    Allowances, Bounds, Budget, Conditions, Header, Input, Inputs, Instant, Member, Mode, Now, Overrides,
-    OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester, Spending, State, Unsaved,
-    View, overlap, scope,
+    Allowances, Bounds, Budget, Conditions, Header, Input, Inputs, Instant, Member, Mode, NO_CAP, Now,
+    Overrides, OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester, Spending, State,
+    Unsaved, View, overlap, scope,
 };
 use spawngate_system::Host;
 
@@ -89,8 +89,9 @@ impl<H: Host> Local<H> {
             (saved.in_force(snapshot.saved_copy, &self.settings), saved.pause.max(snapshot.pool_pause));
         let cap = self.settings.cap(overrides.limit);
         let of_gate = self.guards.pause().as_ref().map(|_| Paused::Gate);
+        let default = if options.is_build { NO_CAP } else { DEFAULT_LIMIT };
         Terms {
-            limit: cap.or(snapshot.lowest_limit().filter(|_| options.follows_pool)).unwrap_or(DEFAULT_LIMIT),
+            limit: cap.or(snapshot.lowest_limit().filter(|_| options.follows_pool)).unwrap_or(default),
             follows_limit: options.follows_pool && cap.is_none(),
             budget: overrides
                 .budget

@@ -160,7 +160,7 @@ fn admit<H: Host>(
         return Some(Err(too_large));
     }
     let rank = owner.local.waiters.rank_of(submission, charge);
-    let attempt = Attempt { submission, rank, charge, is_elastic: !tries.is_last() };
+    let attempt = Attempt { submission, rank, charge, is_elastic: !tries.is_last(), adds_to: None };
     let is_nested = is_queued && !owner.local.surroundings.nesting().inside.is_empty();
     let (mut inquiry, publisher) = owner.inquire(now, prepared.inputs, is_nested);
     if submission.options.memory.is_some() && inquiry.local.surroundings.awaits_word() {

@@ -9,7 +9,7 @@ use spawngate_protocol::{
 };
 use spawngate_system::{Host, Location};
 
-use crate::arguments::{LIMIT, MODE, POOL, cpus};
+use crate::arguments::{CPUS_VARIABLE, LIMIT, MODE, POOL, cpus, in_digits};
 use crate::error::Error;
 use crate::log::LogRecords;
 use crate::sizes::{parse_size, parse_size_or_zero};
@@ -37,6 +37,8 @@ pub struct Options {
     pub follows_pool: bool,
     /// The process makes one request and then ends, or becomes the program of that slot.
     pub single_request: bool,
+    /// Its request is a build's. A build never waits where nobody has set a cap, so it has no default cap.
+    pub is_build: bool,
     pub budget: Budget,
     pub mode: Mode,
     pub order: Order,
@@ -58,6 +60,7 @@ impl Options {
             limit: None,
             follows_pool: false,
             single_request: false,
+            is_build: false,
             budget: Budget::default(),
             mode: Mode::Enforce,
             order: Order::Oldest,
@@ -119,9 +122,8 @@ impl Settings {
         options.directory = options.directory.map(|path| absolute(host, "directory", &path)).transpose()?;
         options.state_dir = options.state_dir.map(|path| absolute(host, "state_dir", &path)).transpose()?;
         let accepts = format!("{}, in digits alone, or cpus", LIMIT.accepts);
-        let forced_limit = variables.read(&options.limit_variable(), &accepts, |text| {
-            cpus(host, text).or_else(|| (LIMIT.parse)(&text.parse().ok()?))
-        });
+        let forced_limit = variables
+            .read(&options.limit_variable(), &accepts, |text| cpus(host, text).or_else(|| in_digits(text)));
         let memory_base = options.directory.clone().or_else(|| variables.path("SPAWNGATE_DIR"));
         // No variable moves Orca's pool. Its gates keep their promises with the user's other pools all the same.
         let location = location(
@@ -136,6 +138,7 @@ impl Settings {
         let a_size = "a size with a unit, such as 500M or 2G";
         let memory_floor = variables.read("SPAWNGATE_MEMORY_FLOOR", a_size, |it| parse_size_or_zero(it).ok());
         let memory_limit = variables.read("SPAWNGATE_MEMORY_LIMIT", a_size, |it| parse_size(it).ok());
+        variables.read(CPUS_VARIABLE, &format!("{}, in digits alone", LIMIT.accepts), in_digits);
         let slots_around = variables.read(SLOTS_VARIABLE, "as spawngate run has set it", SlotName::split);
         let ignored = variables.ignored;
         ignored.iter().for_each(|variable| log.warn(format!("ignoring {variable}")));

@@ -29,13 +29,15 @@ mod windows;
 
 pub use self::family::{Interruption, Launcher, arguments};
 #[cfg(unix)]
-pub use self::family::{leave_helper, start_on_terminal};
+pub use self::family::{TokenFifo, leave_helper, start_on_terminal};
 pub use self::fork::{Epoch, Inheritable, PerProcess};
 #[cfg(target_os = "linux")]
 use self::linux as os;
 #[cfg(target_os = "macos")]
 use self::macos as os;
 pub use self::mutex::lock;
+#[cfg(unix)]
+pub use self::os::cpu_time;
 pub use self::seam::{
     Clock, Directory, Environment, Events, FileKind, Host, IoError, Job, KEPT_FOR, Ledgers, Location,
     Precision, Processes, Sensors, Storage, Threads, Turn, Version, is_busy,

@@ -5,15 +5,16 @@ use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
-use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, parse_cap, parse_count, parse_time};
+use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, Rule, parse_cap, parse_count, parse_time};
 use spawngate::{Options, parse_size, quoted};
 use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
 use spawngate_system::System;
 
-use super::values::{Jobs, choice};
+use crate::build::Jobs;
 use crate::exit::CommandError;
 
 const ORCA_POOL: &str = "terminals";
+const BUILDS_POOL: &str = "builds";
 
 pub enum Parsed {
     Run(Box<Flags>),
@@ -51,10 +52,10 @@ fn command() -> Command {
             example:\n  \
             spawngate run --pool ffmpeg --limit 4 --timeout 10m -- ffmpeg -i a.mov a.mp4\n  \
             spawngate run --memory 1.5G -- ffmpeg -i a.mov a.mp4\n  \
-            spawngate run --limit cpus --jobs 1..cpus -- make",
+            spawngate run --jobs auto -- make",
         )
         .args([
-            option("pool", "POOL", "the pool (default: jobs)"),
+            option("pool", "POOL", "the pool (default: jobs, or builds with\n--jobs auto)"),
             option(
                 "limit",
                 "N",
@@ -64,8 +65,8 @@ fn command() -> Command {
             option("weight", "N", "how many slots it counts for (default: 1)"),
             option(
                 "jobs",
-                "MIN..MAX",
-                "as many slots as are free, or just N, and tell\nmake, cargo and the like; MAX may be cpus, and\nan argument {jobs} becomes the number",
+                "JOBS",
+                "auto: a fair share of the cores; MIN..MAX: as\nmany slots as are free; or just N. It tells\nmake, cargo and the like, and an argument\n{jobs} becomes the number",
             ),
             option("memory", "SIZE", "its expected peak, as 700M or 1.5G; it waits\nuntil that is free, over all pools"),
             option("timeout", "TIME", "the longest wait, as 30 or 10m\n(default: for ever)"),
@@ -100,7 +101,8 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> 
         ..RequestOptions::default()
     };
     let (orca, follows_group) = (given.0.get_flag("orca"), given.0.get_flag("follow-group"));
-    let pool = given.text("pool").unwrap_or(if orca { ORCA_POOL } else { "jobs" }.into());
+    let usual_pool = if jobs == Some(Jobs::Auto) { BUILDS_POOL } else { "jobs" };
+    let pool = given.text("pool").unwrap_or(if orca { ORCA_POOL } else { usual_pool }.into());
     let on_ledger_error = given.value("on-ledger-error", |it| choice(&ON_LEDGER_ERROR, it))?;
     let limit = given.value("limit", |it| parse_cap(host, it))?;
     if orca && pool != ORCA_POOL {
@@ -127,6 +129,7 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> 
         limit,
         follows_pool: true,
         single_request: true,
+        is_build: jobs.is_some() && !orca,
         directory: given.0.get_one::<OsString>("directory").map(Into::into),
         on_ledger_error: on_ledger_error.unwrap_or(OnLedgerError::Local),
         orca,
@@ -158,6 +161,7 @@ impl Given {
         self.0.get_one::<OsString>(name).map(|text| text.to_string_lossy().into_owned())
     }
 
+    /// A mistake of `parse` completes "argument --name: ".
     fn value<T>(
         &self,
         name: &str,
@@ -166,6 +170,11 @@ impl Given {
         let parsed = self.text(name).map(|text| parse(&text)).transpose();
         parsed.map_err(|mistake| misuse(&format!("argument --{name}: {mistake}")))
     }
+}
+
+fn choice<T>(rule: &Rule<str, T>, text: &str) -> Result<T, String> {
+    let choices = || rule.accepts.replace(" or ", ", ");
+    (rule.parse)(text).ok_or_else(|| format!("invalid choice: {} (choose from {})", quoted(text), choices()))
 }
 
 fn misuse(message: &str) -> CommandError {

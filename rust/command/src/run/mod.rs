@@ -1,55 +1,80 @@
 //! `spawngate run`: wait for a slot, and run a program in it.
 
 mod flags;
-mod jobs;
 mod notice;
-mod values;
 mod waiting;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
 
+use spawngate::arguments::cores;
 use spawngate::{Blocking, Gate, Keeper, LogRecords, Origin, SLOTS_VARIABLE, Settings};
 use spawngate_protocol::SlotName;
-use spawngate_system::{Clock, Environment, Launcher, System};
+use spawngate_system::{Clock, Launcher, System};
 
 use self::flags::{Flags, Parsed};
-use self::jobs::Share;
+use crate::build::{Build, Wish};
 use crate::exit::{CommandError, FAILED};
+use crate::jobs::{Call, Caller};
 use crate::output;
-use crate::program::{Program, run_in_slot};
+use crate::program::{Granted, Program, run_in_slot};
 
+/// `words` come after `run`.
 pub fn run(launcher: &Launcher, words: &[OsString]) -> Result<i32, CommandError> {
     let host = System::unthreaded();
     let flags = match flags::parse(&host, words)? {
         Parsed::Run(flags) => flags,
         Parsed::Help(text) => return Ok(io::stdout().write_all(text.as_bytes()).map_or(FAILED, |()| 0)),
     };
+    let program = Program { file: &flags.program[0], words: &flags.program, variables: Vec::new() };
+    run_with(launcher, host, &flags, program, Caller::Run)
+}
+
+/// As `run --jobs auto`.
+pub fn run_for_shim(launcher: &Launcher, program: Program<'_>) -> Result<i32, CommandError> {
+    let (host, words) = (System::unthreaded(), ["--jobs", "auto", "--"].map(OsString::from));
+    match flags::parse(&host, &[&words, program.words].concat())? {
+        Parsed::Run(flags) => run_with(launcher, host, &flags, program, Caller::Shim),
+        Parsed::Help(_) => unreachable!("no option follows --"),
+    }
+}
+
+fn run_with(
+    launcher: &Launcher,
+    host: System,
+    flags: &Flags,
+    program: Program<'_>,
+    caller: Caller,
+) -> Result<i32, CommandError> {
+    let wish = flags.jobs.map(|jobs| {
+        let cores = cores(&host);
+        Wish { jobs, cores, call: Call::read(program.words, cores), caller }
+    });
     let mut log = LogRecords::default();
     let settings = Settings::resolve(&host, flags.options.clone(), &mut log)?;
     output::warn(log);
     // The gate holds the keeper for as long as it is open.
     let gate = Gate::join(&Keeper::new(host), &settings, Origin::New, |_| ())?;
-    let ended = run_in(&gate, launcher, &flags);
+    let ended = run_in(&gate, launcher, flags, program, wish);
     gate.close();
     ended
 }
 
-fn run_in(gate: &Gate<System>, launcher: &Launcher, flags: &Flags) -> Result<i32, CommandError> {
+fn run_in(
+    gate: &Gate<System>,
+    launcher: &Launcher,
+    flags: &Flags,
+    mut program: Program<'_>,
+    wish: Option<Wish>,
+) -> Result<i32, CommandError> {
     gate.check_ledger()?;
-    let mut request = flags.request;
-    if let Some(jobs) = flags.jobs {
-        (request.weight, request.max_weight) = jobs.weights(gate.limit(&Blocking));
-    }
+    let build = wish.map(|wish| Build::new(wish, program.words, gate.limit(&Blocking)));
+    let request = build.map_or(flags.request, |build| build.request(flags.request));
     let (slot, weight) = waiting::acquire(gate, request, gate.host().instant(), flags)?;
-    let mut words = flags.program.clone();
-    let share = flags.jobs.map(|_| Share { jobs: weight, cores: gate.host().cpus() });
-    let mut variables = share.map(|share| jobs::tell(&mut words, share)).unwrap_or_default();
-    variables.push((SLOTS_VARIABLE, SlotName::join(&gate.slots_around(slot)).into()));
+    program.variables.push((SLOTS_VARIABLE, SlotName::join(&gate.slots_around(slot)).into()));
     run_in_slot(
         launcher,
-        gate,
-        slot,
-        &Program { words: &words, variables, follows_group: flags.follows_group },
+        &Granted { gate, slot, weight, build, follows_group: flags.follows_group },
+        &program,
     )
 }

@@ -227,6 +227,7 @@ fn warm_ups_end_and_the_absent_leave_the_queue_and_totals_without_slots_stay() {
         more: 0,
         blocked_locally: false,
         memory: None,
+        is_build: false,
     };
     let busy = with(entry(0, vec![warming(NOW_MS), warming(NOW_MS + 1), warming(NOW_MS + 2)]), |header| {
         (header.waiting, header.waiters, header.claim) = (1, vec![waiter], Some(weighing(1)));

@@ -131,6 +131,9 @@ pub struct Waiter {
     pub blocked_locally: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<WantedMemory>,
+    /// Inside another build, it waits for that one's share and not for the pool.
+    #[serde(rename = "build", default, skip_serializing_if = "is_default")]
+    pub is_build: bool,
 }
 
 /// The memory that a request asks for.

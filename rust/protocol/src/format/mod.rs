@@ -28,6 +28,6 @@ pub use self::plain::{encode_plain, parse_orca_limit, parse_plain};
 pub use self::rank::Rank;
 pub use self::remarks::{Described, Remarks};
 pub(crate) use self::slot::is_default;
-pub use self::slot::{Child, Loan, Promise, Slot, SlotName, Spawn};
+pub use self::slot::{Child, Loan, Promise, Share, Slot, SlotName, Spawn};
 pub use self::stored::{MAX_STORED, PoolPause, RunMarker, Unclean, decode_stored, encode_stored};
 pub use self::ticket::{parse_ticket, ticket_name, ticket_owner};

@@ -39,6 +39,9 @@ pub struct Slot {
     pub loan: Option<Loan>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<Box<Promise>>,
+    /// Present if it is the share of a build.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub share: Option<Share>,
     /// Not counted while another slot counts the same process.
     #[serde(default, skip_serializing_if = "is_default")]
     pub adopted: bool,
@@ -59,6 +62,7 @@ impl Slot {
             spawn: None,
             loan: None,
             memory: None,
+            share: None,
             adopted: false,
         }
     }
@@ -80,6 +84,17 @@ impl Slot {
     /// Whether the request that it was granted to stood behind a waiter of this rank, and so has passed it.
     pub(crate) fn has_passed(&self, rank: Rank) -> bool {
         Rank::new(self.charge, self.queued.unwrap_or(self.since)) > rank
+    }
+
+    /// Whether its owner may lower its weight at any time.
+    pub(crate) fn can_shrink(&self) -> bool {
+        self.share.is_some_and(|share| share.wants.is_some())
+    }
+
+    /// It gives back what it has from the pool before what it has borrowed.
+    pub fn shrink_to(&mut self, weight: u32) {
+        self.weight = self.weight.min(weight.max(1));
+        self.loan.iter_mut().for_each(|loan| loan.units = loan.units.min(self.weight));
     }
 
     pub fn usage(&self) -> Usage {
@@ -154,11 +169,19 @@ impl SlotName {
 }
 
 /// The part of a slot's weight that another slot already counts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Loan {
     pub units: u32,
     /// The slots around the borrower, the innermost first. Those that are still held cover the loan in this order.
     pub from: Vec<SlotName>,
+}
+
+/// What other builds must know of one, besides its weight. `shares/mod.rs` has the rules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Share {
+    /// How many jobs it could use now, which is 0 while it is idle. `None` if its weight is fixed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub wants: Option<u32>,
 }
 
 /// A slot's `memory`. All figures are bytes.

@@ -223,6 +223,7 @@ fn of_ticket() -> Header {
         stays: false,
         blocked_locally: false,
         memory: Some(WantedMemory { bytes: 36, domain: 7, most: Some(72), lacking: false }),
+        is_build: false,
     };
     let waiters = vec![waiter];
     Header { limit: Some(4), borrows_limit: true, waiting: 1, waiters, notifies: true, ..Header::default() }

@@ -59,6 +59,7 @@ pub fn parse_ticket(name: &str) -> Option<Entry> {
         deferrable: deferrable != 0,
         stays: stays != 0,
         blocked_locally: false,
+        is_build: false,
         memory: (bytes > 0).then_some(memory),
     };
     let header = Header {

@@ -2,6 +2,8 @@
 //!
 //! A request takes slots from the pool if it can, and otherwise borrows what it can from the slots around it. A waiter
 //! that is too heavy for what is free gathers: what comes free is kept for it.
+//!
+//! A build inside another build only borrows. With no cap set, the pool gives it one job if there is none to borrow.
 
 use rustc_hash::FxHashSet;
 
@@ -12,6 +14,7 @@ use crate::format::{Loan, Slot, SlotName};
 use crate::liveness::Standing;
 use crate::loans::Loans;
 use crate::nesting::innermost_first;
+use crate::shares::NO_CAP;
 use crate::usage::Usage;
 use crate::verdict::{Conditions, Verdict, WaitReason};
 use crate::view::View;
@@ -22,9 +25,21 @@ pub struct SlotOffer {
     pub standing: Standing,
     /// Whether a loan would let it go if nobody were waiting.
     pub is_behind: bool,
-    /// How much of the weight its lenders have.
+    /// The weight that is offered. It is the contender's least, but a nested build may have to make do with less.
+    pub weight: u32,
+    /// How much of that its lenders have.
     borrowed: u32,
     lenders: Vec<SlotName>,
+    outer: Option<OuterBuild>,
+}
+
+/// The innermost build around a build.
+#[derive(Clone, Copy, Debug)]
+struct OuterBuild {
+    /// Among the lenders. Those after it lend only to it.
+    position: usize,
+    weight: u32,
+    can_shrink: bool,
 }
 
 /// The slots one by one. Most decisions need only their sum.
@@ -40,7 +55,11 @@ struct Held<'a> {
 impl<'a> Held<'a> {
     fn of(view: &View<'a>) -> Self {
         let slots: Vec<_> = counted_slots(&view.members, view.scope).into_iter().map(|it| it.slot).collect();
-        let ((loans, covered), waited_in) = (Loans::of_weights(&slots), view.waited_in());
+        // A pool can also seem to be over its cap because a lender shrank just after its entry was read, and another
+        // gate took the room. So there only the one job that a build always keeps is lent.
+        let is_over = view.conditions.usage.in_use > view.conditions.limit;
+        let lends = |slot: &Slot| if is_over && slot.can_shrink() { 1 } else { slot.weight };
+        let ((loans, covered), waited_in) = (Loans::lending(&slots, lends), view.waited_in());
         let stuck: Vec<_> = slots.iter().copied().filter(|it| is_in(&waited_in, it)).collect();
         let slots =
             slots.into_iter().zip(covered).map(|(slot, covered)| (slot, slot.weight - covered)).collect();
@@ -56,6 +75,19 @@ impl<'a> Held<'a> {
             slot.name().into_iter().chain(slot.loan.iter().flat_map(|it| it.from.clone())).collect::<Vec<_>>()
         };
         innermost_first(around.flat_map(with_theirs).filter(|name| self.loans.has(name)).collect())
+    }
+
+    fn outer_build(&self, lenders: &[SlotName]) -> Option<OuterBuild> {
+        lenders.iter().enumerate().find_map(|(position, name)| {
+            let (slot, _) =
+                self.slots.iter().find(|(it, _)| it.share.is_some() && it.name() == Some(*name))?;
+            Some(OuterBuild { position, weight: slot.weight, can_shrink: slot.can_shrink() })
+        })
+    }
+
+    /// What is left of the outer build's share.
+    fn left_in(&self, outer: OuterBuild, lenders: &[SlotName]) -> u32 {
+        self.loans.unreserved(&lenders[..=outer.position]).min(outer.weight.into()) as u32
     }
 }
 
@@ -94,7 +126,14 @@ impl<'a> SlotSupply<'a> {
         let (policy, mut left) = (&contender.request.policy, self.left_for(contender));
         let mut verdict = left.verdict(policy, weight);
         let (mut lenders, mut borrowed, mut is_behind) = (Vec::new(), 0, false);
-        if verdict.lacks_room() && !(contender.inside.is_empty() && contender.detached.is_empty()) {
+        let is_nested = !(contender.inside.is_empty() && contender.detached.is_empty());
+        if is_nested && contender.request.build.is_some() && (verdict.is_go() || verdict.lacks_room()) {
+            let lenders = self.held().lenders(contender);
+            if let Some(outer) = self.held().outer_build(&lenders) {
+                return self.offer_inside(outer, lenders, contender, weight);
+            }
+        }
+        if verdict.lacks_room() && is_nested {
             // The stuck waiters may be waiting for the slot around this request, directly or through other pools.
             left.usage.in_use = left.usage.in_use.saturating_sub(self.for_the_stuck);
             let held = self.held();
@@ -118,7 +157,32 @@ impl<'a> SlotSupply<'a> {
             }
             _ => Standing::Blocked,
         };
-        SlotOffer { verdict, standing, is_behind, borrowed, lenders }
+        SlotOffer { verdict, standing, is_behind, weight, borrowed, lenders, outer: None }
+    }
+
+    fn offer_inside(
+        &mut self,
+        outer: OuterBuild,
+        lenders: Vec<SlotName>,
+        contender: &Contender<'_>,
+        least: u32,
+    ) -> SlotOffer {
+        let (conditions, view) = (contender.conditions, self.view);
+        let has_cap = conditions.limit < NO_CAP;
+        let weight = least.min(if has_cap && !outer.can_shrink { outer.weight } else { 1 });
+        let held = self.held();
+        let borrowed = held.left_in(outer, &lenders).min(weight);
+        let may_have =
+            |lent: u32| (lent >= weight || !has_cap) && keeps_the_cap(weight - lent, &conditions, view);
+        let is_behind = may_have(held.loans.unlent(&lenders[..=outer.position]).min(weight.into()) as u32);
+        let (verdict, standing) = if may_have(borrowed) {
+            (Verdict::Go { spends_token: false }, Standing::Ready)
+        } else {
+            let full = Conditions { limit: 0, ..conditions };
+            let standing = if borrowed > 0 { Standing::Gathering } else { Standing::Blocked };
+            (full.verdict(&contender.request.policy, weight.max(1)), standing)
+        };
+        SlotOffer { verdict, standing, is_behind, weight, borrowed, lenders, outer: Some(outer) }
     }
 
     /// Whether a waiter for the cap would have its slots but for the requests that have passed it.
@@ -134,7 +198,12 @@ impl<'a> SlotSupply<'a> {
         }
     }
 
-    pub fn set_aside(&mut self, contender: &Contender<'_>, (least, most): (u32, u32), offer: &SlotOffer) {
+    pub fn set_aside(&mut self, contender: &Contender<'_>, most: u32, offer: &SlotOffer) {
+        let least = offer.weight;
+        if offer.outer.is_some() {
+            self.held().loans.reserve(&offer.lenders, offer.borrowed.into());
+            return;
+        }
         if offer.verdict.is_go() || offer.verdict == Verdict::Wait(WaitReason::Cap) {
             self.queued = self.queued.saturating_add(least);
         }
@@ -163,9 +232,12 @@ impl<'a> SlotSupply<'a> {
     /// How many more slots an elastic request could take, from where it took its least.
     pub fn spare(&mut self, offer: &SlotOffer) -> u32 {
         let Conditions { usage, limit, .. } = self.view.conditions;
-        match offer.borrowed {
-            0 => limit.saturating_sub((usage + self.set_aside).in_use).saturating_sub(self.extra),
-            _ => self.held().loans.unreserved(&offer.lenders).try_into().unwrap_or(u32::MAX),
+        match (offer.outer, offer.borrowed) {
+            (Some(outer), _) => {
+                self.held().left_in(outer, &offer.lenders).min(outer.weight.saturating_sub(offer.weight))
+            }
+            (None, 0) => limit.saturating_sub((usage + self.set_aside).in_use).saturating_sub(self.extra),
+            (None, _) => self.held().loans.unreserved(&offer.lenders).try_into().unwrap_or(u32::MAX),
         }
     }
 
@@ -194,9 +266,15 @@ impl<'a> SlotSupply<'a> {
 }
 
 impl SlotOffer {
-    /// The loan of a request that takes `more` than the weight that was offered.
+    pub fn is_inside_a_build(&self) -> bool {
+        self.outer.is_some()
+    }
+
+    /// The loan of a request that takes `more` than the weight that was offered. A nested build has one even if it is of
+    /// no units, since that tells others whose share it is part of.
     pub fn loan(&self, more: u32) -> Option<Loan> {
-        (self.borrowed > 0).then(|| Loan { units: self.borrowed + more, from: self.lenders.clone() })
+        (self.borrowed > 0 || self.is_inside_a_build())
+            .then(|| Loan { units: self.borrowed + more, from: self.lenders.clone() })
     }
 }
 

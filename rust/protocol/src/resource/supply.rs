@@ -29,6 +29,14 @@ impl Offer {
         self.memory.map(|offer| offer.unborrowed).filter(|bytes| *bytes > 0)
     }
 
+    pub fn weight(&self) -> u32 {
+        self.slots.weight
+    }
+
+    pub fn is_inside_a_build(&self) -> bool {
+        self.slots.is_inside_a_build()
+    }
+
     pub fn loan(&self, more: u32) -> Option<Loan> {
         self.slots.loan(more)
     }
@@ -65,8 +73,8 @@ impl<'a> Supply<'a> {
         let mut holds_up = false;
         for want in &contender.request.wants {
             match (*want, &mut self.memory, offer.memory) {
-                (Want::Slots { least, most }, ..) if !offer.lacks_memory => {
-                    self.slots.set_aside(contender, (least, most), &offer.slots);
+                (Want::Slots { most, .. }, ..) if !offer.lacks_memory => {
+                    self.slots.set_aside(contender, most, &offer.slots);
                     holds_up |= offer.slots.standing != Standing::Blocked;
                 }
                 (Want::Memory(wanted), Some(supply), Some(memory)) => {
@@ -117,9 +125,9 @@ impl<'a> Supply<'a> {
     fn add_slots(&mut self, contender: &Contender<'_>, weight: u32, offer: &mut Offer) {
         offer.slots = self.slots.offer(contender, weight);
         offer.verdict = offer.slots.verdict;
+        let fits_in_pool = || contender.conditions.verdict(&contender.request.policy, weight).is_go();
         offer.is_behind = !offer.verdict.is_go()
-            && (offer.slots.is_behind
-                || contender.conditions.verdict(&contender.request.policy, weight).is_go());
+            && (offer.slots.is_behind || (!offer.is_inside_a_build() && fits_in_pool()));
     }
 
     fn add_memory(&mut self, contender: &Contender<'_>, wanted: WantedMemory, offer: &mut Offer) {

@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Instant, OnLedgerError, Pause, Pressure, RequestOptions, Slot, SlotName, Submission,
+    Fair, Instant, OnLedgerError, Pause, Pressure, RequestOptions, Slot, SlotName, Submission,
 };
 use spawngate_system::Host;
 
@@ -22,6 +22,7 @@ use crate::operator::{MemoryReport, Operator};
 use crate::owner::Owner;
 use crate::requests::{self, Outcome, PendingRequest, Prepared};
 use crate::settings::Settings;
+use crate::shares;
 use crate::slots::{SlotId, Tie};
 use crate::state::State;
 use crate::status::Status;
@@ -191,6 +192,23 @@ impl<H: Host> Gate<H> {
     /// After a request has found no room: the weight of the innermost slot of the pool that it was made inside.
     pub fn lender_weight(&self) -> Option<u32> {
         self.shared.peek(operations::lender_weight)
+    }
+
+    /// How the gate's build stands among the others. `None` once it has ended.
+    pub fn fair_share(&self, cores: Option<u32>) -> Option<Fair> {
+        self.with(&Blocking, |owner| shares::fair(owner, cores))
+    }
+
+    /// Tries once to raise a build's share to the higher of `jobs`, or as near as is fair and free. Up to the lower it
+    /// need not be fair. Returns the share.
+    pub fn grow(&self, id: SlotId, jobs: (u32, u32), cores: Option<u32>) -> u32 {
+        self.with(&Blocking, |owner| shares::grow(owner, id, jobs, cores))
+    }
+
+    /// Lowers a build's share to `jobs`, and tells the others how many it `wants`. The first call says that the share can
+    /// move, and must come before the slot can lend.
+    pub fn shrink(&self, id: SlotId, jobs: u32, wants: u32) {
+        self.with(&Blocking, |owner| owner.local.slots.shrink(id, jobs, wants));
     }
 
     /// Returns whether the slot was still held.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use spawngate_protocol::{Charge, Child, Grant, Instant, MAX_SLOTS, Slot, Spawn, Uses};
+use spawngate_protocol::{Charge, Child, Grant, Instant, MAX_SLOTS, Share, Slot, Spawn, Uses};
 use spawngate_system::Host;
 
 use super::table::{SlotId, SlotTable};
@@ -82,6 +82,23 @@ impl<H: Host> OwnSlots<H> {
 
     pub fn add_granted(&mut self, grant: Grant) -> SlotId {
         self.table.add(grant.into_slot())
+    }
+
+    /// Returns the slot's new weight.
+    pub fn grow(&mut self, id: SlotId, grant: Grant) -> u32 {
+        self.table.change(id, |slot| grant.add_to(slot));
+        self.table.get(id).map_or(0, |slot| slot.weight)
+    }
+
+    /// Lowers a build's weight to `weight`, unless it is lower, and says how much it `wants`.
+    pub fn shrink(&mut self, id: SlotId, weight: u32, wants: u32) {
+        let share = Some(Share { wants: Some(wants) });
+        if self.table.get(id).is_some_and(|slot| weight < slot.weight || slot.share != share) {
+            self.table.change(id, |slot| {
+                slot.share = share;
+                slot.shrink_to(weight);
+            });
+        }
     }
 
     /// The one way to a slot without a grant. Its process runs already, so refusing it would only hide it.

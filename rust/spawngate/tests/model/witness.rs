@@ -105,6 +105,11 @@ pub enum Event {
         load: Load,
         asked: Instant,
     },
+    /// A build's share has moved.
+    Resized {
+        slot: u64,
+        weight: u32,
+    },
     Started {
         slot: u64,
         at: Instant,
@@ -228,6 +233,12 @@ impl Witness {
                 self.holds.insert(position, Hold::new(who, slot, load, now));
                 self.grants += 1;
                 self.judge_grant(load, asked, processes, now);
+            }
+            Event::Resized { slot, weight } => {
+                if std::mem::replace(&mut self.hold(who, slot).load.weight, weight) < weight {
+                    self.grants += 1;
+                    self.judge_grant(Load::default(), now, processes, now);
+                }
             }
             Event::Started { slot, at } => self.hold(who, slot).started = at,
             Event::Tying { slot, child } => self.hold(who, slot).child = Some(child),

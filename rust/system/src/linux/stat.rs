@@ -25,6 +25,12 @@ pub fn command_line(pid: u32) -> Option<CommandLine> {
     Some(CommandLine::of(&fs::read(format!("/proc/{name}/cmdline")).ok()?))
 }
 
+/// What a process has used, with the children that it has reaped.
+pub fn cpu_time(pid: u32) -> Option<Duration> {
+    let ticks = Stat::parse(&fs::read(format!("/proc/{pid}/stat")).ok()?)?.cpu_ticks;
+    Some(Duration::from_millis(ticks.saturating_mul(1000) / start_second()))
+}
+
 pub struct Stat {
     pub runs: bool,
     pub stopped: bool,
@@ -34,6 +40,7 @@ pub struct Stat {
     pub is_fork: bool,
     /// In clock ticks after the boot (proc(5)), so two holders of one pid within a tick look the same.
     pub start: u64,
+    pub cpu_ticks: u64,
 }
 
 impl Stat {
@@ -45,7 +52,9 @@ impl Stat {
         let parent = fields.next()?.parse().ok()?;
         let group = fields.next()?.parse().unwrap_or(0);
         let flags: u32 = fields.nth(3)?.parse().ok()?;
-        let threads: u32 = fields.nth(10)?.parse().ok()?;
+        let cpu_ticks =
+            fields.by_ref().skip(4).take(4).filter_map(|it| it.parse().ok()).fold(0, u64::saturating_add);
+        let threads: u32 = fields.nth(2)?.parse().ok()?;
         let start = fields.nth(1)?.parse().ok()?;
         // A process whose first thread has ended shows as a zombie while its other threads run.
         Some(Self {
@@ -55,6 +64,7 @@ impl Stat {
             group,
             is_fork: flags & FORKED_WITHOUT_EXEC != 0,
             start,
+            cpu_ticks,
         })
     }
 }
@@ -65,8 +75,8 @@ mod tests {
 
     #[test]
     fn a_name_cannot_pass_for_a_state() {
-        let line = b"7 (a) Z 1 \xff) T 1 7 7 0 -1 4 0 0 0 0 0 0 0 0 20 0 1 0 991 0";
+        let line = b"7 (a) Z 1 \xff) T 1 7 7 0 -1 4 9 9 9 9 1 20 300 4000 20 0 1 0 991 0";
         let stat = Stat::parse(line).unwrap();
-        assert!(stat.runs && stat.stopped && stat.start == 991 && stat.parent == 1);
+        assert!(stat.runs && stat.stopped && stat.start == 991 && stat.parent == 1 && stat.cpu_ticks == 4321);
     }
 }

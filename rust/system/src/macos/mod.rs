@@ -8,6 +8,6 @@ mod sensors;
 mod watcher;
 
 pub use self::machine::{Machine, machine_id, orca_machine_id, start_second};
-pub use self::sensors::{memory, own_memory, process_table, total_memory};
+pub use self::sensors::{cpu_time, memory, own_memory, process_table, total_memory};
 pub use self::watcher::{Watch, Watcher};
 pub use crate::elsewhere::{Flag, command_line, search_foreign};

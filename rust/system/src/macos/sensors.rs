@@ -1,8 +1,9 @@
-//! The machine's memory, and that of its processes.
+//! The machine's memory, and what its processes use.
 
 use std::ffi::CStr;
 use std::io;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use nix::libc;
 use spawngate_protocol::{Memory, Row};
@@ -66,14 +67,29 @@ pub fn process_table() -> io::Result<Vec<Row>> {
 
 /// A footprint has the pages that a process has dirtied, compressed ones too, and none that another is charged for.
 pub fn own_memory() -> impl Fn(u32) -> Option<u64> {
-    |pid| {
-        let mut usage = MaybeUninit::<libc::rusage_info_v0>::zeroed();
-        // SAFETY: the kernel writes one record of the version that is named, and all zeroes are a valid one.
-        unsafe {
-            let done =
-                libc::proc_pid_rusage(pid.try_into().ok()?, libc::RUSAGE_INFO_V0, usage.as_mut_ptr().cast());
-            (done == 0).then(|| usage.assume_init().ri_phys_footprint)
-        }
+    |pid| Some(usage_of(pid)?.ri_phys_footprint)
+}
+
+/// What a process has used, with the children that it has reaped.
+pub fn cpu_time(pid: u32) -> Option<Duration> {
+    // The libc crate deprecates it.
+    unsafe extern "C" {
+        safe fn mach_timebase_info(ratio: &mut [u32; 2]) -> libc::c_int;
+    }
+    let (usage, mut ratio) = (usage_of(pid)?, [1, 1]);
+    mach_timebase_info(&mut ratio);
+    let ticks =
+        usage.ri_user_time + usage.ri_system_time + usage.ri_child_user_time + usage.ri_child_system_time;
+    Some(Duration::from_nanos(ticks.saturating_mul(ratio[0].into()) / u64::from(ratio[1].max(1))))
+}
+
+fn usage_of(pid: u32) -> Option<libc::rusage_info_v1> {
+    let mut usage = MaybeUninit::<libc::rusage_info_v1>::zeroed();
+    // SAFETY: the kernel writes one record of the version that is named, and all zeroes are a valid one.
+    unsafe {
+        let done =
+            libc::proc_pid_rusage(pid.try_into().ok()?, libc::RUSAGE_INFO_V1, usage.as_mut_ptr().cast());
+        (done == 0).then(|| usage.assume_init())
     }
 }
 

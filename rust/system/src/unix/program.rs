@@ -51,21 +51,21 @@ impl Launcher {
         Ok(std::process::id())
     }
 
-    /// It returns only if the program cannot be run.
-    pub fn exec(&self, words: &[OsString], variables: &[(&str, OsString)]) -> io::Error {
+    /// Runs `file`, which is mostly the first of the `words`. It returns only if that cannot be done.
+    pub fn exec(&self, file: &OsStr, words: &[OsString], variables: &[(&str, OsString)]) -> io::Error {
         for (name, value) in variables {
             // SAFETY: no other thread reads the environment.
             unsafe { env::set_var(name, value) };
         }
         let ours: Vec<_> = self.handlers.iter().map(|(which, given)| (*which, set(*which, *given))).collect();
         // What came from C has no NUL in it.
-        let words: Vec<_> =
-            words.iter().map(|word| CString::new(word.as_bytes()).unwrap_or_default()).collect();
-        let Err(mut error) = execvp(&words[0], &words);
+        let for_c = |word: &OsStr| CString::new(word.as_bytes()).unwrap_or_default();
+        let (file, words): (_, Vec<_>) = (for_c(file), words.iter().map(|word| for_c(word)).collect());
+        let Err(mut error) = execvp(&file, &words);
         if error == Errno::ENOEXEC {
             // A script with no #! line. Other C libraries than musl give it to the shell themselves.
             let shell = [c"sh", c"-c", c"exec \"$0\" \"$@\""].map(CString::from);
-            Err(error) = execvp(c"/bin/sh", &[&shell[..], &words].concat());
+            Err(error) = execvp(c"/bin/sh", &[&shell[..], &[file], &words[1..]].concat());
         }
         ours.into_iter().for_each(|(which, handler)| _ = set(which, handler));
         error.into()

@@ -20,14 +20,19 @@ impl Launcher {
         Self
     }
 
-    pub fn spawn(&self, words: &[OsString], variables: &[(&str, OsString)]) -> io::Result<Child> {
+    pub fn spawn(
+        &self,
+        file: &OsStr,
+        words: &[OsString],
+        variables: &[(&str, OsString)],
+    ) -> io::Result<Child> {
         // The console gives Ctrl-C to the program too. It takes a handler, because a child would inherit an ignored one.
         unsafe extern "system" fn outlast(event: u32) -> i32 {
             matches!(event, CTRL_C_EVENT | CTRL_BREAK_EVENT).into()
         }
         // SAFETY: the handler touches nothing.
         unsafe { SetConsoleCtrlHandler(Some(outlast), 1) };
-        let program = with_extension(&words[0]).unwrap_or_else(|| words[0].clone().into());
+        let program = with_extension(file).unwrap_or_else(|| file.into());
         Command::new(program).args(&words[1..]).envs(variables.iter().cloned()).spawn()
     }
 }

@@ -172,6 +172,54 @@ fn chain() -> Case {
     case("a borrower that lends ends", 1, 2, &[LENDS, middle, &[Run(Some(1)), Race, Ask(1)], BORROWS])
 }
 
+const GROWS_TO_TWO: Script = &[Run(None), Jobs(1, None), Exec, Race, Grow(2, None)];
+
+/// In these, both may withdraw, since a build tries again only at its next look.
+fn growing() -> Case {
+    case("a build grows beside a request", 2, 1, &[GROWS_TO_TWO, ASKS])
+}
+
+fn growing_into_a_free_slot() -> Case {
+    case("a build and a request both have room", 3, 3, &[GROWS_TO_TWO, ASKS])
+}
+
+fn two_grow() -> Case {
+    case("two builds grow into the last slot", 3, 2, &[GROWS_TO_TWO; 2])
+}
+
+fn share_changes_hands() -> Case {
+    let first: Script = &[Run(None), Jobs(2, None), Exec, Race, Shrink(1), Grow(2, None)];
+    case("a build shrinks and grows again", 2, 1, &[first, &[Run(None), Race, Jobs(2, None)]])
+}
+
+/// The stranger's second write ends its claim, so the borrower may see it beside the lender's old weight.
+fn shrinking_lender() -> Case {
+    let scripts: [Script; 3] = [
+        &[Join, Race, Ask(1), Started],
+        &[Run(None), Jobs(2, None), Exec, Race, Shrink(1)],
+        &[Run(Some(1)), Race, Ask(2)],
+    ];
+    case("a lender shrinks beside a borrower and a stranger", 2, 1, &scripts)
+}
+
+fn nested_builds() -> Case {
+    let scripts: [Script; 3] = [
+        &[Run(None), Jobs(2, None), Exec, Race],
+        &[Run(Some(0)), Jobs(1, None), Exec, Race, Grow(2, None)],
+        &[Run(Some(0)), Race, Jobs(2, None)],
+    ];
+    case("a nested build grows beside another", 2, 2, &scripts)
+}
+
+const ARRIVES: Script = &[RunWithoutCap, Race, Jobs(4, Some(4))];
+const STRETCHES: Script = &[RunWithoutCap, Jobs(1, Some(4)), Exec, Race, Grow(4, Some(4))];
+
+/// The limit is twice the 4 cores, and the one job that the last to come has in any case.
+fn twice_the_cores(second: Script) -> Case {
+    let holds: Script = &[RunWithoutCap, Jobs(4, Some(4)), Exec, Race];
+    case("builds keep within twice the cores", 9, 3, &[holds, second, ARRIVES])
+}
+
 /// On a machine of 9 bytes.
 fn with_memory(name: &'static str, limit: u32, grants: u32, scripts: &[Script]) -> Case {
     let case = case(name, limit, grants, scripts);
@@ -375,6 +423,14 @@ fn quick() -> Vec<Case> {
         bounded(0, 0, loan_and_room()),
         bounded(0, 0, elastic_loans()),
         bounded(0, 0, chain()),
+        bounded(1, 1, growing()),
+        bounded(0, 0, growing_into_a_free_slot()),
+        bounded(1, 0, two_grow()),
+        bounded(0, 0, share_changes_hands()),
+        bounded(0, 0, shrinking_lender()),
+        bounded(0, 0, nested_builds()),
+        bounded(0, 0, twice_the_cores(ARRIVES)),
+        bounded(0, 0, twice_the_cores(STRETCHES)),
         last_bytes(),
         bounded(1, 0, first_promises()),
         bounded(0, 0, slot_and_bytes()),
@@ -429,6 +485,12 @@ fn deep() -> Vec<Case> {
         loan_and_room(),
         elastic_loans(),
         bounded(1, 0, chain()),
+        growing(),
+        two_grow(),
+        bounded(1, 1, share_changes_hands()),
+        bounded(1, 0, shrinking_lender()),
+        bounded(1, 0, nested_builds()),
+        bounded(1, 0, twice_the_cores(ARRIVES)),
         bounded(2, UNBOUNDED, Case { attempts: 2, ..last_bytes() }),
         Case { apart: true, ..last_bytes() },
         first_promises(),
@@ -510,6 +572,13 @@ fn elastic_weights_and_loans_break_the_cap_without_what_they_rely_on() {
     breaks(Rule::Cap, Some(Flaw::ReadBeforeWrite), elastic());
     breaks(Rule::Cap, Some(Flaw::Unseen("claim")), bounded(0, 0, dying_lender()));
     breaks(Rule::FreeSlotIsTaken, Some(Flaw::Unseen("program")), bounded(0, 0, last_unit()));
+}
+
+#[test]
+fn moving_shares_break_the_cap_without_what_they_rely_on() {
+    breaks(Rule::Cap, Some(Flaw::ReadBeforeWrite), bounded(1, 0, two_grow()));
+    breaks(Rule::Cap, Some(Flaw::Unseen("share")), bounded(0, 0, twice_the_cores(ARRIVES)));
+    breaks(Rule::Cap, Some(Flaw::Unseen("wants")), bounded(0, 0, shrinking_lender()));
 }
 
 #[test]

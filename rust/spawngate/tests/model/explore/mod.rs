@@ -199,7 +199,10 @@ impl Explorer<'_> {
     fn follows_at_once(&self, state: &State, who: Who, step: &Step) -> bool {
         match step {
             // The longer a listing or a hold lasts, the more can go wrong.
-            Step::Op(Op::BeginListing(_) | Op::Tell(Event::Granted { .. } | Event::Tied { .. })) => true,
+            Step::Op(
+                Op::BeginListing(_)
+                | Op::Tell(Event::Granted { .. } | Event::Resized { .. } | Event::Tied { .. }),
+            ) => true,
             Step::Cue(Cue::End) => true,
             Step::Op(Op::Clock) => state.ticks.is_empty() && !self.case.has_cleaner(),
             Step::Op(Op::Inspect(pid)) => {

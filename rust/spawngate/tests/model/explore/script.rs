@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use spawngate::{Blocking, Error, Options, Outcome, SlotId, Tie};
-use spawngate_protocol::{Intent, OnLedgerError, RequestOptions, Spawn};
+use spawngate_protocol::{Build, Intent, OnLedgerError, RequestOptions, Spawn};
 use spawngate_system::{Clock, Events};
 
 use crate::daemon::Daemon;
@@ -28,10 +28,18 @@ pub enum Act {
     JoinOther,
     /// As a command, whose process descends from that owner's if one is named.
     Run(Option<Who>),
+    /// As a build does where nobody has set a cap. The witness still checks the case's.
+    RunWithoutCap,
     /// An interactive request of this weight, which does not wait.
     Ask(u32),
     /// The same, for as much as is free between these weights.
     Stretch(u32, u32),
+    /// A build's, for up to so many jobs, and for a fair part of so many cores. Its share can then move, and
+    /// it says that it is idle, so that others take as much as they ever may.
+    Jobs(u32, Option<u32>),
+    /// It tries to raise its share to this, or lowers it.
+    Grow(u32, Option<u32>),
+    Shrink(u32),
     /// One of weight 1, for so many bytes of memory.
     Need(u64),
     /// The owner's child grows or shrinks to so many.
@@ -72,6 +80,9 @@ impl Act {
         match self {
             Self::Ask(weight) => RequestOptions { weight, ..usual },
             Self::Stretch(weight, most) => RequestOptions { weight, max_weight: Some(most), ..usual },
+            Self::Jobs(most, cores) => {
+                RequestOptions { max_weight: Some(most), build: Some(Build { cores }), ..usual }
+            }
             Self::Need(bytes) => RequestOptions { memory: Some(bytes), ..usual },
             Self::Spawn => usual,
             _ => RequestOptions { intent: Some(Intent::AutomaticRestore), ..usual },
@@ -140,10 +151,12 @@ impl Case {
                 (Act::Clean, ..) => host.perform(Op::Clean),
                 (Act::Wipe(ledger), ..) => host.perform(Op::Wipe(ledger)),
                 (Act::Idle, ..) => host.perform(Op::Pass(RECOVERY)),
-                (Act::Join | Act::JoinLazily | Act::JoinOther | Act::Run(_), ..) => {
+                (Act::Join | Act::JoinLazily | Act::JoinOther | Act::Run(_) | Act::RunWithoutCap, ..) => {
                     let options = Options {
                         pool: if *act == Act::JoinOther { "other" } else { "pool" }.into(),
-                        follows_pool: matches!(act, Act::Run(_)),
+                        follows_pool: matches!(act, Act::Run(_) | Act::RunWithoutCap),
+                        is_build: *act == Act::RunWithoutCap,
+                        limit: Some(self.terms.limit).filter(|_| *act != Act::RunWithoutCap),
                         single_request: *act == Act::JoinLazily,
                         orca: self.plain,
                         on_ledger_error: OnLedgerError::Raise,
@@ -155,6 +168,19 @@ impl Case {
                 (Act::Ask(_) | Act::Stretch(..) | Act::Need(_) | Act::Restore, Some(gate), _) => {
                     held = self.ask(gate, position as u64, act.request(), &cue)
                 }
+                (Act::Jobs(most, _), Some(gate), _) => {
+                    held = self.ask(gate, position as u64, act.request(), &cue);
+                    held.inspect(|(_, id)| gate.shrink(*id, most, 0));
+                }
+                (Act::Grow(most, cores), Some(gate), Some((slot, id))) => {
+                    let weight = gate.grow(id, (1, most), cores);
+                    host.tell(Event::Resized { slot, weight });
+                }
+                (Act::Shrink(weight), Some(gate), Some((slot, id))) => {
+                    host.tell(Event::Resized { slot, weight });
+                    gate.shrink(id, weight, 0);
+                }
+                (Act::Grow(..) | Act::Shrink(_), _, None) => {}
                 (Act::Spawn, Some(gate), _) => {
                     let options = RequestOptions { spawn: Some(Spawn::default()), ..act.request() };
                     held = self.ask(gate, position as u64, options, &cue);

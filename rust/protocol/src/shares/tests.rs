@@ -1,0 +1,170 @@
+use std::time::Duration;
+
+use super::*;
+use crate::fixtures::{Ask, Scene, at_ms, holding, person, program, waiting};
+use crate::format::{Entry, Slot};
+
+const MOVES: Option<u32> = Some(8);
+const FIXED: Option<u32> = None;
+
+fn build(pid: u32, weight: u32, wants: Option<u32>, lenders: &[u32]) -> Slot {
+    Slot { share: Some(Share { wants }), ..program(pid, weight, lenders) }
+}
+
+fn beside(limit: u32, builds: &[(u32, Option<u32>)]) -> Scene {
+    let entries =
+        (10..).zip(builds).map(|(pid, (weight, wants))| holding([build(pid, *weight, *wants, &[])]));
+    entries.fold(Scene::new(limit), Scene::beside)
+}
+
+fn jobs(least: u32, most: u32, cores: Option<u32>) -> Ask {
+    person(4000).weight(least).up_to(most).with(|it| it.build = Some(Build { cores }))
+}
+
+/// The fair share of an own build that holds `weight`.
+fn due(scene: Scene, weight: u32, lenders: &[u32], cores: Option<u32>) -> u32 {
+    let scene = scene.with(|it| it.own = holding([build(99, weight, MOVES, lenders)]));
+    fair_share(&scene.view(), cores).unwrap().share
+}
+
+#[test]
+fn a_newcomer_gets_what_is_free_or_an_equal_part_within_twice_the_cores() {
+    let share = |others: &[_]| beside(NO_CAP, others).share(jobs(1, 32, Some(8))).unwrap().0;
+    assert_eq!(share(&[]), 8);
+    assert_eq!(share(&[(1, FIXED)]), 7);
+    assert_eq!(share(&[(8, FIXED)]), 4);
+    assert_eq!(share(&[(8, FIXED), (4, MOVES)]), 2);
+    assert_eq!(share(&[(8, FIXED), (7, FIXED)]), 1);
+    assert_eq!(share(&[(8, FIXED), (8, FIXED), (8, FIXED)]), 1);
+}
+
+#[test]
+fn only_builds_that_work_take_cores() {
+    let share = |scene: Scene| scene.share(jobs(1, 8, Some(8))).unwrap().0;
+    assert_eq!(share(beside(NO_CAP, &[(2, Some(0)), (2, Some(0))])), 8);
+    assert_eq!(share(beside(NO_CAP, &[(2, Some(1))])), 7);
+    assert_eq!(share(beside(NO_CAP, &[(8, Some(0)), (3, Some(0))])), 5);
+    assert_eq!(share(Scene::new(NO_CAP).beside(holding([program(10, 20, &[])]))), 8);
+}
+
+#[test]
+fn a_claim_to_grow_is_part_of_its_build() {
+    let claim = Slot { program: None, since: at_ms(1).instant, ..build(11, 4, FIXED, &[]) };
+    let scene = Scene::new(NO_CAP).beside(holding([build(10, 4, MOVES, &[]), claim]));
+    assert_eq!(scene.share(jobs(1, 8, Some(8))), Some((4, 0)));
+}
+
+#[test]
+fn a_build_shrinks_for_those_that_arrive_and_grows_when_they_go() {
+    assert_eq!(due(beside(NO_CAP, &[(4, MOVES)]), 8, &[], Some(8)), 4);
+    assert_eq!(due(beside(NO_CAP, &[(4, MOVES), (2, MOVES)]), 8, &[], Some(8)), 2);
+    assert_eq!(due(beside(NO_CAP, &[(2, MOVES), (2, MOVES)]), 2, &[], Some(8)), 4);
+    assert_eq!(due(beside(NO_CAP, &[]), 2, &[], Some(8)), 8);
+}
+
+#[test]
+fn under_a_cap_a_build_makes_room_for_those_that_could_use_it() {
+    let with_waiter = |ask: Ask| Scene::new(4).beside(waiting(&[ask], &[]));
+    assert_eq!(due(with_waiter(person(1)), 4, &[], None), 3);
+    assert_eq!(due(with_waiter(jobs(1, 8, None)), 4, &[], None), 2);
+    assert_eq!(due(with_waiter(person(1).weight(3)), 4, &[], None), 1);
+    assert_eq!(due(with_waiter(person(1).weight(4)), 4, &[], None), 4);
+    assert_eq!(
+        due(with_waiter(person(1)).with(|it| it.examine = |it| it.state = State::Stopped), 4, &[], None),
+        4
+    );
+    assert_eq!(due(beside(4, &[(1, MOVES)]), 3, &[], None), 2);
+    assert_eq!(due(beside(4, &[(1, Some(1))]), 3, &[], None), 3);
+    assert_eq!(due(beside(8, &[(6, FIXED)]).beside(waiting(&[person(1)], &[])), 2, &[], None), 1);
+}
+
+#[test]
+fn a_build_grows_only_as_far_as_is_fair_and_free() {
+    let growth = |scene: Scene, cores| {
+        scene.with(|it| it.own = holding([build(99, 1, MOVES, &[])])).share(jobs(0, 7, cores)).map(|it| it.0)
+    };
+    assert_eq!(growth(beside(NO_CAP, &[(8, FIXED)]), Some(8)), Some(3));
+    assert_eq!(growth(beside(8, &[(1, MOVES)]), None), Some(3));
+    assert_eq!(growth(beside(8, &[(6, MOVES)]), None), Some(1));
+    assert_eq!(growth(beside(8, &[(7, MOVES)]), None), None);
+    assert_eq!(growth(beside(8, &[(4, FIXED)]).beside(waiting(&[person(1).weight(3)], &[])), None), None);
+}
+
+#[test]
+fn a_nested_build_works_within_the_share_around_it() {
+    let nested = |limit, inner: &[Entry]| {
+        inner.iter().cloned().fold(beside(limit, &[(6, FIXED)]).inside(&[10]), Scene::beside)
+    };
+    let all_lent = [holding([build(20, 6, FIXED, &[10])])];
+    assert_eq!(nested(8, &[]).share(jobs(1, 8, Some(8))), Some((6, 6)));
+    assert_eq!(nested(8, &[]).share(jobs(8, 8, None)), Some((6, 6)));
+    assert_eq!(nested(8, &all_lent).share(jobs(1, 8, None)), None);
+    assert!(!nested(8, &all_lent).is_behind(jobs(1, 8, None)));
+    assert_eq!(nested(NO_CAP, &all_lent).share(jobs(4, 4, None)), Some((1, 0)));
+    // What the outer build has left is not for those inside the inner one.
+    assert_eq!(
+        nested(8, &[holding([build(20, 2, FIXED, &[10])])]).inside(&[20, 10]).share(jobs(1, 8, None)),
+        Some((2, 2))
+    );
+    // Its waiter holds up nobody in the pool.
+    let waits = waiting(&[jobs(2, 2, None)], &[10]);
+    assert!(nested(8, &[all_lent[0].clone(), waits]).inside(&[]).goes(person(4500).weight(2)));
+}
+
+#[test]
+fn a_lender_that_is_no_build_does_not_bound_one() {
+    let scene = Scene::new(NO_CAP).beside(holding([program(10, 1, &[])])).inside(&[10]);
+    assert_eq!(scene.share(jobs(1, 8, Some(8))), Some((8, 0)));
+}
+
+#[test]
+fn nested_builds_divide_what_their_lender_is_due() {
+    let sibling = holding([build(20, 1, MOVES, &[10])]);
+    assert_eq!(due(beside(NO_CAP, &[(6, FIXED)]).beside(sibling), 5, &[10], Some(8)), 3);
+    assert_eq!(due(beside(NO_CAP, &[(8, MOVES), (4, MOVES)]), 8, &[10], Some(8)), 4);
+}
+
+/// A build that asked for up to 8, and whose fair share is 4.
+struct Watched(Demand, Fair, u64);
+
+impl Watched {
+    fn new(has_rivals: bool, has_cap: bool) -> Self {
+        Self(Demand::new(1, 8, at_ms(0).instant), Fair { share: 4, has_rivals, has_cap }, 0)
+    }
+
+    /// Its target and what it wants, after so long in this state.
+    fn after(&mut self, span: Duration, jobs: u32, unused: u32, is_idle: bool) -> (u32, u32) {
+        self.2 += span.as_millis() as u64;
+        let target = self.0.target(Tokens { jobs, unused, is_idle }, self.1, at_ms(self.2).instant);
+        (target.jobs, target.wants)
+    }
+}
+
+const MOMENT: Duration = Duration::from_millis(50);
+
+#[test]
+fn unused_tokens_go_back_if_the_build_is_idle_or_others_could_use_them() {
+    assert_eq!(Watched::new(false, false).after(IDLE_AFTER, 4, 3, false), (4, 8));
+    assert_eq!(Watched::new(false, false).after(IDLE_AFTER, 4, 3, true), (2, 0));
+    let mut crowded = Watched::new(true, false);
+    assert_eq!(crowded.after(IDLE_AFTER - MOMENT, 4, 3, false), (4, 8));
+    assert_eq!(crowded.after(MOMENT, 4, 3, false), (2, 1));
+    assert_eq!(crowded.after(IDLE_AFTER, 2, 1, false), (2, 1));
+    assert_eq!(crowded.after(MOMENT, 2, 0, false), (4, 8));
+}
+
+#[test]
+fn an_idle_build_with_no_token_gets_one_more_up_to_what_it_asked_for() {
+    assert_eq!(Watched::new(true, false).after(IDLE_AFTER, 4, 0, true), (5, 8));
+    assert_eq!(Watched::new(true, false).after(IDLE_AFTER, 8, 0, true), (8, 0));
+    assert_eq!(Watched::new(true, false).after(IDLE_AFTER, 5, 0, false), (4, 8));
+    assert_eq!(Watched::new(true, true).after(IDLE_AFTER, 4, 0, true), (4, 8));
+}
+
+#[test]
+fn under_a_cap_an_idle_build_keeps_no_token_until_it_works_again() {
+    let mut build = Watched::new(false, true);
+    assert_eq!(build.after(IDLE_AFTER, 4, 3, true), (1, 0));
+    assert_eq!(build.after(IDLE_AFTER, 1, 0, true), (1, 0));
+    assert_eq!(build.after(MOMENT, 1, 0, false), (4, 8));
+}

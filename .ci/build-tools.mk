@@ -2,13 +2,14 @@
 # ninja 1.13. It needs root and micromamba.
 .PHONY: build-tools
 
-NEW_TOOLS := $(CURDIR)/build/new-tools
-BUILD_TOOLS := WITH_BUILD_TOOLS=1 STRICT_SKIPS=1 $(BIN)/pytest -q -n 2 $(call test_timeout,180) tests/builds
+FROM_DEBIAN := ccache cmake golang-go ninja-build sccache
+FROM_CONDA := $(CURDIR)/build/new-tools
+TEST_BUILDS := WITH_BUILD_TOOLS=1 STRICT_SKIPS=1 $(BIN)/pytest -q -n 2 $(call test_timeout,180) tests/builds
 
 build-tools: build
-	dpkg --status ccache cmake golang-go ninja-build sccache >/dev/null 2>&1 || { apt-get update -qq && \
-		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-		ccache cmake golang-go ninja-build sccache; }
-	test -x $(NEW_TOOLS)/bin/make || micromamba create -qy -p $(NEW_TOOLS) -c conda-forge 'make>=4.4' 'ninja>=1.13'
-	$(BUILD_TOOLS)
-	PATH="$(NEW_TOOLS)/bin:$$PATH" $(BUILD_TOOLS)
+	dpkg --status $(FROM_DEBIAN) >/dev/null 2>&1 || { apt-get update -qq && \
+		DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $(FROM_DEBIAN); }
+	test -d $(FROM_CONDA) || micromamba create --quiet --yes --override-channels -c conda-forge --prefix $(FROM_CONDA) \
+		'make>=4.4' 'ninja>=1.13' cargo-nextest
+	PATH="$$PATH:$(FROM_CONDA)/bin" $(TEST_BUILDS)
+	PATH="$(FROM_CONDA)/bin:$$PATH" $(TEST_BUILDS)

@@ -69,7 +69,7 @@ def test_three_builds_at_once(folder, shims, stack, timer, report):
     project = Project(folder, stack)
     write(folder / "cc", f'#!/bin/sh\nprintf + >>{folder}/witness; cc "$@" && printf - >>{folder}/witness\n')
     os.mkfifo(folder / "tokens")
-    tokens = stack.enter_context(open(folder / "tokens", "r+b", buffering=0))
+    tokens = stack.enter_context((folder / "tokens").open("r+b", buffering=0))
     # Each make has one job without a token.
     tokens.write(b"+" * (CORES - 1))
     shared = {"MAKEFLAGS": f"-j --jobserver-auth={tokens.fileno()},{tokens.fileno()}"}

@@ -83,7 +83,8 @@ CASES = {
         {
             "server.py": SERVER,
             "test_client.py": CLIENT,
-            "Makefile": "test:\n\tmake -j2 serve 2>/dev/null & cat meet; pytest -n 2 test_client.py | grep -o '1 passed'\n"
+            "Makefile": "test:\n\tmake -j2 serve 2>/dev/null & cat meet; "
+            "pytest -n 2 test_client.py | grep -o '1 passed'\n"
             f"serve:\n\t{sys.executable} server.py; rm server.sock\n",
         },
         "make -sj2 test",
@@ -131,6 +132,14 @@ def test_a_shim_changes_no_result(compare, case, cores):
 @pytest.mark.parametrize("around", ["", "spawngate run --jobs auto -- sh -c '\"$@\"' -"], ids=["alone", "nested"])
 def test_a_make_of_two_servers_starts_both_on_a_share_of_one(compare, around):
     assert compare({"Makefile": SERVERS}, f"{around} make -s -j2 api web", SPAWNGATE_CPUS=1) == "up\n"
+
+
+def test_under_a_cap_with_room_a_recipe_can_start_more_builds_than_it_has_jobs(compare):
+    recipe = "for it in api web; do make -sj2 $$it 2>/dev/null & done; sleep 0.3; make -sj2 last 2>/dev/null; wait"
+    # `api` and `web` cannot end until `last` has started.
+    targets = "api:\n\techo up >meet\nweb:\n\tcat >then <meet\nlast:\n\tcat then\n"
+    files = {"Makefile": f"test:\n\tmkfifo then; {recipe}; rm then\n{targets}"}
+    assert compare(files, "make -sj2 test", SPAWNGATE_MAX_BUILDS=4) == "up\n"
 
 
 def test_a_plain_make_in_a_recipe_is_as_parallel_as_without_the_shims(project, shims):

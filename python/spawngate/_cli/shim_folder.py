@@ -60,7 +60,7 @@ def real_tool(tool: str, folders: list[Path]) -> Path | None:
 
 
 def executable() -> Path:
-    """The one among the installation's commands, since the path of the one in the package has Python's version in it."""
+    """That among the installation's commands, since the package's own has Python's version in its path."""
     from importlib.metadata import files
 
     commands = [str(file.locate()) for file in files("spawngate") or () if file.name == f"spawngate{_SUFFIX}"]

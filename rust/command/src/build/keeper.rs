@@ -17,6 +17,8 @@ use crate::jobs::{self, JOBSERVER_VARIABLE, Share, Variables};
 use crate::output;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
+/// A development server may be idle for days.
+const WHILE_IDLE: Duration = Duration::from_millis(250);
 
 pub struct ShareKeeper<'a> {
     share: HeldShare<'a>,
@@ -44,14 +46,8 @@ impl<'a> ShareKeeper<'a> {
     pub fn new(gate: &'a Gate<System>, slot: SlotId, jobs: u32, build: Build) -> Self {
         let mut share = HeldShare { gate, slot, build, jobs, outer: OuterJobserver::open() };
         let host = gate.host();
-        if build.needs_outer_tokens
-            && share.grow(1, build.fair_most) == 2
-            && build.client.is_none()
-            && build.most > 2
-        {
-            // A build that has given back its unused tokens keeps one, and gets the rest again once that is taken.
-            host.sleep(3 * LOOK_EVERY);
-            share.grow(1, build.fair_most);
+        if build.needs_outer_tokens {
+            share.take_outer_tokens();
         }
         let moving = build.client.and_then(|_| {
             let created = Jobserver::create(host.nonce(), share.jobs);
@@ -113,7 +109,7 @@ impl<'a> ShareKeeper<'a> {
         let target = demand.target(tokens, fair, gate.host().instant());
         let claimed = share.grow(target.least, target.jobs);
         share.shrink(server.resize(target.jobs.min(claimed).max(1)), target.wants);
-        LOOK_EVERY
+        if target.wants == 0 { WHILE_IDLE } else { LOOK_EVERY }
     }
 
     /// When the build has ended, or will have no helper.
@@ -124,6 +120,17 @@ impl<'a> ShareKeeper<'a> {
 }
 
 impl HeldShare<'_> {
+    /// A build that has given back its unused tokens keeps one, and gets the rest again once that is taken. A share that
+    /// will be fixed gives it time for that.
+    fn take_outer_tokens(&mut self) {
+        let (host, most) = (self.gate.host(), self.build.fair_most);
+        let is_worth_waiting = self.build.client.is_none() && most > 2;
+        let until = host.instant() + WHILE_IDLE + LOOK_EVERY;
+        while self.grow(1, most) == 2 && is_worth_waiting && host.instant() < until {
+            host.sleep(LOOK_EVERY / 2);
+        }
+    }
+
     /// Returns the share. Up to `least` it needs no outer token.
     fn grow(&mut self, least: u32, most: u32) -> u32 {
         let more = most.saturating_sub(self.jobs);

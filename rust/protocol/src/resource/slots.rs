@@ -3,14 +3,15 @@
 //! A request takes slots from the pool if it can, and otherwise borrows what it can from the slots around it. A waiter
 //! that is too heavy for what is free gathers: what comes free is kept for it.
 //!
-//! A build inside another build only borrows. With no cap set, the pool gives it one job if there is none to borrow.
+//! A build inside another build only borrows. If there is nothing to borrow, the pool gives it one job where no cap is
+//! set, or where the outer build is idle and so may never have anything.
 
 use rustc_hash::FxHashSet;
 
 use super::contender::Contender;
 use crate::budget::TOKEN;
 use crate::count::counted_slots;
-use crate::format::{Loan, Slot, SlotName};
+use crate::format::{Loan, Share, Slot, SlotName};
 use crate::liveness::Standing;
 use crate::loans::Loans;
 use crate::nesting::innermost_first;
@@ -39,7 +40,7 @@ struct OuterBuild {
     /// Among the lenders. Those after it lend only to it.
     position: usize,
     weight: u32,
-    can_shrink: bool,
+    share: Share,
 }
 
 /// The slots one by one. Most decisions need only their sum.
@@ -81,7 +82,7 @@ impl<'a> Held<'a> {
         lenders.iter().enumerate().find_map(|(position, name)| {
             let (slot, _) =
                 self.slots.iter().find(|(it, _)| it.share.is_some() && it.name() == Some(*name))?;
-            Some(OuterBuild { position, weight: slot.weight, can_shrink: slot.can_shrink() })
+            Some(OuterBuild { position, weight: slot.weight, share: slot.share? })
         })
     }
 
@@ -169,11 +170,11 @@ impl<'a> SlotSupply<'a> {
     ) -> SlotOffer {
         let (conditions, view) = (contender.conditions, self.view);
         let has_cap = conditions.limit < NO_CAP;
-        let weight = least.min(if has_cap && !outer.can_shrink { outer.weight } else { 1 });
-        let held = self.held();
+        let weight = least.min(if has_cap && outer.share.wants.is_none() { outer.weight } else { 1 });
+        let (held, may_use_pool) = (self.held(), !has_cap || outer.share.wants == Some(0));
         let borrowed = held.left_in(outer, &lenders).min(weight);
         let may_have =
-            |lent: u32| (lent >= weight || !has_cap) && keeps_the_cap(weight - lent, &conditions, view);
+            |lent: u32| (lent >= weight || may_use_pool) && keeps_the_cap(weight - lent, &conditions, view);
         let is_behind = may_have(held.loans.unlent(&lenders[..=outer.position]).min(weight.into()) as u32);
         let (verdict, standing) = if may_have(borrowed) {
             (Verdict::Go { spends_token: false }, Standing::Ready)

@@ -7,7 +7,7 @@
 //! |---|---|---|
 //! | The cores | The builds that are not idle and not nested | Up to twice, so that a newcomer need not wait for others to shrink |
 //! | A cap, less what other slots hold | Those of them that move, and the waiters | No |
-//! | A build's share | The same, among those inside it | With no cap set, each has one job |
+//! | A build's share | The same, among those inside it | By one job for each, if no cap is set or it is idle |
 
 mod demand;
 

@@ -101,6 +101,8 @@ fn a_nested_build_works_within_the_share_around_it() {
     assert_eq!(nested(8, &all_lent).share(jobs(1, 8, None)), None);
     assert!(!nested(8, &all_lent).is_behind(jobs(1, 8, None)));
     assert_eq!(nested(NO_CAP, &all_lent).share(jobs(4, 4, None)), Some((1, 0)));
+    let idle = beside(8, &[(6, Some(0))]).inside(&[10]).beside(all_lent[0].clone());
+    assert_eq!(idle.share(jobs(1, 8, None)), Some((1, 0)));
     // What the outer build has left is not for those inside the inner one.
     assert_eq!(
         nested(8, &[holding([build(20, 2, FIXED, &[10])])]).inside(&[20, 10]).share(jobs(1, 8, None)),

@@ -55,6 +55,17 @@ def test_a_lone_build_runs_a_job_on_each_core_or_what_it_asked_for(project, shim
     assert project.finish(build) == (jobs, peak)
 
 
+def test_status_and_limit_name_a_cap_only_if_one_is_set(project, shims):
+    project.start("make -s -j3")
+    project.wait_for_jobs(3)
+    shown = spawngate("status", "builds").stdout
+    assert shown.startswith("builds: 3 in use, no cap\n")
+    assert "4096" not in shown
+    assert spawngate("limit", "builds").stdout.startswith("builds: no cap")
+    assert spawngate("limit", "builds", "4").stdout.startswith("builds: 4 (saved")
+    assert spawngate("status", "builds").stdout.startswith("builds: 3 of 4 in use\n")
+
+
 def test_a_lone_go_test_runs_a_job_on_each_core(slow_tools, project, shims):
     build = project.start("go test -count=1 ./...")
     project.wait_for_jobs(8)

@@ -135,9 +135,9 @@ def test_a_make_of_two_servers_starts_both_on_a_share_of_one(compare, around):
 
 
 def test_under_a_cap_with_room_a_recipe_can_start_more_builds_than_it_has_jobs(compare):
-    recipe = "for it in api web; do make -sj2 $$it 2>/dev/null & done; sleep 0.3; make -sj2 last 2>/dev/null; wait"
-    # `api` and `web` cannot end until `last` has started.
-    targets = "api:\n\techo up >meet\nweb:\n\tcat >then <meet\nlast:\n\tcat then\n"
+    recipe = "for it in api web; do make -sj2 $$it 2>/dev/null & done; sleep 0.3; make -sj2 ask 2>/dev/null; wait"
+    # `api` and `web` cannot end until `ask` has started.
+    targets = "api:\n\techo up >meet\nweb:\n\tcat >then <meet\nask:\n\tcat then\n"
     files = {"Makefile": f"test:\n\tmkfifo then; {recipe}; rm then\n{targets}"}
     assert compare(files, "make -sj2 test", SPAWNGATE_MAX_BUILDS=4) == "up\n"
 

@@ -19,7 +19,7 @@ FOUND_SOMETHING = 1
 _OWNERS_NAMED = 8
 # What a daemon needs besides the masters of its terminals: its streams, a gate's files and watches, and one spawn.
 _OTHER_DESCRIPTORS = 48
-_DEFAULT_CAP, _HIGHEST_CAP = 256, 4096
+_DEFAULT_CAP = 256
 
 
 def main(options: Namespace) -> int:
@@ -180,7 +180,7 @@ def _explain_orcas_default(pool: Pool) -> Iterator[str]:
     """It is no finding, since nothing tells which version of Orca runs."""
     variable, forced = pool.forced_limit()
     if pool.is_orcas and forced is None and "limit" not in pool.saved() and (ptys := machine.ptys()):
-        if (orcas := min(-(-ptys[0] // 2), _HIGHEST_CAP)) == _DEFAULT_CAP:
+        if (orcas := min(-(-ptys[0] // 2), pools.HIGHEST_CAP)) == _DEFAULT_CAP:
             return
         yield (
             f"no cap is set for Orca's pool, so there are two defaults. Newer versions of Orca allow {orcas}, by half "

@@ -29,7 +29,10 @@ def main(options: Namespace) -> int:
         if kind == "saved cap":
             output.warn(f"to replace it: {pools.command_line(options, 'limit', options.pool, 'N')}")
     saved = pool.saved().get("limit")
-    output.say(f"{options.pool}: {status['limit']} ({_source(pool, saved, status)})")
+    if pools.has_no_cap(options.pool, status["limit"]):
+        output.say(f"{options.pool}: no cap, so builds share the cores and never wait")
+    else:
+        output.say(f"{options.pool}: {status['limit']} ({_source(pool, saved, status)})")
     if forced is not None and saved is not None:
         output.say(f"The saved cap of {saved} holds wherever {variable} is not set.")
     if is_changing and status["owners"]:

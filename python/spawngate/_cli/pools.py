@@ -9,6 +9,13 @@ from typing import Any
 from .._native import Pool, Settings, diagnose
 from .arguments import ORCA_POOL
 
+HIGHEST_CAP = 4096
+
+
+def has_no_cap(pool: str, limit: int) -> bool:
+    """Builds take the highest cap for none."""
+    return pool == "builds" and limit == HIGHEST_CAP
+
 
 def opened(options: Namespace, name: str) -> Pool:
     return Pool(Settings(name, directory=options.directory, orca=options.orca))

@@ -62,7 +62,8 @@ class Screen:
 
     def _headline(self, status: Status) -> Iterator[str]:
         is_full = status.in_use >= status.limit
-        facts = [f"{status.in_use} of {status.limit} in use" if status.shared else "cannot be counted"]
+        in_use = "in use, no cap" if pools.has_no_cap(status.pool, status.limit) else f"of {status.limit} in use"
+        facts = [f"{status.in_use} {in_use}" if status.shared else "cannot be counted"]
         facts += ["FULL"] * is_full + [f"{status.waiting} waiting"] * bool(status.waiting)
         facts += ["PAUSED"] * bool(status.pauses)
         colour = _RED if is_full or not status.shared else _YELLOW if status.pauses else _GREEN

@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use crate::budget::{Allowances, Charge, Client, Intent};
 use crate::format::{Rank, Spawn, Waiter, WantedMemory};
-use crate::shares::Build;
 use crate::time::Instant;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
@@ -29,6 +28,13 @@ pub struct RequestOptions {
     /// Of a request for which a helper will start the process: what its caller knows of that.
     pub spawn: Option<Spawn>,
     pub build: Option<Build>,
+}
+
+/// What the request of a build adds to any other.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Build {
+    /// Present if it keeps to a fair part of this many cores.
+    pub cores: Option<u32>,
 }
 
 impl Default for RequestOptions {

@@ -64,7 +64,7 @@ pub use self::operator::{Editor, LogReader, MemoryReport, Operator, try_claims};
 pub use self::refusal::{RefusalKind, Refused};
 pub use self::requests::{Outcome, PendingRequest};
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};
-pub use self::settings::{Options, PressureSource, SLOTS_VARIABLE, Settings};
+pub use self::settings::{BUILDS_POOL, Options, PressureSource, SLOTS_VARIABLE, Settings};
 pub use self::sizes::{parse_size, size};
 pub use self::slots::{SlotId, Tie};
 pub use self::status::{Holder, MemoryStatus, Status};

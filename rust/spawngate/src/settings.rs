@@ -16,6 +16,8 @@ use crate::sizes::{parse_size, parse_size_or_zero};
 use crate::text::shortened;
 
 pub const DEFAULT_LIMIT: u32 = 256;
+/// The default pool of `run --jobs auto`, and that of the shims.
+pub const BUILDS_POOL: &str = "builds";
 /// In which `run` names its slot, and those around it, to its program.
 pub const SLOTS_VARIABLE: &str = "SPAWNGATE_SLOTS";
 

@@ -10,9 +10,9 @@ use spawngate::{Blocking, Gate, SlotId};
 use spawngate_protocol::{Demand, Fair, Tokens};
 use spawngate_system::{Clock, System, Threads, spawn_quietly};
 
-use super::Build;
 use super::activity::Activity;
 use super::jobserver::{Jobserver, OuterJobserver};
+use super::request::Build;
 use crate::jobs::{self, JOBSERVER_VARIABLE, Share, Variables};
 use crate::output;
 

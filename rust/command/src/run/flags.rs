@@ -6,7 +6,7 @@ use std::path::Path;
 use clap::error::{ContextKind, ErrorKind};
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, Rule, parse_cap, parse_count, parse_time};
-use spawngate::{Options, parse_size, quoted};
+use spawngate::{BUILDS_POOL, Options, parse_size, quoted};
 use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
 use spawngate_system::System;
 
@@ -14,7 +14,6 @@ use crate::build::Jobs;
 use crate::exit::CommandError;
 
 const ORCA_POOL: &str = "terminals";
-const BUILDS_POOL: &str = "builds";
 
 pub enum Parsed {
     Run(Box<Flags>),

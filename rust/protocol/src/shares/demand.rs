@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use super::Fair;
+use super::fair::Fair;
 use crate::time::Instant;
 
 /// For this long a build must do nothing before it is idle, and a token must lie unused before it is given back.

@@ -1,8 +1,10 @@
 use std::time::Duration;
 
 use super::*;
+use crate::count::State;
 use crate::fixtures::{Ask, Scene, at_ms, holding, person, program, waiting};
-use crate::format::{Entry, Slot};
+use crate::format::{Entry, Share, Slot};
+use crate::request::Build;
 
 const MOVES: Option<u32> = Some(8);
 const FIXED: Option<u32> = None;

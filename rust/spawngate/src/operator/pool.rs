@@ -3,14 +3,14 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use spawngate_protocol::{Overrides, Record, scope};
+use spawngate_protocol::{NO_CAP, Overrides, Record, scope};
 use spawngate_system::{Host, IoError};
 
 use super::memory::MemoryReport;
 use crate::all_pools::{pools_beside, pools_in};
 use crate::diagnostic::Diagnostic;
 use crate::ledger::{Found, Onlooker, Reading, Rules};
-use crate::settings::{DEFAULT_LIMIT, Settings};
+use crate::settings::{BUILDS_POOL, DEFAULT_LIMIT, Settings};
 use crate::status::{Status, StatusSource};
 use crate::stored::{Saved, append_to_log, saved_folder};
 
@@ -44,12 +44,13 @@ impl<H: Host> Operator<'_, H> {
         let of_gates = likeliest.and_then(|it| it.entry.header.own_terms().budget.or(it.entry.header.budget));
         let (overrides, now) = (saved.in_force(snapshot.saved_copy, self.settings), self.host.now());
         let budget = overrides.budget.over(of_gates.unwrap_or(options.budget));
+        let default = if options.pool == BUILDS_POOL { NO_CAP } else { DEFAULT_LIMIT };
         let source = StatusSource {
             pool: &options.pool,
             location: &self.settings.location,
             members: snapshot.members().collect(),
             scope: scope(self.host.identity()),
-            limit: self.settings.cap(overrides.limit).or(snapshot.lowest_limit()).unwrap_or(DEFAULT_LIMIT),
+            limit: self.settings.cap(overrides.limit).or(snapshot.lowest_limit()).unwrap_or(default),
             has_saved_limit: overrides.limit.is_some(),
             budget,
             owed: snapshot.debts().owed(&budget, None, now),

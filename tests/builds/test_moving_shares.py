@@ -184,8 +184,8 @@ def test_only_a_build_bounds_the_builds_inside_it(project, outer, jobs):
     assert project.run(f"spawngate run {outer} -- {inner}") == (f"{jobs}\n", "", 0)
 
 
-def test_a_build_keeps_its_jobs_through_a_sigterm_for_its_helper_and_ends_without_one(project, shims):
-    build = project.start(FLOWING)
+def test_a_build_keeps_its_jobs_through_a_sigterm_for_its_helper_and_ends_without_one(project, shims, tmp_path):
+    build = project.start(FLOWING, TMPDIR=tmp_path)
     project.wait_for_jobs(8)
     helper = helper_of(build)
     helper.send_signal(signal.SIGTERM)

@@ -46,6 +46,8 @@ def test_an_installer_of_tools_gives_the_whole_command(tmp_path, monkeypatch, in
         monkeypatch.setenv(name, str(tmp_path / name))
     for name in ("PIPX_BIN_DIR", "UV_TOOL_BIN_DIR"):
         monkeypatch.setenv(name, str(tmp_path / "bin"))
+    # Both install with uv, which would otherwise link the same cached file again, so that an upgrade replaced nothing.
+    monkeypatch.setenv("UV_LINK_MODE", "copy")
     installer = [sys.executable, "-m", *installer]
     install = [*installer, "install", "--python", sys.executable, built("*.whl")]
     output_of(*install)

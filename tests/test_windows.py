@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -109,3 +110,16 @@ def test_spawn_pty_names_what_to_use_instead_and_holds_nothing(make_gate):
     with pytest.raises(NotImplementedError, match="use popen"):
         gate.spawn_pty(SLEEP)
     assert gate.status().in_use == 0
+
+
+def test_a_shim_is_a_copy_that_gives_its_tool_a_fixed_share(tmp_path, monkeypatch):
+    # cmd ignores the options that it does not know.
+    shutil.copy(os.environ["COMSPEC"], tmp_path / "make.exe")
+    monkeypatch.setenv("PATH", f"{tmp_path / 'shims'};{tmp_path}", prepend=os.pathsep)
+    monkeypatch.setenv("SPAWNGATE_CPUS", "3")
+    spawngate("shims", "install", tmp_path / "shims")
+    for options, jobs in ((["-j8"], ["SPAWNGATE_JOBS=3"]), ([], [])):
+        shown = spawngate(*options, "/c", "set & exit 7", command=[tmp_path / "shims/make.exe"], code=7).stdout
+        assert [line for line in shown.splitlines() if line.startswith("SPAWNGATE_JOBS=")] == jobs
+    spawngate("shims", "remove", tmp_path / "shims")
+    assert os.listdir(tmp_path / "shims") == []

@@ -61,9 +61,10 @@ def real_tool(tool: str, folders: list[Path]) -> Path | None:
 
 def executable() -> Path:
     """That among the installation's commands, since the package's own has Python's version in its path."""
-    from importlib.metadata import files
+    from importlib.metadata import distributions
 
-    commands = [str(file.locate()) for file in files("spawngate") or () if file.name == f"spawngate{_SUFFIX}"]
+    files = next((installed.files for installed in distributions(name="spawngate")), None) or ()
+    commands = [str(file.locate()) for file in files if file.name == f"spawngate{_SUFFIX}"]
     in_package = Path(__file__).parent.with_name(f"_spawngate{_SUFFIX}")
     return next((Path(os.path.abspath(file)) for file in commands if os.path.isfile(file)), in_package)
 

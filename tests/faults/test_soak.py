@@ -44,6 +44,16 @@ WORK = """
         with open("/proc/self/maps") as maps:
             return sum(directory in line for line in maps)
 
+    def sample(directory):
+        heap = mallinfo()
+        return {
+            "heap bytes": heap.in_use + heap.mapped,
+            "Python blocks": sys.getallocatedblocks(),
+            "descriptors": len(os.listdir("/proc/self/fd")),
+            "files": sum(len(names) for _, _, names in os.walk(directory)),
+            "threads": len(os.listdir("/proc/self/task")),
+        }
+
     def measure():
         # The keeper gives up its inotify instance a while after the last wait.
         while "inotify" in str([os.path.realpath(f"/proc/self/fd/{fd}") for fd in os.listdir("/proc/self/fd")]):
@@ -53,16 +63,10 @@ WORK = """
         # A look leaves the pin of a replaced version for the keeper's next turn to drop.
         while (mappings := pins(directory)) > 2 and time.monotonic() < deadline:
             time.sleep(0.05)
-        heap = mallinfo()
-        return {
-            "heap bytes": heap.in_use + heap.mapped,
-            "Python blocks": sys.getallocatedblocks(),
-            "descriptors": len(os.listdir("/proc/self/fd")),
-            "mappings": mappings,
-            "files": sum(len(names) for _, _, names in os.walk(directory)),
-            # A worker comes and goes every two seconds.
-            "threads": min(len(os.listdir("/proc/self/task")) for _ in range(5) if not time.sleep(0.01)),
-        }
+        # Every two seconds the gate's own threads briefly hold a descriptor and a listing's buffer. A leak would be in
+        # each sample.
+        samples = [sample(directory) for _ in range(5) if not time.sleep(0.05)]
+        return {"mappings": mappings, **{name: min(it[name] for it in samples) for name in samples[0]}}
 """
 # Whatever the number of cycles, and less than one smallest allocation for each of them.
 NOISE = {"heap bytes": 16 * 1024, "Python blocks": 300}

@@ -5,6 +5,8 @@ import os
 import random
 import shutil
 import socket
+import tempfile
+from pathlib import Path
 
 import pytest
 from spawngate import CapReached, Gate
@@ -26,8 +28,8 @@ def make_huge(path):
     os.truncate(path, 1 << 36)
 
 
-def link_to_bait(path):
-    path.symlink_to(next(folder / "bait" for folder in path.parents if (folder / "bait").exists()))
+def bait_near(path):
+    return next(folder / "bait" for folder in path.parents if (folder / "bait").exists())
 
 
 JUNK = {
@@ -40,7 +42,7 @@ JUNK = {
     "socket": make_socket,
     "folder": lambda path: path.mkdir(),
     "symlink to a device": lambda path: path.symlink_to("/dev/zero"),
-    "symlink to a folder": link_to_bait,
+    "symlink to a folder": lambda path: path.symlink_to(bait_near(path)),
     "dangling symlink": lambda path: path.symlink_to("nowhere"),
     "symlink loop": lambda path: path.symlink_to(path.name),
 }
@@ -59,8 +61,13 @@ def bait(tmp_path):
 
 
 def put(junk, path):
-    shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
-    junk(path)
+    """A gate may put its own file back at any instant, so the junk is made elsewhere and then takes that one's place."""
+    made = Path(tempfile.mkdtemp(dir=bait_near(path).parent), path.name)
+    junk(made)
+    while os.path.lexists(made):
+        shutil.rmtree(path) if path.is_dir() and not path.is_symlink() else path.unlink(missing_ok=True)
+        with contextlib.suppress(NotADirectoryError, IsADirectoryError):
+            made.rename(path)
 
 
 def only_stem(ledger):

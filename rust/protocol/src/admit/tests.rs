@@ -255,3 +255,11 @@ fn a_gate_that_only_observes_grants_and_says_what_it_would_have_done() {
     assert_eq!([needs(Input::Probe, 400), needs(Input::Probe, 401)], [None, Some(Input::Probe)]);
     assert_eq!(needs(Input::Uses, 401), Some(Input::Uses));
 }
+
+#[test]
+fn a_grant_to_grow_adds_its_weight_and_its_loan_to_the_slot() {
+    let mut slot = program(20, 3, &[10]);
+    Grant(Claim { slot: program(21, 2, &[11, 10]), checkpoint: None }).add_to(&mut slot);
+    Grant(Claim { slot: program(22, 4, &[]), checkpoint: None }).add_to(&mut slot);
+    assert_eq!((slot.weight, slot.loan), (9, Some(Loan { units: 5, from: names(&[11, 10]) })));
+}

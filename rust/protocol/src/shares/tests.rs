@@ -2,8 +2,9 @@ use std::time::Duration;
 
 use super::*;
 use crate::count::State;
-use crate::fixtures::{Ask, Scene, at_ms, holding, person, program, waiting};
+use crate::fixtures::{Ask, Scene, at_ms, changed, holding, person, program, waiting};
 use crate::format::{Entry, Share, Slot};
+use crate::liveness::Standing;
 use crate::request::Build;
 
 const MOVES: Option<u32> = Some(8);
@@ -46,14 +47,17 @@ fn only_builds_that_work_take_cores() {
     assert_eq!(share(beside(NO_CAP, &[(2, Some(0)), (2, Some(0))])), 8);
     assert_eq!(share(beside(NO_CAP, &[(2, Some(1))])), 7);
     assert_eq!(share(beside(NO_CAP, &[(8, Some(0)), (3, Some(0))])), 5);
+    assert_eq!(share(beside(NO_CAP, &[(8, FIXED), (2, Some(0))])), 4);
     assert_eq!(share(Scene::new(NO_CAP).beside(holding([program(10, 20, &[])]))), 8);
 }
 
 #[test]
 fn a_claim_to_grow_is_part_of_its_build() {
     let claim = Slot { program: None, since: at_ms(1).instant, ..build(11, 4, FIXED, &[]) };
-    let scene = Scene::new(NO_CAP).beside(holding([build(10, 4, MOVES, &[]), claim]));
+    let scene = Scene::new(NO_CAP).beside(holding([build(10, 4, MOVES, &[]), claim.clone()]));
     assert_eq!(scene.share(jobs(1, 8, Some(8))), Some((4, 0)));
+    let of_a_newcomer = beside(NO_CAP, &[(4, MOVES)]).beside(holding([claim]));
+    assert_eq!(of_a_newcomer.share(jobs(1, 8, Some(8))), Some((2, 0)));
 }
 
 #[test]
@@ -75,9 +79,50 @@ fn under_a_cap_a_build_makes_room_for_those_that_could_use_it() {
         due(with_waiter(person(1)).with(|it| it.examine = |it| it.state = State::Stopped), 4, &[], None),
         4
     );
+    let held_back = changed(waiting(&[person(1)], &[]), |it| it.waiters[0].blocked_locally = true);
+    assert_eq!(due(Scene::new(4).beside(held_back), 4, &[], None), 4);
     assert_eq!(due(beside(4, &[(1, MOVES)]), 3, &[], None), 2);
     assert_eq!(due(beside(4, &[(1, Some(1))]), 3, &[], None), 3);
     assert_eq!(due(beside(8, &[(6, FIXED)]).beside(waiting(&[person(1)], &[])), 2, &[], None), 1);
+}
+
+#[test]
+fn a_build_knows_whether_it_has_rivals_and_a_cap() {
+    let facts = |scene: Scene| {
+        let scene = scene.with(|it| it.own = holding([build(99, 2, MOVES, &[])]));
+        fair_share(&scene.view(), Some(8)).map(|it| (it.has_rivals, it.has_cap)).unwrap()
+    };
+    assert_eq!(facts(beside(NO_CAP, &[(2, Some(0))])), (false, false));
+    assert_eq!(facts(beside(NO_CAP, &[(2, MOVES)])), (true, false));
+    assert_eq!(facts(Scene::new(2).beside(waiting(&[person(1)], &[]))), (true, true));
+}
+
+#[test]
+fn a_build_gives_back_what_it_has_from_the_pool_before_its_loan_and_keeps_one_job() {
+    let mut slot = Slot { weight: 6, ..build(20, 3, MOVES, &[10]) };
+    for (asked, left) in [(8, (6, 3)), (4, (4, 3)), (2, (2, 2)), (0, (1, 1))] {
+        slot.shrink_to(asked);
+        assert_eq!((slot.weight, slot.loan.as_ref().unwrap().units), left);
+    }
+}
+
+#[test]
+fn in_a_pool_that_seems_over_its_cap_a_share_that_moves_lends_only_one() {
+    let borrowed = |limit, wants, ask: Ask| beside(limit, &[(4, wants), (1, FIXED)]).inside(&[10]).share(ask);
+    assert_eq!(borrowed(4, MOVES, jobs(1, 8, None)), Some((1, 1)));
+    assert_eq!(borrowed(4, FIXED, jobs(1, 8, None)), Some((4, 4)));
+    assert_eq!(borrowed(5, MOVES, jobs(1, 8, None)), Some((4, 4)));
+}
+
+#[test]
+fn a_nested_build_that_waits_gathers_what_comes_free_and_other_requests_are_not_bounded() {
+    let lent = |jobs| beside(8, &[(6, FIXED)]).beside(holding([build(20, jobs, FIXED, &[10])])).inside(&[10]);
+    assert_eq!(lent(4).share(jobs(1, 8, None)), Some((2, 2)));
+    assert_eq!(lent(4).share(person(1)), Some((1, 0)));
+    let waits = waiting(&[person(1).weight(4).with(|it| it.build = Some(Build::default()))], &[10]);
+    assert_eq!(lent(4).beside(waits.clone()).share(jobs(1, 8, None)), None);
+    let in_the_way = |jobs| lent(jobs).beside(waits.clone()).turns().in_the_way[0].get("2").copied();
+    assert_eq!([4, 6].map(in_the_way), [Some(Standing::Gathering), None]);
 }
 
 #[test]
@@ -119,6 +164,8 @@ fn a_nested_build_works_within_the_share_around_it() {
 fn a_lender_that_is_no_build_does_not_bound_one() {
     let scene = Scene::new(NO_CAP).beside(holding([program(10, 1, &[])])).inside(&[10]);
     assert_eq!(scene.share(jobs(1, 8, Some(8))), Some((8, 0)));
+    let in_a_build = beside(NO_CAP, &[(2, FIXED), (6, FIXED)]).beside(holding([program(12, 1, &[])]));
+    assert_eq!(in_a_build.inside(&[12, 11]).share(jobs(1, 8, Some(8))), Some((6, 6)));
 }
 
 #[test]

@@ -61,7 +61,7 @@ def bait(tmp_path):
 
 
 def put(junk, path):
-    """A gate may put its own file back at any instant, so the junk is made elsewhere and then takes that one's place."""
+    """A gate may put its own file back at any instant, so the junk is made elsewhere and then renamed."""
     made = Path(tempfile.mkdtemp(dir=bait_near(path).parent), path.name)
     junk(made)
     while os.path.lexists(made):

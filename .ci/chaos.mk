@@ -13,7 +13,8 @@ kills: build
 	PYTHONPATH=tests $(BIN)/python -m faults.kills $(KILLS)
 
 soak: build
-	SOAK_CYCLES=$(CYCLES) $(BIN)/pytest -q -s $(call test_timeout,3600) tests/faults/test_soak.py
+	SOAK_CYCLES=$(CYCLES) $(BIN)/pytest -q -s $(call test_timeout,3600) tests/faults/test_soak.py \
+		$$(grep -rl --include='test_*.py' support.repeats tests)
 
 # The user's /tmp is the run's own. Its ledgers are not there, where `spawngate doctor` would rightly see a split.
 test-as-user: build

@@ -6,7 +6,7 @@ WITH_TESTS := PYTHONPATH=$(CURDIR)/tests $(BIN)/python
 compat: export COMPAT_PROFILE := release
 compat: COMPAT_ARGS := $(call test_timeout,600)
 compat-short: export COMPAT_PROFILE := dev
-compat-short: COMPAT_ARGS := -k 'not test_the_example_programs'
+compat-short: COMPAT_ARGS := -k 'not (test_the_example_programs or (0.1 and (test_a_storm_fills or in_a_long_queue)))'
 
 # They are built first, so that no test's timeout has to cover a compiler.
 releases: $(BIN)/.installed

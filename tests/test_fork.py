@@ -1,6 +1,7 @@
 import os
 
 import pytest
+from support.repeats import repeats
 from support.waiting import eventually
 
 pytestmark = pytest.mark.unix
@@ -66,8 +67,8 @@ def test_a_daemon_that_closes_its_descriptors_loses_nothing(make_gate, make_peer
 
 
 @pytest.mark.timeout(180)
-def test_a_thousand_children_forked_beside_busy_threads_can_all_acquire(make_gate, make_peer):
-    failures = make_peer().run("""
+def test_many_children_forked_beside_busy_threads_can_all_acquire(make_gate, make_peer):
+    failures = make_peer().run(f"""
         import signal, threading
         sys.setswitchinterval(0.0002)
         def churn():
@@ -79,7 +80,7 @@ def test_a_thousand_children_forked_beside_busy_threads_can_all_acquire(make_gat
         threads = [threading.Thread(target=churn) for _ in range(3)]
         for thread in threads:
             thread.start()
-        for _ in range(1000):
+        for _ in range({repeats(1000)}):
             if (pid := os.fork()) == 0:
                 try:
                     signal.alarm(30)

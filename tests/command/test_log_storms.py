@@ -6,6 +6,7 @@ import random
 import re
 
 import pytest
+from support.repeats import repeats
 from support.waiting import eventually
 
 from .tools import log_folder, logged, spawngate
@@ -58,14 +59,15 @@ def test_a_storm_of_like_refusals_from_eight_processes_is_one_line(make_stormer)
 
 # Under Wine a refusal takes milliseconds.
 @pytest.mark.timeout(180 if os.name == "posix" else 900)
-def test_100_000_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_whole(make_stormer, tmp_path):
+def test_many_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_whole(make_stormer, tmp_path):
     def begin(gates, each):
         peer = make_stormer()
         peer.start(f"storm(lambda n: f'{{os.getpid()}} {{n}}', {gates}, {each}, lambda: os.urandom(40).hex())")
         return peer
 
-    # Seven make 100,100 refusals between them, and the eighth is killed again and again.
-    steady, chance, totals = [begin(55, 260) for _ in range(7)], random.Random(1), [0]
+    # Seven make up to 100,100 refusals between them, and the eighth is killed again and again.
+    certain = 7 * 55 * repeats(260) + 3000
+    steady, chance, totals = [begin(55, repeats(260)) for _ in range(7)], random.Random(1), [0]
     for _ in range(12):
         victim = begin(400, 32)
         eventually(lambda: list(tmp_path.glob("saved/logs/*/*/*")))
@@ -81,7 +83,7 @@ def test_100_000_refusals_with_kills_among_them_leave_a_bounded_log_that_reads_w
     shown = spawngate("log", "--json")
     lines = logged()
     assert [*totals, total()] == sorted([*totals, total()])
-    assert 100_100 + 3000 <= total() <= 100_100 + 3000 + 12 * 400 * 32
+    assert certain <= total() <= certain + 12 * 400 * 32
     assert (1 << 20) * 0.9 < size_of(log_folder(tmp_path)) <= BOUND
     assert len(lines) > 2000
     assert all((line["event"], line["in_use"]) == ("refused", 1) for line in lines)

@@ -13,7 +13,7 @@ HIGHEST_CAP = 4096
 
 
 def has_no_cap(pool: str, limit: int) -> bool:
-    """Builds take the highest cap for none."""
+    """Where nobody has set a cap on `builds`, its limit is the highest cap that there can be."""
     return pool == "builds" and limit == HIGHEST_CAP
 
 

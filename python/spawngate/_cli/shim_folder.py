@@ -60,7 +60,7 @@ def real_tool(tool: str, folders: list[Path]) -> Path | None:
 
 
 def executable() -> Path:
-    """That among the installation's commands, since the package's own has Python's version in its path."""
+    """The package's own copy has Python's version in its path, so a shim prefers the installed `spawngate` command."""
     from importlib.metadata import distributions
 
     files = next((installed.files for installed in distributions(name="spawngate")), None) or ()

@@ -11,6 +11,13 @@ const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
 /// Unique within a gate.
 pub type RequestId = u64;
 
+/// What a request has in addition if it is for the share of a build.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Build {
+    /// Present if it keeps to a fair part of this many cores.
+    pub cores: Option<u32>,
+}
+
 #[derive(Clone, Copy, Debug)]
 pub struct RequestOptions {
     pub intent: Option<Intent>,
@@ -28,13 +35,6 @@ pub struct RequestOptions {
     /// Of a request for which a helper will start the process: what its caller knows of that.
     pub spawn: Option<Spawn>,
     pub build: Option<Build>,
-}
-
-/// What the request of a build adds to any other.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Build {
-    /// Present if it keeps to a fair part of this many cores.
-    pub cores: Option<u32>,
 }
 
 impl Default for RequestOptions {

@@ -17,7 +17,7 @@ use crate::jobs::{self, JOBSERVER_VARIABLE, Share, Variables};
 use crate::output;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
-/// A development server may be idle for days.
+/// A development server may be idle for days, so an idle build is looked at less often.
 const WHILE_IDLE: Duration = Duration::from_millis(250);
 
 pub struct ShareKeeper<'a> {
@@ -120,8 +120,8 @@ impl<'a> ShareKeeper<'a> {
 }
 
 impl HeldShare<'_> {
-    /// A build that has given back its unused tokens keeps one, and gets the rest again once that is taken. A share that
-    /// will be fixed gives it time for that.
+    /// The outer build may have given back all of its unused tokens but one, and it grows again only after that one is
+    /// taken. A fixed share cannot grow later, so if it gets just one token it waits for the outer helper's next look.
     fn take_outer_tokens(&mut self) {
         let (host, most) = (self.gate.host(), self.build.fair_most);
         let is_worth_waiting = self.build.client.is_none() && most > 2;

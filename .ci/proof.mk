@@ -9,6 +9,7 @@ need_cargo_tool = $(WITH_CARGO_TOOLS) command -v $1 >/dev/null || cargo install 
 SEEDS_entry := tests/stored
 SEEDS_plain := rust/fuzz/seeds/plain
 SEEDS_name := rust/fuzz/seeds/name
+SEEDS_sizes := tests/stored/sizes-1
 SEEDS_stored := tests/guards/stored-1 tests/command/version-1
 
 # Every schedule of two to four owners, then seeded runs of more. See rust/spawngate/tests/model.
@@ -16,7 +17,7 @@ proof:
 	cargo test --locked --quiet --release -p spawngate --test model -- --ignored --nocapture proof
 
 # In the dev profile, for its overflow checks.
-fuzz: fuzz-entry fuzz-plain fuzz-name fuzz-stored
+fuzz: fuzz-entry fuzz-plain fuzz-name fuzz-stored fuzz-sizes
 	FUZZ_SECONDS=$(FUZZ_SECONDS) cargo test --locked --quiet -p spawngate --test model -- --ignored --nocapture damage::
 
 # The protocol has no unsafe code, so it needs no sanitizer, and so no nightly compiler.

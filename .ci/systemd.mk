@@ -13,3 +13,5 @@ systemd: wheel
 	cp -r dist/*.whl docs/examples tests/support tests/systemd/* $(GUEST_SHARE)
 	echo '$(K)' >$(GUEST_SHARE)/selection
 	GUEST_CACHE=$(CURDIR)/build/systemd/image GUEST_MB=1024 .ci/guest $(GUEST_SHARE) tests/systemd/boot.sh
+	touch $(GUEST_SHARE)/larger
+	GUEST_CACHE=$(CURDIR)/build/systemd/image GUEST_MB=2048 .ci/guest $(GUEST_SHARE) tests/systemd/boot.sh

@@ -25,4 +25,6 @@ def test_the_typed_keywords_are_the_real_ones():
     assert typed["GateOptions"] == keywords(Gate, "pool", "directory")
     assert typed["PopenOptions"] == of_popen
     assert typed["RunOptions"] == of_popen | keywords(subprocess.run)
-    assert keywords(Spawn, "gate_timeout", "follow_group", "warm_up") == keywords(Gate.acquire, "self", "timeout")
+    assert keywords(Spawn, "gate_timeout", "follow_group", "warm_up", "item_env") == keywords(
+        Gate.acquire, "self", "timeout"
+    )

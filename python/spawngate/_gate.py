@@ -13,7 +13,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     import asyncio
     import subprocess
-    from collections.abc import Callable, Hashable
+    from collections.abc import Callable, Hashable, Iterable
     from types import EllipsisType
     from typing import Any, Literal
 
@@ -39,6 +39,7 @@ class Gate:
         pool: str = "terminals",
         *,
         limit: int | Literal["cpus"] | None = None,
+        items: Iterable[str | int] | None = None,
         budget: Budget = Budget(),  # noqa: B008
         mode: Literal["enforce", "observe"] = "enforce",
         order: Literal["oldest", "turns"] = "oldest",
@@ -53,6 +54,7 @@ class Gate:
         self._open(
             pool,
             limit=limit,
+            items=items,
             budget=budget,
             mode=mode,
             order=order,
@@ -82,8 +84,8 @@ class Gate:
     def _open(self, pool: str, /, *, pressure: Any = ..., name: str | None = None, **options: Any) -> None:
         options["name"] = _program_name() if name is None else name
         settings = _native.Settings(pool, pressure=pressure, **options)
-        paths = {"directory": settings.directory, "state_dir": settings.state_dir}
-        self._options = {**options, **paths, "pressure": pressure}
+        settled = {"directory": settings.directory, "state_dir": settings.state_dir, "items": settings.items}
+        self._options = {**options, **settled, "pressure": pressure}
         self._engine = Engine(pool, settings, pressure)
 
     def acquire(
@@ -111,7 +113,8 @@ class Gate:
 
         With `max_weight` the slot is as heavy as is free, from `weight` up to that, and `slot.weight` tells. With
         `memory="700M"`, the peak that its processes are expected to reach, it also needs that much to be free, after
-        what the slots of all pools are yet to take.
+        what the slots of all pools are yet to take. `memory="auto"` learns that size from earlier slots with the
+        same `label`. If the gate has `items`, `slot.items` tells which are this slot's.
         """
         engine = self._engine
         return engine.acquire(
@@ -146,6 +149,7 @@ class Gate:
 
         It takes the arguments of `acquire`, whose timeout is called `gate_timeout` here. `follow_group=True` keeps
         the slot for the child's whole process group, and `warm_up` keeps it starting for that many seconds.
+        `item_env="NAME"` puts the slot's items in that variable of the child, joined by commas.
         """
         return Spawn(self._engine, False, **options).popen(args)
 

@@ -12,6 +12,7 @@ _Stream: TypeAlias = int | IO[Any] | None
 
 class GateOptions(TypedDict, total=False):
     limit: int | Literal["cpus"] | None
+    items: Iterable[str | int] | None
     budget: Budget
     mode: Literal["enforce", "observe"]
     order: Literal["oldest", "turns"]
@@ -35,6 +36,7 @@ class _RequestOptions(TypedDict, total=False):
     label: str | None
     follow_group: bool
     warm_up: float | None
+    item_env: str | None
 
 class PopenOptions(_RequestOptions, total=False):
     bufsize: int

@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from ._native import Request, Slot
 
     if sys.platform == "win32":
-        Pty = Any
+        Launcher = Pty = Any
+    else:
+        from ._launcher import Launcher
 
     Command = str | bytes | os.PathLike[Any] | Sequence[str | bytes | os.PathLike[Any]]
 
@@ -51,6 +53,7 @@ class Spawn:
         gate_timeout: float | None = None,
         follow_group: bool = False,
         warm_up: float | None = None,
+        item_env: str | None = None,
         **options: Any,
     ) -> None:
         self._engine = engine
@@ -59,12 +62,13 @@ class Spawn:
             engine.core, intent, restore, client, gate_timeout, wait, defer, weight, max_weight, memory, label, True
         )
         self._options, self._follows_group = options, follow_group
+        self._item_env = None if item_env is None else self._request.item_variable(item_env)
         if follow_group:
             _ask_for_own_group(options)
 
     def popen(self, args: Command) -> subprocess.Popen[Any]:
         with self._engine.acquire(self._request_for(args)) as slot:
-            return self._start(slot, args, self._options)
+            return self._start(slot, args, self._options_for(slot))
 
     def run(self, args: Command) -> subprocess.CompletedProcess[Any]:
         import subprocess
@@ -78,7 +82,7 @@ class Spawn:
             options[stream] = subprocess.PIPE
         with self._engine.acquire(self._request_for(args)) as slot:
             try:
-                with self._start(slot, args, self._options) as process:
+                with self._start(slot, args, self._options_for(slot)) as process:
                     try:
                         output = process.communicate(sent, timeout)
                     except BaseException:
@@ -94,12 +98,12 @@ class Spawn:
 
     async def create_subprocess_exec(self, *command: Any) -> asyncio.subprocess.Process:
         with await self._engine.acquire_async(self._request_for(command)) as slot:
-            return await start(self._tie, slot, command, self._options)
+            return await start(self._tie, slot, command, self._options_for(slot))
 
     def pty(self, args: Command) -> tuple[subprocess.Popen[Any], int]:
         words, terminal = _words(args), _new_terminal(self._options)
         request = self._request_for(words, has_terminal=True)
-        with self._engine.acquire(request) as slot, terminal, terminal.launcher(words) as launcher:
+        with self._engine.acquire(request) as slot, terminal, self._launcher(terminal, words, slot) as launcher:
             try:
                 process = self._start(slot, launcher.command, launcher.options)
             except OSError as error:
@@ -121,7 +125,11 @@ class Spawn:
         if self._options.get("shell"):
             raise ValueError("shell must be False")
         request = self._request_for(words, has_terminal=True)
-        with await self._engine.acquire_async(request) as slot, terminal, terminal.launcher(words) as launcher:
+        with (
+            await self._engine.acquire_async(request) as slot,
+            terminal,
+            self._launcher(terminal, words, slot) as launcher,
+        ):
             try:
                 process = await start(tie, slot, launcher.command, launcher.options)
             except OSError as error:
@@ -143,7 +151,21 @@ class Spawn:
         leads = options.get("start_new_session") or options.get("process_group") == 0 or options.get("preexec_fn")
         last = args[-1] if isinstance(args, (list, tuple)) and args else args
         self._request.expect_child(last, has_terminal or bool(leads), self._follows_group)
+        if self._request.needs_program:
+            self._request.expect_program(_file_name(args, options))
         return self._request
+
+    def _options_for(self, slot: Slot) -> dict[str, Any]:
+        if self._item_env:
+            given = self._options.get("env")
+            variables = {os.fsdecode(name): value for name, value in (os.environ if given is None else given).items()}
+            self._options["env"] = {**variables, self._item_env: ",".join(slot.items)}
+        return self._options
+
+    def _launcher(self, terminal: Pty, words: Sequence[Any], slot: Slot) -> Launcher:
+        # The terminal has the same dictionary of options.
+        self._options_for(slot)
+        return terminal.launcher(words)
 
     def _start(self, slot: Slot, args: Command, options: dict[str, Any]) -> subprocess.Popen[Any]:
         import subprocess
@@ -178,6 +200,19 @@ def _words(args: Command) -> list[Any]:
     if not words:
         raise ValueError("args must name a program")
     return words
+
+
+def _file_name(args: Command, options: dict[str, Any]) -> str:
+    """Of the program. A shell's script is an argument, which may hold secrets."""
+    if program := options.get("executable"):
+        return os.path.basename(os.fsdecode(program))
+    if options.get("shell"):
+        return "cmd.exe" if sys.platform == "win32" else "sh"
+    if sys.platform == "win32" and isinstance(args, (str, bytes)):
+        # There it is a whole command line.
+        line = os.fsdecode(args).strip()
+        return os.path.basename(line.split('"')[1] if line.startswith('"') else line.partition(" ")[0])
+    return os.path.basename(os.fsdecode(_words(args)[0]))
 
 
 def _new_terminal(options: dict[str, Any]) -> Pty:

@@ -43,6 +43,7 @@ class SlotStatus(Record):
     label: str | None
     weight: int
     borrowed: int
+    items: tuple[str, ...]
     charge: Charge
     starting: bool
     pid: int | None

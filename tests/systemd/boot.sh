@@ -17,6 +17,11 @@ python3 -m venv --system-site-packages spawngate
 spawngate/bin/pip install --quiet --no-index checks/*.whl
 ln -s /opt/spawngate/bin/spawngate /usr/local/bin
 
+if [ -e checks/larger ]; then
+    check -s checks/check_learning.py
+    exit
+fi
+
 check checks/check_memory.py checks/check_services.py checks/check_hardened.py -k "$(cat checks/selection)"
 check checks/check_reboot.py -k before
 systemctl reboot

@@ -24,6 +24,7 @@ _EXAMPLES = {
     "limit": "spawngate limit terminals 128",
     "log": "spawngate log --since 22:00",
     "budget": "spawngate budget terminals --live 16 --rate 2",
+    "sizes": "spawngate sizes jobs --forget ffmpeg",
     "wait": "spawngate wait jobs --timeout 10m",
     "pause": "spawngate pause terminals",
     "resume": "spawngate resume terminals",
@@ -71,6 +72,7 @@ def parse(words: list[str]) -> argparse.Namespace:
         ("log", "log", "show refusals, long waits, pauses and trouble of the past", _add_log),
         ("limit", "limit", "show or save a pool's cap on this machine", _add_limit),
         ("budget", "budget", "show or save a pool's budget for automatic work", _add_budget),
+        ("sizes", "sizes", "show or forget the sizes that --memory auto has learned", _add_sizes),
         ("pause", "pause", "defer a pool's automatic work; nothing is stopped", _add_pool),
         ("resume", "pause", "lift a pool's pause, and those of its gates", _add_pool),
         ("wait", "wait", "return when nothing is held and nobody waits", _add_wait),
@@ -159,6 +161,13 @@ def _add_budget(command: _Parser) -> None:
     command.add_argument("--rate", type=_typed("rate"), metavar="R", help="automatic starts a second")
     command.add_argument("--burst", type=_typed("burst"), metavar="N", help="starts that can be saved up")
     command.add_argument("--reset", action="store_true", help="remove the saved budget")
+
+
+def _add_sizes(command: _Parser) -> None:
+    _add_pool_filter(command)
+    command.add_argument("--json", action="store_true", help="print them as one line of JSON")
+    meaning = "forget them all, or that of one label or program"
+    command.add_argument("--forget", nargs="?", const=True, metavar="LABEL", help=meaning)
 
 
 def _add_wait(command: _Parser) -> None:

@@ -91,6 +91,8 @@ def _check_problems(status: Status, kinds: list[str], options: Namespace) -> Ite
         "orca's cap": "save the limit again in Orca's settings, or remove that file",
         "saved budget": f"save it again, or remove it with: {budget} --reset",
         "variable": "correct it or unset it where that program starts, and restart the program",
+        "items": "give every gate of the pool the same list, and other items a pool of their own. Until then no name "
+        "is shared, but some may stay unused",
         "saved pause": f"replace it with: {resume}",
         "ignored file": f"remove from {status.directory} what does not belong there",
     }
@@ -101,15 +103,18 @@ def _check_problems(status: Status, kinds: list[str], options: Namespace) -> Ite
 
 def _check_caps(status: Status, kinds: list[str], options: Namespace) -> Iterator[Finding]:
     pool = pools.opened(options, status.pool)
-    (variable, _), saved = pool.forced_limit(), pool.saved().get("limit")
+    if "items" in kinds:
+        return
+    (variable, forced), saved = pool.forced_limit(), pool.saved().get("limit")
     gates = [owner for owner in status.owners if owner.limit and owner.state != "gone"]
     if saved is None:
         disagree = "disagreement" in kinds
         limit = pools.command_line(options, "limit", status.pool, str(status.limit))
         remedy = f"unset {variable} wherever it is set, and save one cap for all, as in: {limit}"
     else:
-        # One that is idle may not have read the saved cap yet.
-        gates = [owner for owner in gates if owner.limit != saved and (owner.in_use or owner.waiting)]
+        # One that is idle may not have read the saved cap yet. The pool's cap is lower if it has fewer items.
+        expected = (saved,) if forced else (saved, status.limit)
+        gates = [owner for owner in gates if owner.limit not in expected and (owner.in_use or owner.waiting)]
         disagree, remedy = bool(gates), f"unset {variable} for them; a cap that was just saved takes 3 s to spread"
         if not os.path.exists(os.path.join(pool.ledger, ".saved")) and not options.orca:
             limit = pools.command_line(options, "limit", status.pool, str(saved))
@@ -162,8 +167,9 @@ def _explain_container(base: str) -> Iterator[str]:
 def _explain_home(pool: Pool) -> Iterator[str]:
     if not pool.sees_home():
         yield (
-            "this process cannot see a home folder. It writes no log, and has a saved cap or budget only from the "
-            "ledger's copy, which is missing after a reboot or a logout until a program that sees the home runs"
+            "this process cannot see a home folder. It keeps no log or learned sizes, and has a saved cap or budget "
+            "only from the ledger's copy, which is missing after a reboot or a logout until a program that sees the "
+            "home runs"
         )
 
 

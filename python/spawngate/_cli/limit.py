@@ -44,6 +44,8 @@ def main(options: Namespace) -> int:
 
 def _source(pool: Pool, saved: int | None, status: dict[str, Any]) -> str:
     variable, forced = pool.forced_limit()
+    if status["limit"] < (forced or saved or 0):
+        return f"the number of its items, which a cap of {forced or saved} cannot raise"
     if forced is not None:
         return f"from {variable}"
     if saved is not None:

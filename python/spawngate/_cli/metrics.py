@@ -28,6 +28,7 @@ _GAUGES = {
     "automatic_tokens": "Automatic starts that the rate allows now.",
     "owner_in_use": "Slots, by weight, of the owners with this name.",
     "owner_waiting": "Waiting requests of the owners with this name.",
+    "item_in_use": "How often the owners with this name hold an item.",
     "memory_available_bytes": "What is available on the machine, or in the cgroup that leaves the least.",
     "memory_floor_bytes": "What no request may take of that.",
     "memory_promised_bytes": "What the slots of all pools are yet to take of it.",
@@ -92,6 +93,8 @@ def _samples(status: dict[str, Any]) -> Iterator[tuple[str, str, float]]:
         labels = f'{pool},name="{_escaped(owner["name"])}"'
         yield "owner_in_use", labels, owner["in_use"]
         yield "owner_waiting", labels, owner["waiting"]
+        for item in (item for slot in owner["slots"] for item in slot["items"]):
+            yield "item_in_use", f'{labels},item="{_escaped(item)}"', 1
         for slot in (slot for slot in owner["slots"] if slot["memory"]):
             of_slot = f'{labels},label="{_escaped(slot["label"] or "")}"'
             alike[of_slot] += 1

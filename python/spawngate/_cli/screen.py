@@ -21,6 +21,7 @@ _OWNERS_LISTED = 12
 _SLOTS_LISTED = 5
 _WAITERS_LISTED = 8
 _PAUSES_LISTED = 5
+_ITEMS_LISTED = 8
 
 _SLOW_START = 60
 DAY = 24 * 3600
@@ -126,7 +127,7 @@ class Screen:
         yield Row(_name(owner), owner.pid, owner.in_use, age, notes, _BOLD if owner.in_use else None)
         slots = sorted(owner.slots, key=lambda slot: -slot.age)
         listed = slots if self._options.all else slots[:_SLOTS_LISTED]
-        yield from (_slot(slot, owner) for slot in listed)
+        yield from (_slot(slot, owner, self._options.all) for slot in listed)
         if rest := slots[len(listed) :]:
             yield Row(f"  and {len(rest)} newer", "", sum(slot.weight for slot in rest), "", ["see --all"], _DIM)
 
@@ -189,8 +190,15 @@ def _use(slot: SlotStatus) -> str:
     return f"memory: {size(slot.memory_used)} used of {asked}, peak {size(slot.memory_peak or 0)}"
 
 
-def _slot(slot: SlotStatus, owner: OwnerStatus) -> Row:
-    notes = ["orphan"] * slot.orphan + ["starting"] * slot.starting + [slot.charge] * (slot.charge != "interactive")
+def _items(names: tuple[str, ...], lists_all: bool) -> str:
+    listed = names if lists_all else names[:_ITEMS_LISTED]
+    rest = len(names) - len(listed)
+    return f"item{'s' * (len(names) > 1)} {','.join(listed)}" + f" and {rest} more" * bool(rest)
+
+
+def _slot(slot: SlotStatus, owner: OwnerStatus, lists_all: bool) -> Row:
+    notes = [_items(slot.items, lists_all)] if slot.items else []
+    notes += ["orphan"] * slot.orphan + ["starting"] * slot.starting + [slot.charge] * (slot.charge != "interactive")
     notes += [f"{slot.borrowed} borrowed"] * bool(slot.borrowed) + ["foreign pid"] * bool(owner.foreign and slot.pid)
     style = _YELLOW if slot.orphan or (slot.memory_peak or 0) > (slot.memory or 0) else None
     name, below = f"  {slot.label or '(no label)'}", _use(slot) if slot.memory else ""

@@ -1,13 +1,14 @@
 //! Python's values as the runtime's rules take them. A wrong type is a `TypeError`, and a wrong value a `ValueError`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyString};
+use pyo3::types::{PyBool, PyBytes, PyString};
 use spawngate::arguments::{ArgumentError, MEMORY, Rule, cpus};
-use spawngate::{parse_size, printable, shortened};
-use spawngate_protocol::MAX_TEXT;
+use spawngate::{item_list, parse_size, printable, shortened};
+use spawngate_protocol::{ItemList, MAX_TEXT};
 use spawngate_system::System;
 
 pub type Any<'py> = Bound<'py, PyAny>;
@@ -50,8 +51,27 @@ pub fn number_or_cpus(rule: &Rule<i64, u32>, value: &Any<'_>) -> PyResult<u32> {
 
 pub fn size(value: &Any<'_>) -> PyResult<u64> {
     let Ok(text) = value.cast::<PyString>() else { return number(&MEMORY, value) };
-    parse_size(&text.to_string_lossy())
-        .map_err(|mistake| PyValueError::new_err(format!("memory {}", printable(&mistake))))
+    parse_size(&text.to_string_lossy()).map_err(|mistake| named_mistake("memory", &mistake))
+}
+
+/// Numbers stand for their digits, so that a `range` of ports will do.
+pub fn items(value: &Any<'_>) -> PyResult<Arc<ItemList>> {
+    let wrong = |found: &Any<'_>| wrong_type("items", "a list of strings or whole numbers", found);
+    let is_text = value.is_instance_of::<PyString>() || value.is_instance_of::<PyBytes>();
+    let each = value.try_iter().ok().filter(|_| !is_text).ok_or_else(|| wrong(value))?;
+    let name = |item: PyResult<Any<'_>>| match item? {
+        item if item.is_instance_of::<PyString>() => item.extract(),
+        item if item.is_instance_of::<PyBool>() => Err(wrong(&item)),
+        item => item.extract::<i64>().map(|number| number.to_string()).map_err(|_| wrong(&item)),
+    };
+    let mut error = None;
+    let list = item_list(each.map(name).map_while(|name| name.map_err(|it| error = Some(it)).ok()));
+    error.map_or_else(|| list.map_err(|mistake| named_mistake("items", &mistake)), Err)
+}
+
+/// For a `mistake` that completes the name of an argument.
+pub fn named_mistake(name: &str, mistake: &str) -> PyErr {
+    PyValueError::new_err(format!("{name} {}", printable(mistake)))
 }
 
 pub fn string<'a, 'py, T>(rule: &Rule<str, T>, value: &'a Any<'py>) -> PyResult<&'a Bound<'py, PyString>> {

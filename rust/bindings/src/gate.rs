@@ -37,9 +37,12 @@ impl Core {
 
     fn adopt(&self, pid: &Any<'_>) -> PyResult<Slot> {
         let (py, pid) = (pid.py(), number(&PID, pid)?);
-        let adopt = |gate: &Gate| gate.adopt(pid).map(|id| (id, id.and_then(|id| gate.slot(&Blocking, id))));
-        let (id, slot) = slowly(py, &self.0, adopt)?;
-        Ok(Slot::new(SlotHandle::new(self.0.clone(), id), slot.map_or(0, |slot| slot.weight)))
+        let describe =
+            |gate: &Gate, id| Some((gate.slot(&Blocking, id)?.weight, gate.details(&Blocking, id)));
+        let (id, found) =
+            slowly(py, &self.0, |gate| gate.adopt(pid).map(|id| (id, id.and_then(|id| describe(gate, id)))))?;
+        let (weight, details) = found.unwrap_or_default();
+        Ok(Slot::new(SlotHandle::new(self.0.clone(), id), weight, details))
     }
 
     fn status<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {

@@ -6,7 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pythonize::pythonize;
 use spawngate::arguments::{self, BURST, LIMIT, LIVE, RATE, STARTING};
-use spawngate::{Diagnostic, Editor, LogReader, LogRecords, MemoryReport, Operator, Status};
+use spawngate::{Diagnostic, Editor, LogReader, LogRecords, MemoryReport, Operator, SizeReader, Status};
 use spawngate_protocol::SavedBudget;
 use spawngate_system::{IoError, System};
 
@@ -110,6 +110,20 @@ impl Pool {
         py.detach(|| self.log_reader().logged_neighbours().into_iter().collect())
     }
 
+    fn sizes<'py>(&self, py: Python<'py>) -> PyResult<Any<'py>> {
+        Ok(pythonize(py, &py.detach(|| self.size_reader().sizes()))?)
+    }
+
+    /// Of one kind, or of all. Returns how many there were.
+    fn forget_sizes(&self, py: Python<'_>, label: Option<OsString>) -> PyResult<usize> {
+        let label = label.as_ref().map(|label| label.to_string_lossy());
+        py.detach(|| self.size_reader().forget(label.as_deref())).map_err(|error| errors::raised(py, error))
+    }
+
+    fn neighbours_with_sizes(&self, py: Python<'_>) -> Vec<String> {
+        py.detach(|| self.size_reader().neighbours().into_iter().collect())
+    }
+
     /// The names of the pools in use in the same directory, sorted.
     fn neighbours(&self, py: Python<'_>) -> Vec<String> {
         py.detach(|| self.operator().neighbours().into_iter().collect())
@@ -167,6 +181,10 @@ impl Pool {
 
     fn log_reader(&self) -> LogReader<'_, System> {
         LogReader { host: System::current(), settings: &self.0 }
+    }
+
+    fn size_reader(&self) -> SizeReader<'_, System> {
+        SizeReader { host: System::current(), settings: &self.0 }
     }
 
     fn operator(&self) -> Operator<'_, System> {

@@ -7,7 +7,9 @@ use spawngate::arguments::{LIMIT, MODE, NAME, ON_LEDGER_ERROR, ORDER, POOL, REFR
 use spawngate::{LogRecords, Options, PressureSource};
 use spawngate_system::System;
 
-use crate::arguments::{Any, choice, number, number_or_cpus, optional, path, string, text, wrong_type};
+use crate::arguments::{
+    Any, choice, items, number, number_or_cpus, optional, path, string, text, wrong_type,
+};
 use crate::budget::Budget;
 use crate::{errors, log};
 
@@ -45,6 +47,11 @@ impl Settings {
     }
 
     #[getter]
+    fn items(&self) -> Option<Vec<String>> {
+        self.0.options.items.as_ref().map(|list| list.names.clone())
+    }
+
+    #[getter]
     fn state_dir(&self) -> Option<OsString> {
         self.0.options.state_dir.clone().map(Into::into)
     }
@@ -53,6 +60,7 @@ impl Settings {
 fn set(options: &mut Options, name: &str, value: &Any<'_>) -> PyResult<()> {
     match name {
         "limit" => options.limit = optional(value, |limit| number_or_cpus(&LIMIT, limit))?,
+        "items" => options.items = optional(value, items)?,
         "budget" => {
             options.budget =
                 value.cast::<Budget>().map_err(|_| wrong_type("budget", "a Budget", value))?.get().0

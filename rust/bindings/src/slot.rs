@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use pyo3::exceptions::{PyResourceWarning, PyValueError};
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 use spawngate::arguments::{PID, WARM_UP};
-use spawngate::{Caller, SlotHandle, SlotId};
+use spawngate::{Caller, Peak, SlotHandle, SlotId};
 
 use crate::arguments::{Any, flag, number, optional};
 use crate::call::{Attached, Gate, quickly, while_dropping};
@@ -19,6 +20,8 @@ pub struct Slot {
     /// The places that it was granted under the cap.
     #[pyo3(get)]
     weight: u32,
+    items: Vec<String>,
+    peak: Option<Peak>,
     /// Released or tied, so that dropping it has nothing to do.
     settled: AtomicBool,
 }
@@ -60,8 +63,8 @@ impl Tie {
 }
 
 impl Slot {
-    pub fn new(handle: SlotHandle, weight: u32) -> Self {
-        Self { handle, weight, settled: false.into() }
+    pub fn new(handle: SlotHandle, weight: u32, (items, peak): (Vec<String>, Option<Peak>)) -> Self {
+        Self { handle, weight, items, peak, settled: false.into() }
     }
 
     fn pool(&self) -> &str {
@@ -94,6 +97,19 @@ impl Slot {
 
 #[pymethods]
 impl Slot {
+    /// Its names from the gate's `items`, one for each unit of its weight.
+    #[getter]
+    fn items<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, &self.items)
+    }
+
+    /// The most bytes that its processes were seen to use, also after it has ended. `None` if it has no `memory`, or has
+    /// not been measured.
+    #[getter]
+    fn memory_peak(&self) -> Option<u64> {
+        self.peak.as_ref()?.get()
+    }
+
     /// Says that the start is over. With a `pid`, the slot lasts as long as that process, or with `group=True` as
     /// long as its process group. A process that has already ended releases the slot.
     #[pyo3(signature = (pid = None, *, group = None), text_signature = "($self, pid=None, *, group=False)")]

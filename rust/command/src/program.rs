@@ -6,7 +6,6 @@ use spawngate::{Gate, SlotId};
 use spawngate_system::System;
 
 use crate::build::Build;
-use crate::jobs::Variables;
 
 #[cfg(unix)]
 pub use self::unix::{replace_self, run_in_slot};
@@ -17,7 +16,7 @@ pub struct Program<'a> {
     /// The first of the words, unless a shim has found it.
     pub file: &'a OsStr,
     pub words: &'a [OsString],
-    pub variables: Variables,
+    pub variables: Vec<(&'a str, OsString)>,
 }
 
 /// The slot that a program is to run in.

@@ -25,12 +25,12 @@
 //! held.
 //!
 //! A build whose share grows claims the difference as a slot of its own. The next version of its entry has the two as one
-//! slot of the same total weight, so fact 1 holds for each unit.
+//! slot of the same total weight, so fact 1 holds for each unit, and for each byte of its promise.
 //!
 //! The same argument covers the budget's `live` and `starting`, which are in the same write and the same count, and
 //! its tokens, since a claim publishes the debt that it leaves. The queue and the guards can only turn a go into a
 //! wait or a refusal, so the cap does not depend on them. Nor does it on memory, for which `resource/memory.rs` repeats
-//! the argument.
+//! the argument, or on items, for which `resource/items.rs` does.
 //!
 //! Racers may all see each other and all withdraw. Each then lists again, so the last to withdraw sees the room.
 //! `give_up.rs` bounds those retries. `fail_open.rs` is the one way to a grant without a usable ledger, and
@@ -38,12 +38,12 @@
 //! plain entries of Orca's pool, which have no marker and end with their gate.
 
 use crate::budget::{Charge, Checkpoint, TOKEN};
-use crate::format::{Loan, Promise, Share, Slot, Spawn};
+use crate::format::{HeldItems, Learned, Loan, Promise, Share, Slot, Spawn};
 use crate::give_up::{CLAIM_SETTLES, Tries};
 use crate::nesting::innermost_first;
 use crate::queue::Walk;
-use crate::request::{Request, RequestId};
-use crate::resource::{Balance, Offer, SlotSupply};
+use crate::request::{Build, Request, RequestId};
+use crate::resource::{Balance, ItemSupply, Offer, SlotSupply};
 use crate::shares::allowance;
 use crate::time::Instant;
 use crate::usage::Usage;
@@ -66,6 +66,7 @@ pub struct Allocation {
     pub loan: Option<Loan>,
     pub spends_token: bool,
     pub memory: Option<Box<Promise>>,
+    pub items: Option<Box<HeldItems>>,
 }
 
 /// `id` is the request's own, so that it does not wait behind its own place in the queue.
@@ -73,19 +74,19 @@ pub fn decide(view: &View<'_>, id: RequestId, request: &Request) -> Decision {
     if request.memory().is_some() && view.memory.is_none() {
         return Decision::Needs(Input::Limits);
     }
-    // A share depends on the other builds and on the slots around it, also where there is room.
-    if request.build.is_some() && !view.inputs.has(Input::Probe) {
+    // Also where there is room, a share depends on the other builds, and items on which names are held.
+    if (request.build.is_some() || view.items.is_some()) && !view.inputs.has(Input::Probe) {
         return Decision::Needs(Input::Probe);
     }
     let (mut walk, offer) = offer_to(view, id, request);
-    let decision = match offer.verdict {
+    let (decision, could_add_jobs) = match offer.verdict {
         Verdict::Go { spends_token } => match allocate(view, &mut walk, request, &offer, spends_token) {
             // Only a build that grows has no least.
-            Allocation { weight: 0, .. } => Decision::Wait(WaitReason::Cap),
-            allocation => Decision::Grant(allocation),
+            (Allocation { weight: 0, .. }, input) => (Decision::Wait(WaitReason::Cap), input),
+            (allocation, input) => (Decision::Grant(allocation), input),
         },
-        Verdict::Wait(reason) => Decision::Wait(reason),
-        Verdict::Refuse(refusal) => Decision::Refuse(refusal),
+        Verdict::Wait(reason) => (Decision::Wait(reason), None),
+        Verdict::Refuse(refusal) => (Decision::Refuse(refusal), None),
     };
     let granted = if let Decision::Grant(allocation) = &decision { Some(allocation) } else { None };
     let is_whole = granted.is_some_and(|it| it.weight == request.weights().1);
@@ -97,6 +98,7 @@ pub fn decide(view: &View<'_>, id: RequestId, request: &Request) -> Decision {
         (!is_whole && walk.supply.has_guessed() && (offer.is_behind || granted.is_some()))
             .then_some(Input::Limits),
         observed.unwrap_or(offer).needs,
+        could_add_jobs,
         walk.needs().filter(|_| granted.is_some()),
     ];
     needs.into_iter().flatten().find(|input| !view.inputs.has(*input)).map_or(decision, Decision::Needs)
@@ -107,9 +109,10 @@ pub fn is_behind(view: &View<'_>, id: RequestId, request: &Request) -> bool {
     offer_to(view, id, request).1.is_behind
 }
 
-/// How memory stands for a request, after the waiters before it.
-pub fn shortage<'a>(view: &'a View<'a>, id: RequestId, request: &Request) -> Option<Balance<'a>> {
-    offer_to(view, id, request).0.supply.balance()
+/// The bytes that a request needs, and how memory stands for it after the waiters before it.
+pub fn shortage<'a>(view: &'a View<'a>, id: RequestId, request: &Request) -> Option<(u64, Balance<'a>)> {
+    let (walk, offer) = offer_to(view, id, request);
+    offer.bytes().or(request.memory().map(|it| it.bytes)).zip(walk.supply.balance())
 }
 
 /// What a gate that only observes would have answered.
@@ -161,24 +164,46 @@ fn offer_to<'a>(view: &'a View<'a>, id: RequestId, request: &Request) -> (Walk<'
     (walk, offer)
 }
 
-/// An elastic request takes what is left once each waiter behind it that could go has had its least.
+/// An elastic request takes what is left once each waiter behind it that could go has had its least. Also returns the
+/// input that could give a build memory for more jobs.
 fn allocate(
     view: &View<'_>,
     walk: &mut Walk<'_>,
     request: &Request,
     offer: &Offer,
     spends_token: bool,
-) -> Allocation {
-    let (least, memory) = (offer.weight(), request.memory().map(|it| walk.supply.promise(it.bytes)));
+) -> (Allocation, Option<Input>) {
+    let (least, mut promise) = (offer.weight(), request.memory().map(|it| walk.supply.promise(it, offer)));
     let fair = request.build.map_or(u32::MAX, |it| allowance(view, it.cores, offer.is_inside_a_build()));
+    let (contender, mut needs) = (walk.own_contender(request.clone()), None);
     let mut more = request.weights().1.min(fair).saturating_sub(least);
     if more > 0 {
         walk.supply.forbid_extras();
-        walk.supply.set_aside(&walk.own_contender(request.clone()), offer);
+        walk.supply.set_aside(&contender, offer);
         while walk.step(|offer| offer.is_some_and(|it| it.verdict.is_go())).is_some() {}
-        more = more.min(walk.supply.spare_slots(offer));
+        more = more.min(walk.supply.spare_slots(&contender, offer));
     }
-    Allocation { weight: least + more, loan: offer.loan(more), spends_token, memory }
+    if let (Some(promise), Some(Build { per_job: Some(per_job), grows, .. })) = (&mut promise, request.build)
+    {
+        let ((spare, measuring), unpromised) =
+            (walk.supply.spare_bytes(), u32::from(per_job.is_optional && !grows));
+        let affordable = per_job.jobs_in(spare.saturating_add(promise.bytes));
+        let jobs = (least + more).saturating_sub(unpromised);
+        needs = measuring.filter(|_| affordable < jobs);
+        more = more.min(affordable.saturating_add(unpromised).saturating_sub(least));
+        (promise.bytes, promise.per_job) = (per_job.times(jobs.min(affordable)), Some(per_job));
+    }
+    let (weight, memory) = (least + more, promise.map(Box::new));
+    (
+        Allocation {
+            weight,
+            loan: offer.loan(more),
+            spends_token,
+            memory,
+            items: walk.supply.choose_items(weight),
+        },
+        needs,
+    )
 }
 
 /// A slot that is wanted, and the pool's debt after its token, if it takes one.
@@ -209,7 +234,7 @@ impl Claim {
         allocation: Allocation,
         label: Option<&str>,
     ) -> Self {
-        let (Allocation { weight, loan, spends_token, memory }, now) = (allocation, view.now);
+        let (Allocation { weight, loan, spends_token, memory, items }, now) = (allocation, view.now);
         let checkpoint = spends_token.then(|| Checkpoint {
             at: now.instant,
             owed: view.conditions.owed + TOKEN,
@@ -220,13 +245,25 @@ impl Claim {
         let queued = view.own_waiters.contains(id).then_some(request.rank.since.min(now.instant));
         let share = request.build.map(|_| Share::default());
         Self {
-            slot: Slot { loan, memory, queued, share, ..Slot::starting(now.instant, weight, charge, label) },
+            slot: Slot {
+                loan,
+                memory,
+                items,
+                queued,
+                share,
+                ..Slot::starting(now.instant, weight, charge, label)
+            },
             checkpoint,
         }
     }
 
     pub fn for_spawn(mut self, spawn: Option<Spawn>) -> Self {
         self.slot.spawn = spawn.map(Box::new);
+        self
+    }
+
+    pub fn of_kind(mut self, learned: Option<Learned>) -> Self {
+        self.slot.learned = learned.map(Box::new);
         self
     }
 
@@ -253,6 +290,7 @@ impl Claim {
         if *weight > allocation.weight
             || loan.is_some() != allocation.loan.is_some()
             || *memory != allocation.memory
+            || (seen.items.is_some() && !ItemSupply::new(seen).has_room_for(&self.slot))
         {
             return Err(Withdrawal::Amend(allocation));
         }
@@ -305,8 +343,12 @@ impl Grant {
 
     /// For a build that grows.
     pub fn add_to(self, slot: &mut Slot) {
-        let Slot { weight, loan, .. } = self.0.slot;
+        let Slot { weight, loan, memory, .. } = self.0.slot;
         slot.weight += weight;
+        if let Some((promise, added)) = slot.memory.as_mut().zip(memory) {
+            promise.bytes = promise.bytes.saturating_add(added.bytes);
+            promise.inside = innermost_first([promise.inside.as_slice(), &added.inside].concat());
+        }
         if let Some(Loan { units, from }) = loan {
             let held = slot.loan.take().unwrap_or_default();
             slot.loan =

@@ -6,10 +6,10 @@ use std::time::Duration;
 use proptest::test_runner::{Config, RngSeed};
 
 use crate::{
-    Bounds, Budget, Charge, Child, Conditions, Debts, Decision, Entry, Footprint, Header, Input, Inputs,
-    Instant, Intent, Limits, Loan, Measurement, Member, Memory, MemoryView, Mode, Nesting, Now, Order,
-    OwnWaiters, OwnerId, Process, Promise, Rank, Request, RequestOptions, Slot, SlotName, State, Submission,
-    Turns, Usage, Uses, View, WaitReason, WantedMemory, decide, overlap, turns,
+    Bounds, Budget, Charge, Child, Conditions, Debts, Decision, Entry, Footprint, Header, HeldItems, Input,
+    Inputs, Instant, Intent, ItemList, Limits, Loan, Measurement, Member, Memory, MemoryView, Mode, Nesting,
+    Now, Order, OwnWaiters, OwnerId, Process, Promise, Rank, Request, RequestOptions, Sizing, Slot, SlotName,
+    State, Submission, Turns, Usage, Uses, View, WaitReason, WantedMemory, decide, overlap, turns,
 };
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -53,6 +53,17 @@ pub fn program(pid: u32, weight: u32, lenders: &[u32]) -> Slot {
 pub fn promising(pid: u32, bytes: u64, lenders: &[u32]) -> Slot {
     let promise = Promise { bytes, inside: names(lenders), ..Promise::default() };
     Slot { memory: Some(promise.into()), ..program(pid, 1, &[]) }
+}
+
+/// Each letter is an item.
+pub fn list(letters: &str) -> ItemList {
+    ItemList::new(letters.chars().map(Into::into).collect())
+}
+
+/// The slot, with these items of that list.
+pub fn with_items(slot: Slot, letters: &str, of: &str) -> Slot {
+    let items = HeldItems { names: list(letters).names.join(","), list: list(of).summary.list };
+    Slot { items: Some(items.into()), ..slot }
 }
 
 pub fn names(pids: &[u32]) -> Vec<SlotName> {
@@ -136,6 +147,10 @@ impl Ask {
         self.with(|it| it.memory = Some(bytes))
     }
 
+    pub fn sized(self, sizing: Sizing, bytes: u64) -> Self {
+        self.memory(bytes).with(|it| it.sizing = sizing)
+    }
+
     pub fn at_once(self) -> Self {
         self.with(|it| it.wait = Some(false))
     }
@@ -146,17 +161,18 @@ impl Ask {
 
     pub fn submission(self) -> Submission {
         let (made, waker) = (at_ms(self.id).instant, Waker::noop().clone());
-        Submission { id: self.id, options: self.options, made, label: None, waker }
+        Submission { id: self.id, options: self.options, made, label: None, kind: None, waker }
     }
 
     pub fn request(self, limit: u32, memory: WantedMemory) -> Request {
-        self.options.request(self.rank(), self.charge, 9 * SECOND, Bounds { limit, memory })
+        self.options.request(self.rank(), self.charge, 9 * SECOND, Bounds { limit, items: None, memory })
     }
 }
 
 /// All that a view borrows. It is seen at 5,000 ms, and at first every input has been read.
 pub struct Scene {
     pub conditions: Conditions,
+    pub items: Option<ItemList>,
     pub own: Entry,
     /// The other gates of the pool, and those of the ledger of memory. Their stems are `0`, `1` and so on.
     pub pool: Vec<Entry>,
@@ -176,6 +192,7 @@ impl Scene {
         Self {
             conditions: idle(limit),
             own: changed(holding([]), |it| it.pool = "ours".into()),
+            items: None,
             pool: Vec::new(),
             elsewhere: Vec::new(),
             examine: |_| (),
@@ -250,7 +267,8 @@ impl Scene {
                 usage: self.conditions.usage + published - overlap(&members, 0),
                 ..self.conditions
             },
-            bounds: Bounds { limit: self.conditions.limit, memory: self.bounds() },
+            bounds: self.bounds(),
+            items: self.items.as_ref(),
             members,
             memory_members: members_of(&self.elsewhere),
             debts: &self.debts,
@@ -267,7 +285,7 @@ impl Scene {
     }
 
     pub fn request(&self, ask: Ask) -> Request {
-        ask.request(self.conditions.limit, self.bounds())
+        ask.options.request(ask.rank(), ask.charge, 9 * SECOND, self.bounds())
     }
 
     pub fn decide(&self, ask: Ask) -> Decision {
@@ -287,6 +305,10 @@ impl Scene {
         }
     }
 
+    pub fn promise(&self, ask: Ask) -> Option<Promise> {
+        if let Decision::Grant(it) = self.decide(ask) { it.memory.map(|promise| *promise) } else { None }
+    }
+
     pub fn needs(&self, ask: Ask) -> Option<Input> {
         if let Decision::Needs(input) = self.decide(ask) { Some(input) } else { None }
     }
@@ -304,7 +326,8 @@ impl Scene {
         turns(&self.view())
     }
 
-    fn bounds(&self) -> WantedMemory {
-        self.limits.as_ref().map_or(bounds_of(&machine(0)), bounds_of)
+    fn bounds(&self) -> Bounds {
+        let memory = self.limits.as_ref().map_or(bounds_of(&machine(0)), bounds_of);
+        Bounds { limit: self.conditions.limit, items: self.items.as_ref().map(|list| list.summary), memory }
     }
 }

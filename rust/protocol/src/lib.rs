@@ -42,11 +42,13 @@ pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, D
 pub use self::count::{Evidence, Examiner, Member, State, counted_slots};
 pub use self::fail_open::{Course, Health, OnLedgerError, course};
 pub use self::format::{
-    Child, DRAFTS, Described, Entry, FormatError, Header, ISOLATED, Loan, MAX_HEADER, MAX_NESTING, MAX_SLOTS,
-    MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PoolPause,
-    Promise, QUEUE, Rank, Remarks, RunMarker, SAVED_COPY, SavedBudget, Share, Slot, SlotName, Spawn, Unclean,
-    Unsaved, VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain, encode_stored, fifo_of,
-    fingerprint, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name, ticket_owner,
+    Child, DRAFTS, Described, Entry, FormatError, Header, HeldItems, ISOLATED, ItemList, ItemSummary,
+    Learned, Loan, MAX_HEADER, MAX_ITEM_BYTES, MAX_NESTING, MAX_SLOTS, MAX_STORED, MAX_TEXT, MEMORY_LEDGER,
+    Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PerJob, PoolPause, Promise, QUEUE, Rank,
+    Remarks, Run, RunMarker, RunProgram, SAVED_COPY, SavedBudget, Share, Sizing, Slot, SlotName, Spawn,
+    Unclean, Unsaved, VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain, encode_stored,
+    fifo_of, fingerprint, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name,
+    ticket_owner,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{
@@ -58,15 +60,16 @@ pub use self::history::{
 pub use self::liveness::{Liveness, Standing, TURN_TIMEOUT};
 pub use self::loans::{Loans, overlap};
 pub use self::memory::{
-    Cgroup, CgroupPair, Footprint, Limits, Measurement, Memory, Promised, Sampling, Trees, Uses,
+    Cgroup, CgroupPair, Estimate, Footprint, Limits, Measurement, Memory, Promised, Sampling, Trees, Uses,
+    kept_runs, mature_promise, run_of,
 };
 pub use self::nesting::{Lineage, Nesting, Requester};
 pub use self::orphans::{CommandLine, Orphan, Orphans};
 pub use self::own_waiters::{OwnWaiters, Submission};
 pub use self::process::{Group, Identity, Lock, Process, Row, Sighting};
-pub use self::queue::{AllPools, Cycle, Link, Place, PoolEntries, Turn, Turns, WATCHERS, turns};
+pub use self::queue::{AllPools, Cycle, Lack, Link, Place, PoolEntries, Turn, Turns, WATCHERS, turns};
 pub use self::request::{Bounds, Build, Policy, Request, RequestId, RequestOptions, Want};
-pub use self::resource::{Balance, balance};
+pub use self::resource::{Balance, balance, memory_allows};
 pub use self::shares::{Demand, Fair, IDLE_AFTER, NO_CAP, Target, Tokens, fair_share};
 pub use self::snapshot::{Peer, Snapshot};
 pub use self::time::{Instant, Now};

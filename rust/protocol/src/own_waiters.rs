@@ -8,8 +8,9 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::backlog::{Backlogs, Order, is_in_a_backlog};
 use crate::budget::Charge;
-use crate::format::{Described, MAX_WAITERS, Rank, Waiter};
+use crate::format::{Described, MAX_WAITERS, Rank, Sizing, Waiter, WantedMemory};
 use crate::liveness::TURN_TIMEOUT;
+use crate::memory::Estimate;
 use crate::request::{Bounds, Request, RequestId, RequestOptions};
 use crate::time::Instant;
 use crate::verdict::{Verdict, WaitReason};
@@ -21,6 +22,8 @@ pub struct Submission {
     pub options: RequestOptions,
     pub made: Instant,
     pub label: Option<String>,
+    /// Present if its size is learned.
+    pub kind: Option<String>,
     /// Woken when the request should be attempted again.
     pub waker: Waker,
 }
@@ -241,6 +244,22 @@ impl OwnWaiters {
         }
     }
 
+    /// Of those whose size is learned, with repeats.
+    pub fn kinds(&self) -> impl Iterator<Item = &str> {
+        self.waiters.values().filter_map(|it| it.submission.kind.as_deref())
+    }
+
+    /// Gives the waiters of a kind the size that has just been worked out for it.
+    pub fn resize(&mut self, kind: &str, estimate: Estimate) {
+        for waiter in self.waiters.values_mut().filter(|it| it.submission.kind.as_deref() == Some(kind)) {
+            let before = waiter.published.memory;
+            waiter.submission.options.set_estimate(estimate);
+            waiter.published.memory =
+                before.map(|it| WantedMemory { bytes: estimate.bytes(), sizing: estimate.sizing(), ..it });
+            self.version += u64::from(waiter.published.memory != before);
+        }
+    }
+
     fn all_but(&self, id: Option<RequestId>) -> impl Iterator<Item = &OwnWaiter> {
         self.waiters.values().filter(move |it| Some(it.submission.id) != id)
     }
@@ -263,11 +282,11 @@ impl OwnWaiters {
     }
 }
 
-/// In a header, where a waiter that has a memory takes the room of two.
+/// In a header, where a waiter that has a memory takes the room of two, or of three if that is learned.
 pub fn as_many_as_fit(waiters: impl Iterator<Item = Waiter>) -> Vec<Waiter> {
     let mut taken = 0;
     let fits = |waiter: &Waiter| {
-        taken += 1 + usize::from(waiter.memory.is_some());
+        taken += waiter.memory.map_or(1, |it| if it.sizing == Sizing::Declared { 2 } else { 3 });
         taken <= MAX_WAITERS
     };
     waiters.take_while(fits).collect()

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::budget::{Allowances, Charge, Client, Intent};
-use crate::format::{Rank, Spawn, Waiter, WantedMemory};
+use crate::format::{ItemSummary, PerJob, Rank, Sizing, Spawn, Waiter, WantedMemory};
+use crate::memory::Estimate;
 use crate::time::Instant;
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(12);
@@ -16,6 +17,10 @@ pub type RequestId = u64;
 pub struct Build {
     /// Present if it keeps to a fair part of this many cores.
     pub cores: Option<u32>,
+    /// With it the request's `memory` is what its least needs, and memory bounds the rest.
+    pub per_job: Option<PerJob>,
+    /// It adds to a share that has been granted.
+    pub grows: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -26,8 +31,9 @@ pub struct RequestOptions {
     pub weight: u32,
     /// With it the grant is as large as is free, and `weight` is the least.
     pub max_weight: Option<u32>,
-    /// In bytes.
+    /// In bytes. If it is learned, the gate fills it in before each decision.
     pub memory: Option<u64>,
+    pub sizing: Sizing,
     pub timeout: Option<Duration>,
     pub wait: Option<bool>,
     /// Whether a pause or critical pressure turns it away although it queues.
@@ -46,6 +52,7 @@ impl Default for RequestOptions {
             weight: 1,
             max_weight: None,
             memory: None,
+            sizing: Sizing::Declared,
             timeout: None,
             wait: None,
             defers: true,
@@ -64,6 +71,10 @@ impl RequestOptions {
         }
     }
 
+    pub fn set_estimate(&mut self, estimate: Estimate) {
+        (self.memory, self.sizing) = (Some(estimate.bytes()), estimate.sizing());
+    }
+
     pub fn queues(&self) -> bool {
         self.wait.unwrap_or(self.timeout.is_some())
     }
@@ -75,13 +86,13 @@ impl RequestOptions {
     /// A limit may be lowered while a request waits. One that no longer fits in it stops queueing, and so is refused.
     pub fn request(&self, rank: Rank, charge: Charge, remaining: Duration, bounds: Bounds) -> Request {
         let most = self.max_weight.unwrap_or(0).min(bounds.limit).max(self.weight);
-        let memory = self.memory.map(|bytes| WantedMemory { bytes, ..bounds.memory });
+        let memory = self.memory.map(|bytes| WantedMemory { bytes, sizing: self.sizing, ..bounds.memory });
         let can_ever_fit = self.weight <= bounds.limit && !memory.is_some_and(|it| it.is_too_large());
         let queues = self.queues() && can_ever_fit;
         Request {
             rank,
             policy: Policy { intent: self.intent, charge, queues, defers: self.defers, remaining },
-            wants: wants(self.weight, most, memory),
+            wants: wants(self.weight, most, bounds.items, memory),
             build: self.build,
         }
     }
@@ -91,14 +102,20 @@ impl RequestOptions {
 #[derive(Clone, Copy, Debug)]
 pub struct Bounds {
     pub limit: u32,
-    /// Its `bytes` mean nothing.
+    pub items: Option<ItemSummary>,
+    /// Its `bytes` and `sizing` mean nothing.
     pub memory: WantedMemory,
 }
 
 /// A resource that a request needs. A request gets all of its wants together, or none.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Want {
-    Slots { least: u32, most: u32 },
+    Slots {
+        least: u32,
+        most: u32,
+    },
+    /// One from this list for each of its slots.
+    Items(ItemSummary),
     Memory(WantedMemory),
 }
 
@@ -112,8 +129,8 @@ pub struct Request {
 }
 
 impl Request {
-    /// Another gate's waiter. Its deadline is not published, so it is taken to have none.
-    pub fn of_waiter(waiter: &Waiter) -> Self {
+    /// The waiter of another gate, which lists these `items`. Its deadline is not published, so it is taken to have none.
+    pub fn of_waiter(waiter: &Waiter, items: Option<ItemSummary>) -> Self {
         let policy = Policy {
             intent: waiter.deferrable.then_some(Intent::Automation),
             charge: waiter.charge,
@@ -121,7 +138,7 @@ impl Request {
             defers: !waiter.stays,
             remaining: Duration::MAX,
         };
-        let wants = wants(waiter.weight, waiter.weight.saturating_add(waiter.more), waiter.memory);
+        let wants = wants(waiter.weight, waiter.weight.saturating_add(waiter.more), items, waiter.memory);
         Self { rank: waiter.rank(), policy, wants, build: waiter.is_build.then(Build::default) }
     }
 
@@ -136,7 +153,7 @@ impl Request {
             deferrable: self.policy.is_deferrable(),
             stays: self.policy.stays(),
             blocked_locally: false,
-            memory: self.memory(),
+            memory: self.memory().filter(|it| it.bytes > 0),
             is_build: self.build.is_some(),
         }
     }
@@ -145,7 +162,7 @@ impl Request {
     pub fn weights(&self) -> (u32, u32) {
         let of_slots = |want: &Want| match *want {
             Want::Slots { least, most } => Some((least, most)),
-            Want::Memory(_) => None,
+            Want::Items(_) | Want::Memory(_) => None,
         };
         self.wants.iter().find_map(of_slots).unwrap_or_default()
     }
@@ -155,8 +172,12 @@ impl Request {
     }
 }
 
-fn wants(least: u32, most: u32, memory: Option<WantedMemory>) -> Vec<Want> {
-    [Want::Slots { least, most }].into_iter().chain(memory.map(Want::Memory)).collect()
+fn wants(least: u32, most: u32, items: Option<ItemSummary>, memory: Option<WantedMemory>) -> Vec<Want> {
+    [Want::Slots { least, most }]
+        .into_iter()
+        .chain(items.map(Want::Items))
+        .chain(memory.map(Want::Memory))
+        .collect()
 }
 
 /// Which limits apply to a request, and what it does when one of them is reached.

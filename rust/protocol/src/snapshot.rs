@@ -147,6 +147,19 @@ impl<File> Snapshot<File> {
         self.totals.lowest_limit
     }
 
+    /// The same among the caps that were set, and are not just the number of a gate's items.
+    pub fn lowest_set_limit(&self) -> Option<u32> {
+        let set = |peer: &Peer<File>| {
+            peer.own_limit().filter(|limit| peer.entry.header.items.is_none_or(|it| *limit < it.count))
+        };
+        self.peers.iter().filter_map(set).min()
+    }
+
+    /// The fewest items that a gate lists.
+    pub fn fewest_items(&self) -> Option<u32> {
+        self.members().filter_map(|it| Some(it.entry.header.items?.count)).min()
+    }
+
     pub fn lowest_budget(&self) -> Option<Budget> {
         self.totals.lowest_budget
     }

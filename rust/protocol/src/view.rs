@@ -4,7 +4,7 @@ use rustc_hash::FxHashSet;
 
 use crate::budget::{Budget, Checkpoint, Debts};
 use crate::count::{Member, State};
-use crate::format::{Header, SlotName};
+use crate::format::{Header, ItemList, SlotName};
 use crate::memory::{Limits, Measurement};
 use crate::nesting::Nesting;
 use crate::own_waiters::OwnWaiters;
@@ -15,7 +15,7 @@ use crate::verdict::{Conditions, Mode, Paused};
 /// Something that takes too long to get for every request. A decision asks for it when it could change the outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Input {
-    /// Which holders are still alive, and which slots are around the gate.
+    /// Which holders are still alive, what their slots hold, and which slots are around the gate.
     Probe,
     /// The limits on memory, what is available under each, and the ledger of memory.
     Limits,
@@ -48,6 +48,7 @@ pub struct View<'a> {
     /// The gate's own limits, and the pool's count without any claim of this gate.
     pub conditions: Conditions,
     pub bounds: Bounds,
+    pub items: Option<&'a ItemList>,
     /// The owners in the pool, this gate first.
     pub members: Vec<Member<'a>>,
     /// The same for the ledger of memory. Empty while the gate has no reason to read that.

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Allocation, Charge, Claim, Course, Decision, Grant, Health, Input, Refusal, Tries, WaitReason,
+    Allocation, Charge, Claim, Course, Decision, Grant, Health, Input, Learned, Refusal, Tries, WaitReason,
     Withdrawal, course, hangs_on_a_claim,
 };
 use spawngate_system::Host;
@@ -117,7 +117,14 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
             allocation.clone(),
             submission.label.as_deref(),
         )
-        .for_spawn(spawn);
+        .for_spawn(spawn)
+        .of_kind(
+            submission
+                .kind
+                .clone()
+                .zip(submission.options.memory)
+                .map(|(kind, bytes)| Learned { kind, bytes }),
+        );
         let draft = self.inquiry.local.draft(self.inquiry.ledgers, Some((submission.id, self.attempt.rank)));
         let claimed = publisher.claim(self.inquiry.ledgers, &draft, &claim);
         self.proceed(&allocation)?;

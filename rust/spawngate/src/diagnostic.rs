@@ -27,12 +27,18 @@ pub enum Diagnostic {
     SavedCopy(IoError),
     #[error("cannot write to the pool's log, so `spawngate log` will have gaps: {0}")]
     Log(IoError),
+    #[error(
+        "cannot keep learned sizes, so other programs will take each kind for new and run one at a time: {0}"
+    )]
+    Sizes(IoError),
     #[error("cannot read the saved pause: {0}")]
     SavedPause(IoError),
     #[error("state_dir cannot be used, so a crash or a pause may be forgotten: {}: {cause}", folder.display())]
     StateDir { folder: PathBuf, cause: String },
     #[error("gates disagree on the limit: from {lowest} to {highest}")]
     LimitsDisagree { lowest: u32, highest: u32 },
+    #[error("gates list different items: {}", .0.join(", and "))]
+    ItemsDiffer([String; 2]),
     /// With the gate that ignores it, unless that is the reader.
     #[error("{}ignoring {variable}", gate.iter().map(|gate| format!("{gate} is ")).collect::<String>())]
     IgnoredVariable { gate: Option<String>, variable: String },
@@ -63,9 +69,11 @@ impl Diagnostic {
             Self::SavedBudget(_) => "saved budget",
             Self::SavedCopy(_) => "saved copy",
             Self::Log(_) => "log",
+            Self::Sizes(_) => "sizes",
             Self::SavedPause(_) => "saved pause",
             Self::StateDir { .. } => "state_dir",
             Self::LimitsDisagree { .. } => "disagreement",
+            Self::ItemsDiffer(_) => "items",
             Self::IgnoredVariable { gate: None, .. } => "own variable",
             Self::IgnoredVariable { .. } => "variable",
             Self::NoKeeper(_) => "keeper",

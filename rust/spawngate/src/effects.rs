@@ -18,6 +18,9 @@ pub enum Task {
     /// Asks for that if the copy in the mirror differs. No listing shows it while no service uses the mirror.
     CheckMirrorCopy,
     WriteLog,
+    /// Those of the kind that has this id.
+    ReadRuns(u64),
+    StoreRuns,
     ReadSignals,
     CountProcesses,
     ReadLimits,
@@ -56,7 +59,15 @@ impl Task {
 
     /// A home folder on a network can hang.
     pub fn needs_home(self) -> bool {
-        matches!(self, Self::ReadSaved | Self::CopySaved | Self::CheckMirrorCopy | Self::WriteLog)
+        matches!(
+            self,
+            Self::ReadSaved
+                | Self::CopySaved
+                | Self::CheckMirrorCopy
+                | Self::WriteLog
+                | Self::ReadRuns(_)
+                | Self::StoreRuns
+        )
     }
 }
 

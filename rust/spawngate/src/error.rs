@@ -31,6 +31,10 @@ pub enum Error {
     SecondPlainWriter { directory: PathBuf, pid: u32 },
     #[error("weight must be a whole number from 1 to the cap of {limit}, not {weight}")]
     TooHeavy { weight: u32, limit: u32 },
+    #[error("weight must be at most {count}, which is the number of items, not {weight}")]
+    TooFewItems { weight: u32, count: u32 },
+    #[error("items cannot be used in Orca's pool, whose entries have no place for them")]
+    ItemsOfOrca,
     #[error(
         "memory must be at most {}, which is {} less the floor, not {}",
         size(*most),

@@ -96,6 +96,7 @@ impl GateHandle {
 pub struct RequestHandle {
     options: RequestOptions,
     spawn: OnceLock<Spawn>,
+    kind: OnceLock<String>,
     made: Instant,
     label: Option<String>,
     state: PerProcess<(Mutex<PendingRequest>, Arc<Alarm>)>,
@@ -106,6 +107,7 @@ impl RequestHandle {
         Self {
             options,
             spawn: OnceLock::new(),
+            kind: OnceLock::new(),
             made: System::current().instant(),
             label,
             state: PerProcess::empty(),
@@ -115,6 +117,15 @@ impl RequestHandle {
     /// For a helper, before the first attempt.
     pub fn expect_child(&self, spawn: Spawn) {
         let _ = self.spawn.set(spawn);
+    }
+
+    /// Before the first attempt: its size is to be learned from the runs of this kind.
+    pub fn learn_as(&self, kind: String) {
+        let _ = self.kind.set(kind);
+    }
+
+    pub fn wants_memory(&self) -> bool {
+        self.options.memory.is_some() || self.kind.get().is_some()
     }
 
     /// `gate` is this process's, of the same handle each time.
@@ -127,7 +138,8 @@ impl RequestHandle {
         let (pending, alarm) = self.state.get_or_make(|_| {
             let alarm = Arc::<Alarm>::default();
             let options = RequestOptions { spawn: self.spawn.get().copied(), ..self.options };
-            (gate.request(options, self.made, self.label.clone(), alarm.clone().into()).into(), alarm)
+            let pending = gate.request(options, self.made, self.label.clone(), alarm.clone().into());
+            (pending.of_kind(self.kind.get().cloned()).into(), alarm)
         });
         alarm.reset();
         gate.attempt(caller, &mut lock(pending), pressure)

@@ -10,7 +10,7 @@
 //! | `requests`, `waiting`, `shares`, `operations` | An attempt, a check of the queue, a share that moves, and the other calls |
 //! | `admission`, `inquiry` | Claiming a slot, and reading until there is enough for a decision |
 //! | `owner`, `local` | The gate's ledgers and its own parts, and the view and the entries that follow from them |
-//! | `slots`, `sleep`, `guards`, `readings`, `recovery`, `reports`, `timers` | Those parts |
+//! | `slots`, `sleep`, `guards`, `readings`, `learning`, `recovery`, `reports`, `timers` | Those parts |
 //! | `ledger`, `stored` | The files, through the [`Host`](spawngate_system::Host) |
 //!
 //! A request never sleeps here. An attempt answers grant, refuse or wait, and the caller waits, on a [`Waker`].
@@ -25,6 +25,8 @@ mod error;
 mod guards;
 mod handle;
 mod inquiry;
+mod items;
+mod learning;
 mod ledger;
 mod lifecycle;
 mod local;
@@ -58,15 +60,16 @@ mod waker;
 pub use self::diagnostic::Diagnostic;
 pub use self::error::Error;
 pub use self::handle::{GateHandle, RequestHandle, SlotHandle, close_all, keeper, wind_down_all};
+pub use self::items::{item_list, parse_item_variable, parse_items};
 pub use self::log::{Level, LogForwarder, LogRecord, LogRecords, Outbox};
 pub use self::messages::FullPool;
-pub use self::operator::{Editor, LogReader, MemoryReport, Operator, try_claims};
+pub use self::operator::{Editor, LogReader, MemoryReport, Operator, SizeReader, try_claims};
 pub use self::refusal::{RefusalKind, Refused};
 pub use self::requests::{Outcome, PendingRequest};
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};
-pub use self::settings::{BUILDS_POOL, Options, PressureSource, SLOTS_VARIABLE, Settings};
-pub use self::sizes::{parse_size, size};
-pub use self::slots::{SlotId, Tie};
+pub use self::settings::{BUILDS_POOL, ITEMS_VARIABLE, Options, PressureSource, SLOTS_VARIABLE, Settings};
+pub use self::sizes::{is_auto, parse_size, size};
+pub use self::slots::{Peak, SlotId, Tie};
 pub use self::status::{Holder, MemoryStatus, Status};
 pub use self::text::{duration, escaped, pid_words, printable, quoted, shortened};
 pub use self::waker::Waker;

@@ -57,6 +57,11 @@ impl Lifecycle {
         self.is_winding_down
     }
 
+    /// Whether the keeper may get no later turn.
+    pub fn is_ending(&self) -> bool {
+        self.is_closed() || self.is_winding_down
+    }
+
     pub fn wind_down(&mut self) {
         self.is_winding_down = true;
     }

@@ -2,13 +2,14 @@
 
 use spawngate_protocol::{
     Allowances, Bounds, Budget, Conditions, Header, Input, Inputs, Instant, Member, Mode, NO_CAP, Now,
-    Overrides, OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester, Spending, State,
-    Unsaved, View, overlap, scope,
+    Overrides, OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester, Run, Spending,
+    State, Unsaved, View, overlap, run_of, scope,
 };
 use spawngate_system::Host;
 
 use crate::effects::Effects;
 use crate::guards::Guards;
+use crate::learning::Learning;
 use crate::ledger::{Draft, Ledger, Ledgers, Rules};
 use crate::lifecycle::{Lifecycle, Phase};
 use crate::readings::{MemoryReadings, SavedSettings, Surroundings};
@@ -17,6 +18,7 @@ use crate::searches::Searches;
 use crate::settings::{DEFAULT_LIMIT, Settings};
 use crate::sleep::Sleep;
 use crate::slots::{OwnSlots, SlotTable};
+use crate::stored::RunFile;
 use crate::timers::{Timer, Timers};
 
 /// Of a process that is deeper than this, the outermost cgroups are left out.
@@ -36,6 +38,7 @@ pub struct Local<H: Host> {
     pub guards: Guards,
     pub saved: SavedSettings,
     pub memory: MemoryReadings,
+    pub learning: Learning,
     pub surroundings: Surroundings,
     pub recovery: Recovery,
     pub timers: Timers,
@@ -70,6 +73,7 @@ impl<H: Host> Local<H> {
             guards: Guards::default(),
             saved: SavedSettings::default(),
             memory: MemoryReadings::new(settings.memory_floor),
+            learning: Learning::default(),
             surroundings: Surroundings::default(),
             recovery: Recovery::default(),
             timers,
@@ -90,9 +94,17 @@ impl<H: Host> Local<H> {
         let cap = self.settings.cap(overrides.limit);
         let of_gate = self.guards.pause().as_ref().map(|_| Paused::Gate);
         let default = if options.is_build { NO_CAP } else { DEFAULT_LIMIT };
+        let followed = match cap {
+            _ if !options.follows_pool => None,
+            None => snapshot.lowest_limit(),
+            Some(cap) if Some(cap) == options.item_count() => {
+                snapshot.lowest_set_limit().filter(|it| *it < cap)
+            }
+            Some(_) => None,
+        };
         Terms {
-            limit: cap.or(snapshot.lowest_limit().filter(|_| options.follows_pool)).unwrap_or(default),
-            follows_limit: options.follows_pool && cap.is_none(),
+            limit: followed.or(cap).unwrap_or(default),
+            follows_limit: options.follows_pool && (cap.is_none() || followed.is_some()),
             budget: overrides
                 .budget
                 .over(snapshot.lowest_budget().filter(|_| options.follows_pool).unwrap_or(options.budget)),
@@ -112,6 +124,35 @@ impl<H: Host> Local<H> {
         let [in_pool, in_memory] = ledgers.each().map(|ledger| ledger.reader_mut().take_loss());
         in_pool.copies.into_iter().for_each(|copies| self.saved.note_lost_copies(copies));
         [in_pool, in_memory].iter().for_each(|loss| self.recovery.note(&self.host, loss, stake));
+    }
+
+    /// From the slots whose size is learned: those that have ended, and with `running` the others too.
+    pub fn learn(&mut self, running: bool) {
+        let ended = std::mem::take(&mut self.slots.peaks.to_learn_from);
+        if ended.is_empty() && !running {
+            return;
+        }
+        let (scope, now) = (scope(self.host.identity()), self.host.instant());
+        let held = self.slots.table().iter().filter(|_| running).map(|(_, slot)| (slot, false));
+        for (slot, has_ended) in ended.iter().map(|slot| (slot, true)).chain(held) {
+            let Some(run) = run_of(slot, has_ended, scope, now) else { continue };
+            if let Some(estimate) = self.learning.note_run(&run, has_ended) {
+                self.waiters.resize(&run.kind, estimate);
+            }
+        }
+    }
+
+    /// `files` were read from `began` on, after these runs were `stored`.
+    pub fn note_runs(&mut self, kind: u64, files: Vec<RunFile>, stored: &[Run], began: Instant) {
+        if let Some((kind, estimate)) = self.learning.note_files(kind, files, stored, began) {
+            self.waiters.resize(kind, estimate);
+        }
+    }
+
+    /// When the slots that have a `memory` are next to be measured.
+    pub fn next_sample(&self) -> Instant {
+        let now = self.host.instant();
+        now + self.memory.sampling_pause(self.slots.peaks.youngest_learner.map(|since| now.since(since)))
     }
 
     pub fn follow_operator(&mut self, pool: &Ledger<H>) {
@@ -140,6 +181,7 @@ impl<H: Host> Local<H> {
         let (snapshot, table, terms) =
             (ledgers.pool.snapshot(), self.slots.table(), self.terms(&ledgers.pool));
         let (members, scope) = (self.members(&ledgers.pool), scope(self.host.identity()));
+        let items = self.settings.options.items.as_deref();
         let twice = (table.has_overlap() || snapshot.has_overlap()).then(|| overlap(&members, scope));
         let conditions = Conditions {
             limit: terms.limit,
@@ -155,7 +197,12 @@ impl<H: Host> Local<H> {
             now,
             scope,
             conditions,
-            bounds: Bounds { limit: terms.limit, memory: self.memory.bounds() },
+            bounds: Bounds {
+                limit: terms.limit,
+                items: items.map(|it| it.summary),
+                memory: self.memory.bounds(),
+            },
+            items,
             members,
             memory_members: if has_memory_ledger { self.members(&ledgers.memory) } else { Vec::new() },
             debts: snapshot.debts(),
@@ -232,6 +279,7 @@ impl<H: Host> Local<H> {
                 borrows_limit: terms.follows_limit,
                 budget: Some(terms.budget),
                 borrows_budget: options.follows_pool,
+                items: options.items.as_ref().map(|list| list.summary),
                 unsaved,
                 observe: options.mode == Mode::Observe,
                 pause: self.guards.pause().clone(),

@@ -11,7 +11,7 @@ use crate::effects::Task;
 use crate::error::Error;
 use crate::owner::Owner;
 use crate::searches::{Finding, Search};
-use crate::slots::{SlotId, Tie};
+use crate::slots::{Peak, SlotId, Tie};
 use crate::status::{Status, StatusSource};
 use crate::stored::StateChange;
 use crate::timers::Timer;
@@ -29,6 +29,12 @@ pub fn slot<H: Host>(owner: &Owner<H>, id: SlotId) -> Option<&Slot> {
         .filter(|_| !owner.local.lifecycle.is_closed() || owner.local.slots.is_spawning(id))
 }
 
+pub fn details<H: Host>(owner: &mut Owner<H>, id: SlotId) -> Option<(Vec<String>, Option<Peak>)> {
+    let slot = slot(owner, id)?;
+    let (items, so_far) = (slot.item_names(), slot.memory.as_ref().map(|promise| promise.peak));
+    Some((items, so_far.map(|so_far| owner.local.slots.peaks.share(id, so_far))))
+}
+
 pub fn tie<H: Host>(owner: &mut Owner<H>, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
     let (is_quiet, local) = (owner.local.is_quiet(&owner.ledgers.pool), &mut owner.local);
     local.slots.tie(id, pid, tie, is_quiet, &mut local.searches, &mut local.timers)
@@ -44,6 +50,9 @@ pub fn become_program<H: Host>(owner: &mut Owner<H>, id: SlotId, follow: Option<
     let local = &mut owner.local;
     local.slots.become_program(id, follow, &mut local.timers);
     local.lifecycle.become_program();
+    // The helper has no stream to report on, so a command stores the first version of a new kind's run itself.
+    let kind = local.slots.table().get(id).and_then(|slot| slot.learned.as_ref());
+    local.learn(kind.is_some_and(|it| local.learning.estimate(&it.kind).is_new()));
     local.guards.stop_sampling();
     local.timers.cancel(Timer::SearchPools);
     local.timers.set(Timer::UpdateFifo, local.host.instant() + LISTEN_AFTER);

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use spawngate_protocol::{Link, Reason, Refusal};
+use spawngate_protocol::{Lack, Link, Reason, Refusal};
 
 use crate::messages::{FullPool, Want};
 use crate::sizes::size;
@@ -119,9 +119,11 @@ pub(crate) fn describe_cycle(cycle: &[Link]) -> String {
     let describe = |(position, link): (usize, &Link)| {
         let name = if link.name.is_empty() { "a program".into() } else { shortened(&link.name) };
         let who = if position == 0 { "this request".into() } else { format!("{name} (pid {})", link.pid) };
-        let wanted = link
-            .memory
-            .map_or(format!("a slot of {}", link.pool), |bytes| format!("{} of memory", size(bytes)));
+        let wanted = match link.lacks {
+            Lack::Slots => format!("a slot of {}", link.pool),
+            Lack::Items => format!("an item of {}, which are never lent,", link.pool),
+            Lack::Memory(bytes) => format!("{} of memory", size(bytes)),
+        };
         let around: Vec<_> =
             link.inside.iter().map(|(pool, pid)| format!("a slot of {pool} (pid {pid})")).collect();
         format!("{who} waits for {wanted} inside {}", around.join(" and "))

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    BUSY_PAUSE, Charge, Input, Inputs, Instant, Mode, Now, Place, Pressure, Reason, Refusal, Submission,
-    TURN_TIMEOUT, Tries, WaitReason, WantedMemory, is_behind, turns,
+    BUSY_PAUSE, Charge, Estimate, Input, Inputs, Instant, Mode, Now, Place, Pressure, Reason, Refusal,
+    RequestOptions, Submission, TURN_TIMEOUT, Tries, WaitReason, WantedMemory, is_behind, turns,
 };
 use spawngate_system::{Host, IoError};
 
@@ -38,6 +38,13 @@ impl PendingRequest {
 
     pub fn is_queued(&self) -> bool {
         self.wait.is_some()
+    }
+
+    /// Before the first attempt: its size is to be learned from the runs of this kind.
+    pub fn of_kind(mut self, kind: Option<String>) -> Self {
+        kind.as_ref().inspect(|_| self.submission.options.set_estimate(Estimate::default()));
+        self.submission.kind = kind;
+        self
     }
 
     fn time_left(&self, now: Instant) -> Duration {
@@ -94,8 +101,11 @@ pub fn attempt<H: Host>(
     } else if charge == Charge::Automatic && local.settings.options.pressure == PressureSource::Caller {
         return Some(Ok(Outcome::NeedsPressure));
     }
-    if asks_for_readings(owner, options.memory.is_some(), charge, now.instant, prepared) {
+    if asks_for_readings(owner, &pending.submission, charge, now.instant, prepared) {
         return None;
+    }
+    if let Some(kind) = &pending.submission.kind {
+        pending.submission.options.set_estimate(owner.local.learning.estimate(kind));
     }
     owner.local.follow_operator(&owner.ledgers.pool);
     let outcome = admit(owner, pending, charge, now, prepared);
@@ -123,7 +133,7 @@ fn sleep_on<H: Host>(owner: &Owner<H>, pending: &PendingRequest) -> Option<Outco
 
 fn asks_for_readings<H: Host>(
     owner: &mut Owner<H>,
-    wants_memory: bool,
+    submission: &Submission,
     charge: Charge,
     now: Instant,
     prepared: &mut Prepared,
@@ -132,6 +142,8 @@ fn asks_for_readings<H: Host>(
     let saved = local.saved.is_old(now) || local.saved.has_moved(&local.settings.location, recoveries);
     let signals =
         charge == Charge::Automatic && local.guards.needs_signals(local.settings.options.pressure, now);
+    let wants_memory = submission.options.memory.is_some();
+    let reads_memory = wants_memory && !prepared.inputs.has(Input::Limits);
     let wanted = [
         (Task::ReadSaved, saved && !std::mem::replace(&mut prepared.saved, true)),
         (
@@ -139,12 +151,16 @@ fn asks_for_readings<H: Host>(
             local.saved.lost_copies().is_some() && !std::mem::replace(&mut prepared.copies, true),
         ),
         (Task::ReadSignals, signals && !std::mem::replace(&mut prepared.signals, true)),
-        (Task::ReadLimits, wants_memory && !prepared.inputs.has(Input::Limits)),
+        (Task::ReadLimits, reads_memory),
     ];
     if wants_memory {
         prepared.inputs = prepared.inputs.with(Input::Limits);
     }
     local.effects.tasks.extend(wanted.iter().filter(|(_, is_wanted)| *is_wanted).map(|(task, _)| *task));
+    local
+        .effects
+        .tasks
+        .extend(submission.kind.as_ref().filter(|_| reads_memory).map(|it| local.learning.reading(it)));
     wanted.iter().any(|(_, is_wanted)| *is_wanted)
 }
 
@@ -156,8 +172,13 @@ fn admit<H: Host>(
     prepared: &mut Prepared,
 ) -> Option<Result<Outcome, Error>> {
     let (is_queued, PendingRequest { submission, tries, .. }) = (pending.is_queued(), &mut *pending);
-    if let Some(too_large) = too_large(owner, submission.options.memory).filter(|_| !is_queued) {
+    if let Some(too_large) = too_large(owner, &submission.options).filter(|_| !is_queued) {
         return Some(Err(too_large));
+    }
+    if let Some(count) =
+        owner.local.settings.options.item_count().filter(|it| *it < submission.options.weight)
+    {
+        return Some(Err(Error::TooFewItems { weight: submission.options.weight, count }));
     }
     let rank = owner.local.waiters.rank_of(submission, charge);
     let attempt = Attempt { submission, rank, charge, is_elastic: !tries.is_last(), adds_to: None };
@@ -229,10 +250,11 @@ fn admit<H: Host>(
 }
 
 /// If a limit is lowered while a request waits, that is no mistake of its caller's. So this is only for a new one.
-fn too_large<H: Host>(owner: &Owner<H>, memory: Option<u64>) -> Option<Error> {
+fn too_large<H: Host>(owner: &Owner<H>, options: &RequestOptions) -> Option<Error> {
     let readings = &owner.local.memory;
     let wanted = WantedMemory {
-        bytes: memory.filter(|_| owner.local.settings.options.mode == Mode::Enforce)?,
+        bytes: options.memory.filter(|_| owner.local.settings.options.mode == Mode::Enforce)?,
+        sizing: options.sizing,
         ..readings.bounds()
     };
     let most = wanted.most.filter(|_| wanted.is_too_large())?;

@@ -2,10 +2,11 @@
 
 use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Budget, MAX_NESTING, MAX_TEXT, MEMORY_LEDGER, Mode, OnLedgerError, Order, SlotName,
+    Budget, ItemList, MAX_NESTING, MAX_TEXT, MEMORY_LEDGER, Mode, OnLedgerError, Order, SlotName,
 };
 use spawngate_system::{Host, Location};
 
@@ -20,6 +21,9 @@ pub const DEFAULT_LIMIT: u32 = 256;
 pub const BUILDS_POOL: &str = "builds";
 /// In which `run` names its slot, and those around it, to its program.
 pub const SLOTS_VARIABLE: &str = "SPAWNGATE_SLOTS";
+/// In which it gives the program its items.
+pub const ITEMS_VARIABLE: &str = "SPAWNGATE_ITEMS";
+const DEFAULT_MEMORY_PER_JOB: u64 = 512 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PressureSource {
@@ -35,6 +39,7 @@ pub enum PressureSource {
 pub struct Options {
     pub pool: String,
     pub limit: Option<u32>,
+    pub items: Option<Arc<ItemList>>,
     /// It keeps to the lowest budget of the pool's other gates, and with no cap set to their lowest cap.
     pub follows_pool: bool,
     /// The process makes one request and then ends, or becomes the program of that slot.
@@ -60,6 +65,7 @@ impl Options {
         Self {
             pool: pool.into(),
             limit: None,
+            items: None,
             follows_pool: false,
             single_request: false,
             is_build: false,
@@ -75,6 +81,10 @@ impl Options {
             state_dir: None,
             orca: false,
         }
+    }
+
+    pub(crate) fn item_count(&self) -> Option<u32> {
+        self.items.as_ref().map(|list| list.summary.count)
     }
 
     /// The variable that overrides every other cap.
@@ -100,6 +110,8 @@ pub struct Settings {
     pub memory_floor: Option<u64>,
     /// A limit on memory that the process is under and cannot read.
     pub memory_limit: Option<u64>,
+    /// What each job of a shim's build promises, after the first. With 0 it is not held to memory.
+    pub memory_per_job: u64,
     /// The directory whose pools share their promises with this one, if it is not the default.
     pub memory_base: Option<PathBuf>,
     /// The slots that `run` has named in the environment.
@@ -116,6 +128,9 @@ impl Settings {
         }
         if options.stale_after.is_some_and(|stale_after| stale_after <= options.refresh) {
             return Err(Error::StaleBeforeRefresh(options.refresh.as_secs_f64()));
+        }
+        if options.orca && options.items.is_some() {
+            return Err(Error::ItemsOfOrca);
         }
         let mut variables = Variables { host, ignored: Vec::new() };
         let mode = variables
@@ -140,6 +155,7 @@ impl Settings {
         let a_size = "a size with a unit, such as 500M or 2G";
         let memory_floor = variables.read("SPAWNGATE_MEMORY_FLOOR", a_size, |it| parse_size_or_zero(it).ok());
         let memory_limit = variables.read("SPAWNGATE_MEMORY_LIMIT", a_size, |it| parse_size(it).ok());
+        let per_job = variables.read("SPAWNGATE_MEMORY_PER_JOB", a_size, |it| parse_size_or_zero(it).ok());
         variables.read(CPUS_VARIABLE, &format!("{}, in digits alone", LIMIT.accepts), in_digits);
         let slots_around = variables.read(SLOTS_VARIABLE, "as spawngate run has set it", SlotName::split);
         let ignored = variables.ignored;
@@ -152,15 +168,17 @@ impl Settings {
             orca_settings,
             memory_floor,
             memory_limit,
+            memory_per_job: per_job.unwrap_or(DEFAULT_MEMORY_PER_JOB),
             memory_base,
             slots_around: slots_around.into_iter().flatten().take(MAX_NESTING).collect(),
             ignored,
         })
     }
 
-    /// The cap that was set, in the environment, by an operator or by the program, if any was.
+    /// The cap that was set, in the environment, by an operator or by the program, if any was. The number of items is
+    /// a cap too, which none of those can raise.
     pub(crate) fn cap(&self, saved: Option<u32>) -> Option<u32> {
-        self.forced_limit.or(saved).or(self.options.limit)
+        self.forced_limit.or(saved).or(self.options.limit).into_iter().chain(self.options.item_count()).min()
     }
 
     pub(crate) fn memory_location(&self, host: &impl Host) -> Location {

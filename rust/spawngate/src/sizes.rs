@@ -6,6 +6,11 @@ use crate::text::quoted;
 const UNITS: [(&str, &str, &str); 5] =
     [("B", "", ""), ("KiB", "k", "kilo"), ("MiB", "m", "mega"), ("GiB", "g", "giga"), ("TiB", "t", "tera")];
 
+/// Whether it asks for a size to be learned.
+pub fn is_auto(text: &str) -> bool {
+    text.trim().eq_ignore_ascii_case("auto")
+}
+
 /// A mistake completes the name of the argument.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     parse_size_or_zero(text).and_then(|bytes| {

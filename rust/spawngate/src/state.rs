@@ -7,6 +7,7 @@ use spawngate_system::{Directory, Events, Host};
 
 use crate::all_pools::Findings;
 use crate::effects::{Effects, Task};
+use crate::learning::Learning;
 use crate::lifecycle::Phase;
 use crate::owner::Owner;
 use crate::readings::SavedSettings;
@@ -136,6 +137,7 @@ impl<H: Host> State<H> {
             self.close();
         }
         self.owner.local.note_losses(&mut self.owner.ledgers);
+        self.owner.local.learn(false);
         if self.is_leaving() {
             self.leave();
         } else if !self.owner.local.effects.caller_retries {
@@ -143,6 +145,12 @@ impl<H: Host> State<H> {
         }
         let Owner { local, ledgers, reports, .. } = &mut self.owner;
         reports.finish(local, ledgers);
+        local.learning.schedule(
+            local.lifecycle.is_ending(),
+            || local.host.instant(),
+            &mut local.timers,
+            &mut local.effects,
+        );
         if local.lifecycle.is_closed() {
             return;
         }
@@ -154,9 +162,8 @@ impl<H: Host> State<H> {
         {
             local.timers.set(Timer::Reconnect, local.host.instant() + POLL_INTERVAL);
         }
-        let may_sample = local.slots.table().promises() > 0 && !local.timers.is_set(Timer::SampleMemory);
-        if may_sample && local.slots.promised_roots().next().is_some() {
-            local.timers.set(Timer::SampleMemory, local.host.instant() + local.memory.sampling_pause());
+        if local.slots.table().promises() > 0 && local.slots.promised_roots().next().is_some() {
+            local.timers.set_by(Timer::SampleMemory, local.next_sample());
         }
         // After a reboot, only a gate that sees the home can give the ledger its copies of the saved settings.
         let (pool, is_orca) = (&ledgers.pool, local.settings.options.orca);
@@ -211,12 +218,17 @@ impl<H: Host> State<H> {
         let Owner { local, reports, .. } = &mut self.owner;
         local.effects.tasks.extend(local.timers.expire(Timer::SearchPools, now).then_some(Task::SearchPools));
         local.guards.tick(now, &mut local.timers, &mut local.effects);
+        Learning::tick(now, &mut local.timers, &mut local.effects);
         reports.recorder.tick(now, &mut local.timers, &mut local.effects);
     }
 
     fn tick_waiting(&mut self, events: Events, now: Instant) {
         let Owner { local, ledgers, .. } = &mut self.owner;
         self.waiting.schedule(local, ledgers);
+        for kind in local.waiters.kinds() {
+            let reading = local.learning.is_old(kind, now).then(|| local.learning.reading(kind));
+            local.effects.tasks.extend(reading.filter(|task| !local.effects.tasks.contains(task)));
+        }
         let due = local.timers.get(Timer::CheckQueue);
         if due != Instant(0) && now.since(due) > LATE && !local.sleep.is_asleep() {
             ledgers.pool.expire();
@@ -342,6 +354,7 @@ impl<H: Host> State<H> {
     fn mark_clean(&mut self) {
         let local = &mut self.owner.local;
         local.effects.state_changes.push(StateChange::MarkClean { is_forked: local.lifecycle.is_forked() });
+        local.learning.hurry();
         self.owner.reports.recorder.hurry();
     }
 

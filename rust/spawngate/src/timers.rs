@@ -27,6 +27,7 @@ pub enum Timer {
     /// Create or remove the wake FIFO of a gate that has no waiters.
     UpdateFifo,
     SampleMemory,
+    StoreRuns,
     CountProcesses,
     WriteLog,
 }

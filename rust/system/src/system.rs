@@ -322,6 +322,10 @@ impl Storage for System {
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         files::remove(path)
     }
+
+    fn discard_file(&self, path: &Path) -> io::Result<()> {
+        family::remove_file(path)
+    }
 }
 
 impl Threads for System {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spawngate::{Blocking, Gate, SlotId};
-use spawngate_protocol::{Demand, Fair, Tokens};
+use spawngate_protocol::{Demand, Fair, Instant, Target, Tokens};
 use spawngate_system::{Clock, System, Threads, spawn_quietly};
 
 use super::activity::Activity;
@@ -19,6 +19,8 @@ use crate::output;
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 /// A development server may be idle for days, so an idle build is looked at less often.
 const WHILE_IDLE: Duration = Duration::from_millis(250);
+/// Memory takes far longer to read than the ledger.
+const MEMORY_LASTS: Duration = Duration::from_millis(250);
 
 pub struct ShareKeeper<'a> {
     share: HeldShare<'a>,
@@ -32,6 +34,8 @@ struct HeldShare<'a> {
     build: Build,
     jobs: u32,
     outer: Option<OuterJobserver>,
+    /// How many jobs memory was found to allow, and until when that holds.
+    by_memory: (u32, Instant),
 }
 
 struct Moving {
@@ -44,7 +48,8 @@ struct Moving {
 impl<'a> ShareKeeper<'a> {
     /// Just after the grant of a slot with a weight of `jobs`.
     pub fn new(gate: &'a Gate<System>, slot: SlotId, jobs: u32, build: Build) -> Self {
-        let mut share = HeldShare { gate, slot, build, jobs, outer: OuterJobserver::open() };
+        let mut share =
+            HeldShare { gate, slot, build, jobs, outer: OuterJobserver::open(), by_memory: (0, Instant(0)) };
         let host = gate.host();
         if build.needs_outer_tokens {
             share.take_outer_tokens();
@@ -107,8 +112,13 @@ impl<'a> ShareKeeper<'a> {
         let tokens =
             Tokens { jobs: counts.jobs, unused, is_idle: activity.is_idle(gate.host(), counts.returns) };
         let target = demand.target(tokens, fair, gate.host().instant());
-        let claimed = share.grow(target.least, target.jobs);
-        share.shrink(server.resize(target.jobs.min(claimed).max(1)), target.wants);
+        let jobs = share.within_memory(target);
+        let claimed = share.grow(target.least.min(jobs), jobs);
+        if claimed < jobs {
+            // Those who wait for memory may have come first. Each attempt measures it, so the next is put off.
+            share.by_memory.0 = claimed;
+        }
+        share.shrink(server.resize(jobs.min(claimed).max(1)), target.wants);
         if target.wants == 0 { WHILE_IDLE } else { LOOK_EVERY }
     }
 
@@ -129,6 +139,18 @@ impl HeldShare<'_> {
         while self.grow(1, most) == 2 && is_worth_waiting && host.instant() < until {
             host.sleep(LOOK_EVERY / 2);
         }
+    }
+
+    /// The jobs of `target` that memory allows. An idle build starts no job, so it need give none back.
+    fn within_memory(&mut self, target: Target) -> u32 {
+        let (now, is_settled) = (self.gate.host().instant(), target.wants == 0 && target.jobs <= self.jobs);
+        let Some(per_job) = self.build.wish.per_job.filter(|_| target.jobs > 1 && !is_settled) else {
+            return target.jobs;
+        };
+        if now >= self.by_memory.1 {
+            self.by_memory = (self.gate.memory_allows(target.jobs), now + MEMORY_LASTS);
+        }
+        target.jobs.min(self.by_memory.0).max(if per_job.is_optional { target.least } else { 1 })
     }
 
     /// Returns the share. Up to `least` it needs no outer token.

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 
 use spawngate::SLOTS_VARIABLE;
 use spawngate::arguments::parse_count;
-use spawngate_protocol::{NO_CAP, RequestOptions};
+use spawngate_protocol::{NO_CAP, PerJob, RequestOptions};
 
 use super::range::Jobs;
 use crate::jobs::{self, Call, Caller, JOBS_VARIABLE, JOBSERVER_VARIABLE, Share, Tool, Variables};
@@ -17,6 +17,8 @@ pub struct Wish {
     pub cores: u32,
     pub call: Option<Call>,
     pub caller: Caller,
+    pub per_job: Option<PerJob>,
+    pub has_items: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -38,18 +40,18 @@ pub struct Build {
 impl Build {
     /// `limit` is the pool's.
     pub fn new(wish: Wish, words: &[OsString], limit: u32) -> Self {
-        let Wish { jobs, cores, call, caller } = wish;
-        let needs_outer_tokens = has_outer_jobserver();
-        // A number in the program's arguments cannot be taken back, and a stranger's jobserver stays in charge.
-        let is_told_a_number = caller == Caller::Run && jobs::has_placeholder(words);
-        let client = call
-            .filter(|call| cfg!(unix) && !is_told_a_number && call.would_keep_to_a_jobserver(words))
-            .filter(|call| {
-                call.asked.is_none_or(|jobs| jobs > 1) && (needs_outer_tokens || !call.has_jobserver)
-            });
+        let Wish { jobs, cores, call, caller, per_job, has_items } = wish;
+        let needs_outer_tokens = !has_items && has_outer_jobserver();
+        // Items, or a number in the program's arguments, cannot be taken back. A stranger's jobserver stays in charge.
+        let is_fixed = has_items || (caller == Caller::Run && jobs::has_placeholder(words));
+        let client =
+            call.filter(|call| cfg!(unix) && !is_fixed && call.would_keep_to_a_jobserver(words)).filter(
+                |call| call.asked.is_none_or(|jobs| jobs > 1) && (needs_outer_tokens || !call.has_jobserver),
+            );
         let asked = if jobs == Jobs::Auto { call } else { client }.and_then(|call| call.asked);
         let (least, most) = match jobs {
             Jobs::Auto => (1, asked.unwrap_or(cores)),
+            Jobs::Exactly(jobs) if per_job.is_some() => (1, jobs),
             Jobs::Exactly(jobs) => (jobs.min(limit), jobs),
             Jobs::Between(least, most) => (least, most),
             Jobs::UpToCores(least) => (least, cores.max(least)),
@@ -70,10 +72,12 @@ impl Build {
     }
 
     pub fn request(&self, options: RequestOptions) -> RequestOptions {
+        let per_job = self.wish.per_job;
         RequestOptions {
             weight: self.least,
             max_weight: Some(self.fair_most).filter(|_| !self.needs_outer_tokens),
-            build: Some(spawngate_protocol::Build { cores: self.cores }),
+            memory: per_job.map(|it| it.needed(self.least)).or(options.memory),
+            build: Some(spawngate_protocol::Build { cores: self.cores, per_job, grows: false }),
             ..options
         }
     }

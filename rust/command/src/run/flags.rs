@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
+use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, Rule, parse_cap, parse_count, parse_time};
-use spawngate::{BUILDS_POOL, Options, parse_size, quoted};
+use spawngate::{BUILDS_POOL, Options, is_auto, parse_item_variable, parse_items, parse_size, quoted};
 use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
 use spawngate_system::System;
 
@@ -24,7 +25,11 @@ pub struct Flags {
     pub options: Options,
     pub request: RequestOptions,
     pub jobs: Option<Jobs>,
+    pub memory_per_job: Option<u64>,
     pub label: Option<String>,
+    /// Present if its size is learned.
+    pub kind: Option<String>,
+    pub item_variable: Option<String>,
     pub follows_group: bool,
     pub is_quiet: bool,
     /// Never empty.
@@ -50,7 +55,8 @@ fn command() -> Command {
             options:\n{options}\n\n\
             example:\n  \
             spawngate run --pool ffmpeg --limit 4 --timeout 10m -- ffmpeg -i a.mov a.mp4\n  \
-            spawngate run --memory 1.5G -- ffmpeg -i a.mov a.mp4\n  \
+            spawngate run --memory auto -- ffmpeg -i a.mov a.mp4\n  \
+            spawngate run --pool ports --items 9000..9099 --item-env PORT -- pytest\n  \
             spawngate run --jobs auto -- make",
         )
         .args([
@@ -67,7 +73,18 @@ fn command() -> Command {
                 "JOBS",
                 "auto: a fair share of the cores; MIN..MAX: as\nmany slots as are free; or just N. It tells\nmake, cargo and the like, and an argument\n{jobs} becomes the number",
             ),
-            option("memory", "SIZE", "its expected peak, as 700M or 1.5G; it waits\nuntil that is free, over all pools"),
+            option(
+                "memory",
+                "SIZE",
+                "its expected peak, as 700M or 1.5G, or auto\nto learn it; it waits until that is free",
+            ),
+            option("memory-per-job", "SIZE", "with --jobs: no more jobs than fit in memory"),
+            option(
+                "items",
+                "LIST",
+                "names to hand out, as 0,1 or 9000..9099; the\nprogram finds its own in SPAWNGATE_ITEMS",
+            ),
+            option("item-env", "NAME", "and also in this variable"),
             option("timeout", "TIME", "the longest wait, as 30 or 10m\n(default: for ever)"),
             flag("no-wait", "without a slot or memory, exit with 75 at once"),
             flag("no-defer", "wait through a pause and critical pressure"),
@@ -90,10 +107,11 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> 
     given.check_repeats()?;
     let (weight, jobs) =
         (given.value("weight", parse_count)?, given.value("jobs", |it| Jobs::parse(host, it))?);
+    let learns = given.text("memory").is_some_and(|it| is_auto(&it));
     let request = RequestOptions {
         intent: given.value("intent", |it| choice(&INTENT, it))?,
         weight: weight.unwrap_or(1),
-        memory: given.value("memory", parse_size)?,
+        memory: if learns { None } else { given.value("memory", parse_size)? },
         timeout: given.value("timeout", parse_time)?,
         wait: Some(!given.0.get_flag("no-wait")),
         defers: !given.0.get_flag("no-defer"),
@@ -112,12 +130,7 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> 
             "--follow-group cannot be used with --orca, whose entries end with their process",
         ));
     }
-    if !request.defers && request.wait == Some(false) {
-        return Err(misuse("argument --no-defer: not allowed with argument --no-wait"));
-    }
-    if weight.is_some() && jobs.is_some() {
-        return Err(misuse("argument --jobs: not allowed with argument --weight"));
-    }
+    given.check_pairs()?;
     let program: Vec<OsString> = given.0.get_many("program").into_iter().flatten().cloned().collect();
     let Some(file) = program.first().map(|first| Path::new(first).file_name().unwrap_or_default()) else {
         return Err(CommandError::usage("name the program to run, as in: spawngate run -- make test"));
@@ -126,6 +139,7 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> 
         // Never the arguments, which may hold secrets.
         name: file.to_string_lossy().chars().take(MAX_TEXT).collect(),
         limit,
+        items: given.value("items", parse_items)?,
         follows_pool: true,
         single_request: true,
         is_build: jobs.is_some() && !orca,
@@ -137,8 +151,18 @@ pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> 
     let too_long =
         |label: &str| CommandError::usage(LABEL.error(format!("one of {}", label.chars().count())));
     let label = given.text("label").map(|it| (LABEL.parse)(&it).ok_or_else(|| too_long(&it))).transpose()?;
-    let is_quiet = given.0.get_flag("quiet");
-    Ok(Parsed::Run(Box::new(Flags { options, request, jobs, label, follows_group, is_quiet, program })))
+    Ok(Parsed::Run(Box::new(Flags {
+        kind: learns.then(|| label.clone().filter(|it| !it.is_empty()).unwrap_or(options.name.clone())),
+        memory_per_job: given.value("memory-per-job", parse_size)?,
+        item_variable: given.value("item-env", parse_item_variable)?,
+        is_quiet: given.0.get_flag("quiet"),
+        options,
+        request,
+        jobs,
+        label,
+        follows_group,
+        program,
+    })))
 }
 
 struct Given(ArgMatches);
@@ -154,6 +178,19 @@ impl Given {
             }
         }
         Ok(())
+    }
+
+    fn check_pairs(&self) -> Result<(), CommandError> {
+        let has = |name| self.0.value_source(name) == Some(ValueSource::CommandLine);
+        let conflicts = [("no-defer", "no-wait"), ("jobs", "weight"), ("memory-per-job", "memory")];
+        if let Some((one, other)) = conflicts.into_iter().find(|(one, other)| has(one) && has(other)) {
+            return Err(misuse(&format!("argument --{one}: not allowed with argument --{other}")));
+        }
+        let needs = [("memory-per-job", "jobs"), ("item-env", "items")];
+        match needs.into_iter().find(|(one, other)| has(one) && !has(other)) {
+            Some((one, other)) => Err(misuse(&format!("argument --{one}: needs argument --{other}"))),
+            None => Ok(()),
+        }
     }
 
     fn text(&self, name: &str) -> Option<String> {

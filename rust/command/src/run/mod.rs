@@ -8,8 +8,8 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use spawngate::arguments::cores;
-use spawngate::{Blocking, Gate, Keeper, LogRecords, Origin, SLOTS_VARIABLE, Settings};
-use spawngate_protocol::SlotName;
+use spawngate::{Blocking, Gate, ITEMS_VARIABLE, Keeper, LogRecords, Origin, SLOTS_VARIABLE, Settings};
+use spawngate_protocol::{PerJob, SlotName};
 use spawngate_system::{Clock, Launcher, System};
 
 use self::flags::{Flags, Parsed};
@@ -46,13 +46,19 @@ fn run_with(
     program: Program<'_>,
     caller: Caller,
 ) -> Result<i32, CommandError> {
-    let wish = flags.jobs.map(|jobs| {
-        let cores = cores(&host);
-        Wish { jobs, cores, call: Call::read(program.words, cores), caller }
-    });
     let mut log = LogRecords::default();
     let settings = Settings::resolve(&host, flags.options.clone(), &mut log)?;
     output::warn(log);
+    let per_job = match caller {
+        Caller::Run => flags.memory_per_job.map(|bytes| PerJob { bytes, is_optional: false }),
+        Caller::Shim => {
+            Some(PerJob { bytes: settings.memory_per_job, is_optional: true }).filter(|it| it.bytes > 0)
+        }
+    };
+    let wish = flags.jobs.map(|jobs| {
+        let (cores, has_items) = (cores(&host), flags.options.items.is_some());
+        Wish { jobs, cores, call: Call::read(program.words, cores), caller, per_job, has_items }
+    });
     // The gate holds the keeper for as long as it is open.
     let gate = Gate::join(&Keeper::new(host), &settings, Origin::New, |_| ())?;
     let ended = run_in(&gate, launcher, flags, program, wish);
@@ -60,11 +66,11 @@ fn run_with(
     ended
 }
 
-fn run_in(
+fn run_in<'a>(
     gate: &Gate<System>,
     launcher: &Launcher,
-    flags: &Flags,
-    mut program: Program<'_>,
+    flags: &'a Flags,
+    mut program: Program<'a>,
     wish: Option<Wish>,
 ) -> Result<i32, CommandError> {
     gate.check_ledger()?;
@@ -72,6 +78,11 @@ fn run_in(
     let request = build.map_or(flags.request, |build| build.request(flags.request));
     let (slot, weight) = waiting::acquire(gate, request, gate.host().instant(), flags)?;
     program.variables.push((SLOTS_VARIABLE, SlotName::join(&gate.slots_around(slot)).into()));
+    if flags.options.items.is_some() {
+        let names = gate.details(&Blocking, slot).0.join(",");
+        let variables = [ITEMS_VARIABLE].into_iter().chain(flags.item_variable.as_deref());
+        program.variables.extend(variables.map(|variable| (variable, names.as_str().into())));
+    }
     run_in_slot(
         launcher,
         &Granted { gate, slot, weight, build, follows_group: flags.follows_group },

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use spawngate::{Gate, Status, duration, pid_words, size};
-use spawngate_protocol::{Instant, Intent, RequestOptions, WaitReason};
+use spawngate_protocol::{Instant, Intent, RequestOptions, Sizing, WaitReason};
 use spawngate_system::{Clock, System};
 
 use crate::output;
@@ -74,9 +74,13 @@ impl Notices {
             let wanted = if weight == 1 { "a slot".into() } else { format!("{weight} slots") };
             return format!("waiting for {wanted} in {pool}: {holders}");
         }
-        if let Some((asked, memory)) = self.options.memory.zip(status.memory.as_ref()) {
+        let own = status.owners.iter().find(|owner| owner.pid == std::process::id() && !owner.foreign);
+        let waiter = own.and_then(|owner| owner.waiters.first());
+        if let Some((asked, memory)) = waiter.and_then(|it| it.memory).zip(status.memory.as_ref()) {
+            let is_new = waiter.is_some_and(|it| it.sizing == Sizing::New);
+            let new = if is_new { ", since its size is not learned yet" } else { "" };
             let behind = if memory.free < asked { "" } else { ", behind those who came first" };
-            return format!("waiting for {} of memory{behind}; {memory}", size(asked));
+            return format!("waiting for {} of memory{new}{behind}; {memory}", size(asked));
         }
         let why = if self.is_automatic() {
             let (used, live, rate) = (budget.live_in_use, budget.limits.live, budget.limits.rate);

@@ -66,7 +66,8 @@ fn wait_for(
     gives_up: impl Fn() -> bool,
 ) -> Result<Option<(SlotId, u32)>, Error> {
     let (host, woken) = (gate.host(), Arc::<Woken>::default());
-    let mut pending = gate.request(options, made, flags.label.clone(), woken.clone().into());
+    let mut pending =
+        gate.request(options, made, flags.label.clone(), woken.clone().into()).of_kind(flags.kind.clone());
     let (mut notices, mut interruption) = (Notices::new(options, made, flags.is_quiet), None);
     let acquired = loop {
         woken.0.store(false, Ordering::Relaxed);

@@ -6,6 +6,7 @@ use serde::de::{Error, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::error::FormatError;
+use super::items::{ItemSummary, MAX_ITEM_BYTES};
 use super::overrides::Unsaved;
 use super::rank::Rank;
 use super::slot::{Slot, SlotName, is_default};
@@ -37,6 +38,8 @@ pub struct Header {
     /// `None` in a plain entry, as is `budget`.
     pub limit: Option<u32>,
     pub budget: Option<Budget>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub items: Option<ItemSummary>,
     pub usage: Usage,
     /// When the oldest slot was granted.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -140,6 +143,8 @@ pub struct Waiter {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct WantedMemory {
     pub bytes: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sizing: Sizing,
     /// Equal for requests that are under the same limits. See `Limits::domain`.
     pub domain: u64,
     /// The tightest of those limits less its floor, if any could be read.
@@ -150,9 +155,35 @@ pub struct WantedMemory {
     pub lacking: bool,
 }
 
+/// Where the bytes of a request come from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Sizing {
+    #[default]
+    Declared,
+    /// From the runs of its kind.
+    Learned,
+    /// The same, but there are too few of them.
+    New,
+}
+
+impl Sizing {
+    /// The size of a request for `bytes` that has this much room, before it is lowered to that. The room changes all the
+    /// time, so it is not in what a waiter publishes, and each reader applies it.
+    pub fn raised(self, bytes: u64, room: u64) -> u64 {
+        // Above a half, so that two do not fit.
+        if self == Self::New { bytes.max(room.div_ceil(5) * 3) } else { bytes }
+    }
+
+    /// What it needs to be free.
+    pub fn needed(self, bytes: u64, room: u64) -> u64 {
+        if self == Self::Declared { bytes } else { self.raised(bytes, room).min(room).max(1) }
+    }
+}
+
 impl WantedMemory {
     pub fn is_too_large(&self) -> bool {
-        self.most.is_some_and(|most| self.bytes > most)
+        self.sizing == Sizing::Declared && self.most.is_some_and(|most| self.bytes > most)
     }
 
     /// Gates for which this is equal judge memory alike.
@@ -244,8 +275,12 @@ impl Entry {
 
     fn check_limits(&self) -> Result<(), FormatError> {
         let slots = self.slots();
-        let mut texts =
-            slots.iter().filter_map(|slot| slot.label.as_ref()).chain([&self.header.name, &self.header.pool]);
+        let kinds = slots.iter().filter_map(|slot| Some(&slot.learned.as_ref()?.kind));
+        let mut texts = slots
+            .iter()
+            .filter_map(|slot| slot.label.as_ref())
+            .chain(kinds)
+            .chain([&self.header.name, &self.header.pool]);
         if self.header.waiters.len().max(self.header.passes.len()) > MAX_WAITERS {
             return Err(FormatError::TooManyWaiters(MAX_WAITERS));
         }
@@ -255,6 +290,9 @@ impl Entry {
             .any(|it| it.limit == Some(0) || it.budget.is_some_and(|it| !Budget::RATES.contains(&it.rate)))
         {
             return Err(FormatError::OutOfRange);
+        }
+        if slots.iter().filter_map(|slot| slot.items.as_ref()).any(|it| it.names.len() > MAX_ITEM_BYTES) {
+            return Err(FormatError::TooManyItems(MAX_ITEM_BYTES));
         }
         if texts.any(|text| text.chars().count() > MAX_TEXT) {
             return Err(FormatError::TextTooLong(MAX_TEXT));

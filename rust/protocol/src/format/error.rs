@@ -15,6 +15,8 @@ pub enum FormatError {
     Slots(serde_json::Error),
     #[error("it lists more than {0} waiters")]
     TooManyWaiters(usize),
+    #[error("it has a slot whose items take more than {0} bytes")]
+    TooManyItems(usize),
     #[error("its limit or rate is out of range")]
     OutOfRange,
     #[error("it has a name or label of more than {0} characters")]

@@ -14,6 +14,9 @@ pub struct Remarks {
     /// The variables that its gate ignores, each with why.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub ignored: Vec<String>,
+    /// The beginning of its gate's list of items.
+    #[serde(skip_serializing_if = "is_default")]
+    pub items: Option<String>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -59,6 +62,6 @@ impl Remarks {
     fn is_within_limits(&self) -> bool {
         let of_waiters = self.waiters.iter().flat_map(|it| it.label.iter().chain(&it.reason));
         self.waiters.len().max(self.ignored.len()) <= MAX_WAITERS
-            && of_waiters.chain(&self.ignored).all(|text| text.chars().count() <= MAX_TEXT)
+            && of_waiters.chain(&self.ignored).chain(&self.items).all(|text| text.chars().count() <= MAX_TEXT)
     }
 }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::items::HeldItems;
 use super::rank::Rank;
 use crate::budget::Charge;
 use crate::process::{Group, Process};
@@ -39,6 +40,10 @@ pub struct Slot {
     pub loan: Option<Loan>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<Box<Promise>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub learned: Option<Box<Learned>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub items: Option<Box<HeldItems>>,
     /// Present if it is the share of a build.
     #[serde(default, skip_serializing_if = "is_default")]
     pub share: Option<Share>,
@@ -62,6 +67,8 @@ impl Slot {
             spawn: None,
             loan: None,
             memory: None,
+            learned: None,
+            items: None,
             share: None,
             adopted: false,
         }
@@ -74,6 +81,10 @@ impl Slot {
 
     pub fn name(&self) -> Option<SlotName> {
         self.tied().map(|Child { pid, start, .. }| SlotName { pid, start, since: self.since })
+    }
+
+    pub fn item_names(&self) -> Vec<String> {
+        self.items.iter().flat_map(|items| items.each()).map(Into::into).collect()
     }
 
     /// A slot that is not tied yet has no name, and so is in no list.
@@ -95,6 +106,7 @@ impl Slot {
     pub fn shrink_to(&mut self, weight: u32) {
         self.weight = self.weight.min(weight.max(1));
         self.loan.iter_mut().for_each(|loan| loan.units = loan.units.min(self.weight));
+        self.memory.iter_mut().for_each(|promise| promise.bytes = promise.for_jobs(self.weight));
     }
 
     pub fn usage(&self) -> Usage {
@@ -189,6 +201,13 @@ pub struct Share {
 pub struct Promise {
     /// The peak that its processes are expected to reach.
     pub bytes: u64,
+    /// The part of a learned size that was above the room. It stays promised, so that if more room comes, the job that
+    /// is known to need it gets it first.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub above_room: u64,
+    /// Present if `bytes` follow the weight of a build.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub per_job: Option<PerJob>,
     /// The slots whose promises it comes out of, the innermost first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub inside: Vec<SlotName>,
@@ -197,4 +216,51 @@ pub struct Promise {
     pub used: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub peak: Option<u64>,
+}
+
+impl Promise {
+    /// What had to be free for it. People are shown this.
+    pub fn granted(&self) -> u64 {
+        self.bytes.saturating_sub(self.above_room)
+    }
+
+    /// What is left of it if its build shrinks to so many.
+    pub(crate) fn for_jobs(&self, jobs: u32) -> u64 {
+        self.per_job
+            .map_or(self.bytes, |it| it.times(jobs.saturating_sub(it.is_optional.into())).min(self.bytes))
+    }
+}
+
+/// The memory of each job of a build.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PerJob {
+    pub bytes: u64,
+    /// As under a shim: the build never waits for memory. Its first job promises nothing, and nor does one that an idle
+    /// build must have and finds no memory for.
+    #[serde(rename = "optional", default, skip_serializing_if = "is_default")]
+    pub is_optional: bool,
+}
+
+impl PerJob {
+    /// What must be free for a request whose least is so many.
+    pub fn needed(self, jobs: u32) -> u64 {
+        if self.is_optional { 0 } else { self.times(jobs) }
+    }
+
+    pub(crate) fn times(self, jobs: u32) -> u64 {
+        self.bytes.saturating_mul(jobs.into())
+    }
+
+    /// How many whole jobs fit in `bytes`.
+    pub(crate) fn jobs_in(self, bytes: u64) -> u32 {
+        bytes.checked_div(self.bytes).and_then(|jobs| jobs.try_into().ok()).unwrap_or(u32::MAX)
+    }
+}
+
+/// What a slot has in addition if its size is learned.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Learned {
+    pub kind: String,
+    /// The size that the runs before it gave, whatever the room was.
+    pub bytes: u64,
 }

@@ -4,6 +4,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::own_waiters::as_many_as_fit;
 use crate::{Budget, Charge, Checkpoint, Identity, Instant, Process, Usage, fixtures};
 
 const ENTRY: &str = concat!(
@@ -118,7 +119,13 @@ fn the_largest_headers_that_a_gate_writes_can_be_read() {
     let three_years = Instant(99_999_999_999_999_999);
     let mut entry = Entry::parse(ENTRY.as_bytes(), true).unwrap();
     let (memory, charge) = (
-        Some(WantedMemory { bytes: 1 << 50, domain: u64::MAX, most: Some(1 << 50), lacking: true }),
+        Some(WantedMemory {
+            bytes: 1 << 50,
+            sizing: Sizing::Learned,
+            domain: u64::MAX,
+            most: Some(1 << 50),
+            lacking: true,
+        }),
         Charge::Interactive,
     );
     let waiter = Waiter {
@@ -131,16 +138,22 @@ fn the_largest_headers_that_a_gate_writes_can_be_read() {
         ..entry.header.waiters[0]
     };
     entry.header.name = "\0".repeat(MAX_TEXT);
+    entry.header.items = Some(ItemSummary { list: u64::MAX, count: 4096, repeats: 4096 });
     entry.header.inside = vec![SlotName { pid: u32::MAX, start: 1 << 40, since: three_years }; MAX_NESTING];
     entry.header.passes = vec![Pass { updated: three_years, until: three_years }; 16];
     let of_pool =
         Header { waiters: vec![Waiter { memory: None, ..waiter }; MAX_WAITERS], ..entry.header.clone() };
-    let of_memory = Header {
-        waiters: vec![waiter; MAX_WAITERS / 2],
+    let [of_declared, of_learned] = [Sizing::Declared, Sizing::Learned].map(|sizing| Header {
+        waiters: as_many_as_fit(std::iter::repeat(Waiter {
+            memory: memory.map(|it| WantedMemory { sizing, ..it }),
+            ..waiter
+        })),
         cgroups: vec![u64::MAX; 64],
+        items: None,
         ..entry.header.clone()
-    };
-    for header in [of_pool, of_memory] {
+    });
+    assert_eq!([&of_declared, &of_learned].map(|it| it.waiters.len()), [32, 21]);
+    for header in [of_pool, of_declared, of_learned] {
         entry.header = header;
         // The rest of a header, with a pause, is shorter than this.
         let text = " ".repeat(800) + &written(&entry);
@@ -222,7 +235,13 @@ fn of_ticket() -> Header {
         deferrable: true,
         stays: false,
         blocked_locally: false,
-        memory: Some(WantedMemory { bytes: 36, domain: 7, most: Some(72), lacking: false }),
+        memory: Some(WantedMemory {
+            bytes: 36,
+            sizing: Sizing::New,
+            domain: 7,
+            most: Some(72),
+            lacking: false,
+        }),
         is_build: false,
     };
     let waiters = vec![waiter];
@@ -231,7 +250,7 @@ fn of_ticket() -> Header {
 
 #[test]
 fn the_name_of_a_ticket_gives_its_waiter() {
-    let (stem, name) = ("4242-pb-1pnj9wp-10", "4242-pb-1pnj9wp-10+p0-2-1-0-2-3-4-10-7-20");
+    let (stem, name) = ("4242-pb-1pnj9wp-10", "4242-pb-1pnj9wp-10+p0-2-1-0-2-3-4-10-7-20-2");
     assert_eq!(ticket_name(stem, &of_ticket()).as_deref(), Some(name));
     assert_eq!((ticket_owner(name.as_bytes()), fifo_of(stem)), (stem.as_bytes(), format!(".wake/{stem}")));
     assert_eq!(parse_ticket(&format!("{name}-later")).unwrap().header, of_ticket());
@@ -240,12 +259,16 @@ fn the_name_of_a_ticket_gives_its_waiter() {
         header.waiters[0] = Waiter { memory, stays: true, deferrable: false, ..header.waiters[0] };
         assert_eq!(parse_ticket(&ticket_name(stem, &header).unwrap()).unwrap().header, header);
     }
+    let of_items =
+        Header { items: Some(ItemSummary { list: u64::MAX, count: 3, repeats: 2 }), ..of_ticket() };
+    assert_eq!(parse_ticket(&ticket_name(stem, &of_items).unwrap()).unwrap().header, of_items);
     for junk in [
+        "x+p0-2-1-0-2-3-4-10-7-20-3",
         "x",
         "x+1-2",
-        "x+p0-3-1-0-2-3-4-10-7-20",
-        "x+p0-2-1-0-zzzzzzz-3-4-10-7-20",
-        "x+?-2-1-0-2-3-4-10-7-20",
+        "x+p0-3-1-0-2-3-4-10-7-20-2",
+        "x+p0-2-1-0-zzzzzzz-3-4-10-7-20-2",
+        "x+?-2-1-0-2-3-4-10-7-20-2",
     ] {
         assert!(parse_ticket(junk).is_none(), "{junk}");
     }
@@ -336,4 +359,27 @@ fn a_stored_spawn_is_written_as_it_was_read_and_its_word_is_hashed_as_it_was() {
     assert_eq!(written(&entry), stored);
     let last_word = entry.slots()[0].spawn.as_ref().map(|spawn| spawn.last_word);
     assert_eq!(last_word, Some(crate::CommandLine::of(b"/bin/a").last_word));
+}
+
+#[test]
+fn the_items_and_the_kind_of_a_slot_have_limits() {
+    let is_read = |items: usize, kind: usize| {
+        let mut entry = Entry::parse(ENTRY.as_bytes(), true).unwrap();
+        let slot = &mut entry.slots.as_mut().unwrap()[0];
+        slot.items = Some(HeldItems { names: "a".repeat(items), list: 1 }.into());
+        slot.learned = Some(Learned { kind: "é".repeat(kind), bytes: 1 }.into());
+        Entry::parse(written(&entry).as_bytes(), true).is_ok()
+    };
+    assert_eq!([is_read(65_536, 256), is_read(65_537, 1), is_read(1, 257)], [true, false, false]);
+}
+
+#[test]
+fn a_run_of_version_1_or_later_is_read() {
+    let stored = include_str!("../../../../tests/stored/sizes-1/3-77.json");
+    let run = Run::parse(stored.as_bytes()).unwrap();
+    assert_eq!((&*run.kind, run.peak, run.complete), ("encode", Some(400 << 20), false));
+    assert_eq!(encode_stored(&run).unwrap(), stored.as_bytes());
+    assert_eq!(Run::parse(stored.replace(":1,", r#":2,"new":[],"#).as_bytes()).unwrap(), run);
+    let of_length = |length| Run::parse(stored.replace("encode", &"é".repeat(length)).as_bytes()).is_ok();
+    assert_eq!([256, 257].map(of_length), [true, false]);
 }

@@ -1,6 +1,8 @@
-//! What is known of memory: its limits, the promises of slots, and what their processes use. `resource/memory.rs` has
+//! What is known of memory: its limits, the promises of slots, what their processes use, and the sizes
+//! that are learned from that. `resource/memory.rs` has
 //! the rule that admits a request.
 
+mod learning;
 mod limits;
 mod promises;
 mod sampling;
@@ -8,6 +10,7 @@ mod sampling;
 mod tests;
 mod trees;
 
+pub use self::learning::{Estimate, kept_runs, mature_promise, run_of};
 pub(crate) use self::limits::Level;
 pub use self::limits::{Cgroup, CgroupPair, Limits, Memory};
 pub(crate) use self::promises::Commitment;

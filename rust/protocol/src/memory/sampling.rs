@@ -2,10 +2,18 @@
 
 use std::time::Duration;
 
+use super::learning::MATURE_AFTER;
+
+/// For a young slot whose size is learned.
+const AT_FIRST: Duration = Duration::from_millis(20);
 const OFTEN: Duration = Duration::from_millis(250);
 const RARELY: Duration = Duration::from_secs(60);
 /// All gates together spend one part in this many of a core.
 const THRIFT: u32 = 300;
+/// The same for one gate, while it has such a slot.
+const THRIFT_AT_FIRST: u32 = 20;
+/// The same two for telling shared pages apart.
+const THRIFT_FOR_SHARED_PAGES: (u32, u32) = (500, 50);
 /// Waking up and writing, which a sample's own time leaves out.
 const OVERHEAD: Duration = Duration::from_micros(100);
 
@@ -31,7 +39,25 @@ impl Sampling {
         self.pause = thrifty.min(self.pause * 2).clamp(OFTEN, RARELY);
     }
 
+    /// A gate may spend one part in so many of its time on telling shared pages apart. That is more while a size is
+    /// learned from a slot of a low `age`.
+    pub fn closely(gates: u32, age: Option<Duration>) -> u32 {
+        let (of_all, at_first) = THRIFT_FOR_SHARED_PAGES;
+        let while_learning =
+            age.map_or(u32::MAX, |age| at_first.saturating_mul(1 + (age.as_secs() / 4) as u32));
+        of_all.saturating_mul(gates).min(while_learning)
+    }
+
     pub fn pause(&self) -> Duration {
         self.pause
+    }
+
+    /// The same if a size is learned from a slot of this `age`. A job may grow until it ends, and a quarter is added to its
+    /// peak, so the pause is at most a quarter of its age. Over a long life that makes only a few hundred samples.
+    pub fn pause_for_learning(&self, age: Duration) -> Duration {
+        let took = self.took.into_iter().min().filter(|it| *it != Duration::MAX).unwrap_or_default();
+        let until_mature = MATURE_AFTER.checked_sub(age).unwrap_or(Duration::MAX);
+        let wanted = (age / 4).clamp(AT_FIRST, OFTEN).max(age / 16).min(until_mature);
+        wanted.max(took.saturating_mul(THRIFT_AT_FIRST)).min(self.pause)
     }
 }

@@ -1,6 +1,6 @@
 //! Which processes are a slot's: the tied one, its descendants, and its group if that is followed.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::format::Child;
 use crate::process::{Process, Row};
@@ -48,6 +48,13 @@ impl Uses {
             }
         }
         totals
+    }
+
+    /// What all slots use whose roots are not `held`.
+    pub(crate) fn of_all_but(&self, held: impl Iterator<Item = Process>) -> u64 {
+        let held: FxHashSet<_> = held.collect();
+        let others = self.trees.iter().filter(|(root, _)| !held.contains(root));
+        others.map(|(_, (own, _))| own.least).fold(0, u64::saturating_add)
     }
 
     /// Without the slots inside it.

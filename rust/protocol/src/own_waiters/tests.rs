@@ -7,8 +7,11 @@ use crate::fixtures::{Ask, at_ms, person, robot};
 use crate::{Paused, WantedMemory};
 
 const GO: Verdict = Verdict::Go { spends_token: false };
-const BOUNDS: Bounds =
-    Bounds { limit: 9, memory: WantedMemory { bytes: 0, domain: 0, most: None, lacking: false } };
+const BOUNDS: Bounds = Bounds {
+    limit: 9,
+    items: None,
+    memory: WantedMemory { bytes: 0, sizing: Sizing::Declared, domain: 0, most: None, lacking: false },
+};
 
 fn at(ms: u64) -> Instant {
     at_ms(ms).instant
@@ -177,4 +180,25 @@ fn backlogs_go_round_by_round_and_a_new_one_starts_at_the_present_round() {
     assert_eq!(by_when_made(&own), [4, 11, 5, 12, 6, 13, 14]);
     let place = |id| own.rank_of(&of_client(id, 7).submission(), Charge::Interactive).since.0 - (1 << 63);
     assert_eq!([place(20), place((1 << 24) + 21)], [(6 << 24) + 20, (6 << 24) + 21]);
+}
+
+#[test]
+fn a_new_size_reaches_the_waiters_of_its_kind_and_is_published_only_if_it_differs() {
+    let mut waiters = OwnWaiters::new(Order::Oldest);
+    for (made, kind) in [(1, Some("a")), (2, Some("b")), (3, None)] {
+        let ask = person(made).memory(5);
+        let submission = Submission { kind: kind.map(Into::into), ..ask.submission() };
+        waiters.enqueue(&submission, &ask.request(9, WantedMemory::default()), WaitReason::Memory);
+    }
+    assert_eq!(waiters.kinds().collect::<Vec<_>>(), ["a", "b"]);
+    let (estimate, before) = (Estimate { peak: Some(4 << 30), runs: 3 }, waiters.version());
+    (0..2).for_each(|_| waiters.resize("a", estimate));
+    let size = |memory: Option<WantedMemory>| memory.map(|it| (it.bytes, it.sizing)).unwrap();
+    let expected = [(5 << 30, Sizing::Learned), (5, Sizing::Declared), (5, Sizing::Declared)];
+    assert_eq!(waiters.front(None).iter().map(|it| size(it.memory)).collect::<Vec<_>>(), expected);
+    assert_eq!(
+        waiters.requests(BOUNDS, Instant(0)).map(|(_, it)| size(it.memory())).collect::<Vec<_>>(),
+        expected
+    );
+    assert_eq!(waiters.version(), before + 1);
 }

@@ -18,7 +18,7 @@ use crate::loans::Loans;
 use crate::memory::{Commitment, Limits, Promised, Uses};
 use crate::nesting::innermost_first;
 use crate::process::Process;
-use crate::resource::fits_beside;
+use crate::resource::{fits_beside, item_holders, items_taken};
 
 pub struct PoolEntries<'a> {
     pub name: &'a str,
@@ -44,10 +44,18 @@ pub struct Link {
     pub pid: u32,
     pub pool: String,
     pub rank: Rank,
-    /// The bytes that it wants, if it is memory that it can never have.
-    pub memory: Option<u64>,
+    pub lacks: Lack,
     /// The pools and the pids of the slots that it runs inside.
     pub inside: Vec<(String, u32)>,
+}
+
+/// What a waiter can never have.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lack {
+    Slots,
+    Items,
+    /// With the bytes that it wants.
+    Memory(u64),
 }
 
 /// The youngest first.
@@ -78,7 +86,9 @@ impl<'a> AllPools<'a> {
                 cycle = if rest.is_empty() { cycle } else { rest };
             }
             let mut remainder = Remainder::new(self, &cycle);
-            cycles.push(cycle.iter().rev().map(|it| self.link(it, remainder.lacks_slots(it))).collect());
+            cycles.push(
+                cycle.iter().rev().filter_map(|it| Some(self.link(it, remainder.lack_of(it)?))).collect(),
+            );
             waiters.retain(|it| !it.inside().iter().any(|name| remainder.names.contains(name)));
             waiters = self.deadlocked(waiters);
         }
@@ -105,7 +115,7 @@ impl<'a> AllPools<'a> {
     fn deadlocked(&self, mut waiters: Vec<Nested<'a>>) -> Vec<Nested<'a>> {
         loop {
             let (mut remainder, before) = (Remainder::new(self, &waiters), waiters.len());
-            waiters.retain(|it| remainder.lacks_slots(it) || remainder.lacks_memory(it));
+            waiters.retain(|it| remainder.lack_of(it).is_some());
             if waiters.len() == before {
                 return waiters;
             }
@@ -116,7 +126,7 @@ impl<'a> AllPools<'a> {
         counted_slots(&pool.members, self.scope).into_iter().map(|it| it.slot)
     }
 
-    fn link(&self, nested: &Nested<'_>, lacks_slots: bool) -> Link {
+    fn link(&self, nested: &Nested<'_>, lacks: Lack) -> Link {
         let mut inside = Vec::new();
         for pool in &self.pools {
             let around = self.slots_of(pool).filter(|slot| slot.is_among(nested.inside()));
@@ -128,7 +138,7 @@ impl<'a> AllPools<'a> {
             pid: nested.member.id.pid(),
             pool: self.pools[nested.pool].name.into(),
             rank: nested.waiter.rank(),
-            memory: nested.waiter.memory.filter(|_| !lacks_slots).map(|memory| memory.bytes),
+            lacks,
             inside,
         }
     }
@@ -148,6 +158,25 @@ impl<'a> Remainder<'a> {
     fn new(directory: &'a AllPools<'a>, waiters: &[Nested<'_>]) -> Self {
         let names = waiters.iter().flat_map(Nested::inside).copied().collect();
         Self { directory, names, slots: FxHashMap::default(), memory: FxHashMap::default() }
+    }
+
+    fn lack_of(&mut self, nested: &Nested<'_>) -> Option<Lack> {
+        if self.lacks_items(nested) {
+            Some(Lack::Items)
+        } else if self.lacks_slots(nested) {
+            Some(Lack::Slots)
+        } else {
+            self.lacks_memory(nested).then_some(Lack::Memory(nested.waiter.memory?.bytes))
+        }
+    }
+
+    fn lacks_items(&self, Nested { pool, member, waiter }: &Nested<'_>) -> bool {
+        member.entry.header.items.is_some_and(|list| {
+            let slots = self.directory.pools[*pool].members.iter().flat_map(|it| it.entry.slots());
+            let staying =
+                item_holders(slots.filter(|it| it.name().is_some_and(|it| self.names.contains(&it))));
+            items_taken(&staying, list).saturating_add(waiter.weight) > list.count
+        })
     }
 
     fn lacks_slots(&mut self, Nested { pool, member, waiter }: &Nested<'_>) -> bool {
@@ -192,7 +221,9 @@ impl<'a> Remainder<'a> {
                 uses,
             )
         });
-        let unborrowed = wanted.bytes.saturating_sub(staying.loans.unlent(nested.inside()));
+        // A learned size is lowered to whatever is left.
+        let unborrowed =
+            wanted.sizing.needed(wanted.bytes, 0).saturating_sub(staying.loans.unlent(nested.inside()));
         unborrowed > 0 && wanted.most.is_some_and(|most| staying.total().saturating_add(unborrowed) > most)
     }
 }

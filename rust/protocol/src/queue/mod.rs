@@ -10,7 +10,7 @@
 //! | A waiter that | Has set aside for it |
 //! |---|---|
 //! | could go now | All that it wants |
-//! | lacks only slots | Those that come free. If it wants more than its room, nested requests may have them. |
+//! | lacks only slots or items | Those that come free. If it wants more than its room, nested requests may have them. |
 //! | lacks memory | No slot. Later requests may together take its room less its `memory`, or anything if it wants more than its room. |
 //! | is kept back by the budget, by its own gate or by a cap of its own that is full | Nothing |
 //! | is dead, stopped, or has left its turn unused for a second | Nothing. See `liveness.rs`. |
@@ -34,7 +34,7 @@ mod turns;
 mod walk;
 mod watchers;
 
-pub use self::deadlock::{AllPools, Cycle, Link, PoolEntries};
+pub use self::deadlock::{AllPools, Cycle, Lack, Link, PoolEntries};
 pub use self::turns::{Turn, Turns, turns};
 pub(crate) use self::walk::Walk;
 pub use self::watchers::{Place, WATCHERS};

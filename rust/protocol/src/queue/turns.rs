@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::walk::{Source, Step, Walk};
-use crate::format::{Waiter, WantedMemory};
+use crate::format::Waiter;
 use crate::liveness::Standing;
 use crate::own_waiters::as_many_as_fit;
 use crate::request::RequestId;
@@ -66,10 +66,8 @@ pub fn turns(view: &View<'_>) -> Turns {
             turns.next_token = Some(turns.next_token.map_or(wait, |sooner| sooner.min(wait)));
         }
         let is_stuck = matches!(source, Source::Own(id) if view.own_waiters.is_stuck(id));
-        if let Some((wanted, bytes)) = request.memory().zip(offer.queued_bytes()).filter(|_| !is_stuck) {
-            turns
-                .queued_for_memory
-                .push(Waiter { memory: Some(WantedMemory { bytes, ..wanted }), ..request.as_waiter() });
+        if let memory @ Some(_) = request.memory().and_then(|it| offer.queued(it)).filter(|_| !is_stuck) {
+            turns.queued_for_memory.push(Waiter { memory, ..request.as_waiter() });
         }
         wants_limits |= offer.is_behind && walk.supply.has_guessed();
         turns.is_anyone_behind |= offer.is_behind;

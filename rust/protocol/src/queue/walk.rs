@@ -113,8 +113,9 @@ impl<'a> Walk<'a> {
                 Step { source, standing, offered: None }
             }
             Source::Pool(member) => {
-                let (header, request) = (&member.entry.header, Request::of_waiter(waiter));
-                let conditions = self.view.conditions_of(header);
+                let header = &member.entry.header;
+                let (request, conditions) =
+                    (Request::of_waiter(waiter, header.items), self.view.conditions_of(header));
                 self.pass(
                     source,
                     Contender { request, conditions, inside: &header.inside, detached: &header.detached },

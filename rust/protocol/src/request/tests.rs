@@ -38,7 +38,7 @@ fn an_elastic_request_wants_no_more_than_the_cap() {
 fn another_gate_reads_a_waiter_as_the_request_that_it_is() {
     for ask in [person(1), robot(2).weight(2).up_to(5).memory(7), robot(3).with(|it| it.defers = false)] {
         let request = ask.request(9, bounds_of(&machine(0)));
-        let read = Request::of_waiter(&request.as_waiter());
+        let read = Request::of_waiter(&request.as_waiter(), None);
         assert_eq!(
             (read.rank, &read.wants, read.as_waiter()),
             (ask.rank(), &request.wants, request.as_waiter())

@@ -18,18 +18,19 @@
 //! But uses and `available` must agree. `available` is read before the uses and after them, and the lower is taken, so
 //! a job that grows or shrinks in between can only make it look as if less were free.
 
-use std::cmp::Reverse;
-
 use rustc_hash::FxHashSet;
 
-use crate::format::{Rank, SlotName};
-use crate::loans::Loans;
-use crate::memory::{Commitment, Level, Limits, Measurement, Memory, Promised, Uses};
+use super::account::{Account, Balance, tightest};
+use crate::format::{Rank, Sizing, SlotName, WantedMemory};
+use crate::memory::{Limits, Promised, Uses};
 use crate::time::Instant;
 use crate::view::{Input, MemoryView, View};
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct MemoryOffer {
+    /// What must be free, and how much more of a learned size is above the room.
+    pub bytes: u64,
+    pub above_room: u64,
     pub is_lacking: bool,
     /// It would fit if nobody were waiting.
     pub is_behind: bool,
@@ -37,195 +38,6 @@ pub struct MemoryOffer {
     pub needs: Option<Input>,
     /// The bytes that no lender has.
     pub unborrowed: u64,
-}
-
-/// One limit, as people are told of it. All figures are bytes.
-pub struct Balance<'a> {
-    pub is_of_cgroup: bool,
-    pub memory: Memory,
-    pub floor: u64,
-    pub promised: u64,
-    pub used: u64,
-    /// For the waiters ahead.
-    pub kept: u64,
-    /// What the request could have.
-    pub free: u64,
-    /// The promises that count here, each with what is left of it.
-    pub promises: Vec<(Promised<'a>, u64)>,
-}
-
-/// The limit that leaves the least to a request that is inside no slot and behind no waiter.
-pub fn balance<'a>(
-    promises: &[Promised<'a>],
-    measured: &Measurement,
-    floor: Option<u64>,
-) -> Option<Balance<'a>> {
-    let memory = MemoryView { limits: &measured.limits, measurement: Some(measured), floor };
-    tightest(&Account::for_each_limit(promises, memory), &[])
-}
-
-fn tightest<'a>(accounts: &[Account<'a>], inside: &[SlotName]) -> Option<Balance<'a>> {
-    accounts.iter().map(|account| account.balance(inside)).max_by_key(|it| Reverse(it.free))
-}
-
-/// One limit, and what has been set aside under it.
-struct Account<'a> {
-    level: Level,
-    memory: Memory,
-    floor: u64,
-    promises: Vec<Promised<'a>>,
-    held: Commitment,
-    /// The most that any measurement could find to be free, and to be lent.
-    at_best: (u64, Loans),
-    /// For the waiters so far that can go now.
-    kept: u64,
-    /// How much the requests from here on may take, all together, without delaying a waiter before them.
-    allowance: u64,
-    /// The last two results of [`Account::commitment`], each with the number of its slots. Most waiters need the same.
-    cached: [Option<(usize, Commitment)>; 2],
-}
-
-impl<'a> Account<'a> {
-    fn for_each_limit(promises: &[Promised<'a>], view: MemoryView<'_>) -> Vec<Self> {
-        let (limits, none) = (view.limits, Uses::default());
-        let lowest = view.measurement.map_or(limits.clone(), |it| limits.clone().no_more_than(&it.limits));
-        let account = |((level, now), (_, mut memory)): ((Level, Memory), (Level, Memory))| {
-            let shared =
-                promises.iter().filter(|it| limits.is_shared(level, &it.member.entry.header.cgroups));
-            let (shared, floor): (Vec<_>, _) = (shared.collect(), now.floor(view.floor));
-            let held = Commitment::of(&shared, &[], view.measurement.map_or(&none, |it| &it.uses));
-            if level == Level::Declared || memory.available == memory.total {
-                // Not all that is under this limit can be read, but what the slots use is known.
-                memory.available = memory.available.min(memory.total.saturating_sub(held.used));
-            }
-            let whole = Commitment::loans(shared.iter().map(|it| (*it, it.promise.bytes)));
-            let unmeasurable = shared.iter().filter(|it| it.root.is_none()).map(|it| (*it, it.promise.bytes));
-            let best = (now.available.saturating_sub(Commitment::loans(unmeasurable).count()))
-                .min(now.total.saturating_sub(whole.count()));
-            let (promises, at_best) =
-                (shared.into_iter().copied().collect(), (best.saturating_sub(floor), whole));
-            Self {
-                level,
-                memory,
-                floor,
-                promises,
-                held,
-                at_best,
-                kept: 0,
-                allowance: u64::MAX,
-                cached: [None, None],
-            }
-        };
-        limits.each().zip(lowest.each()).map(account).collect()
-    }
-
-    /// What a request could have if no waiter were gathering.
-    fn free(&self, inside: &[SlotName]) -> u64 {
-        let taken = self.floor.saturating_add(self.held.loans.count()).saturating_add(self.kept);
-        // What a lender uses may be missing from a declared limit's `available` until that lender is measured.
-        let is_known = self.level != Level::Declared || self.are_measured(inside);
-        let lent = if is_known { self.held.loans.unlent(inside) } else { 0 };
-        self.memory.available.saturating_add(lent).saturating_sub(taken)
-    }
-
-    fn allowed(&self, inside: &[SlotName]) -> u64 {
-        self.allowance.saturating_add(self.held.loans.unreserved(inside))
-    }
-
-    /// Where more is promised than is available, a loan that adds nothing must still be made, or its lender would never
-    /// end. That takes a measurement of its lenders.
-    fn can_lend(&self, bytes: u64, inside: &[SlotName]) -> bool {
-        self.held.loans.unlent(inside) >= bytes && self.are_measured(inside)
-    }
-
-    /// As far as they can be.
-    fn are_measured(&self, lenders: &[SlotName]) -> bool {
-        let mut among = self.promises.iter().zip(&self.held.left).filter(|(it, _)| it.slot.is_among(lenders));
-        among.all(|(it, left)| left.is_some() || it.root.is_none())
-    }
-
-    fn could_fit_once_measured(&self, bytes: u64, inside: &[SlotName]) -> bool {
-        let (free, loans) = &self.at_best;
-        free.saturating_sub(self.kept).saturating_add(loans.unlent(inside)) >= bytes
-    }
-
-    fn take(&mut self, bytes: u64, inside: &[SlotName]) {
-        let unreserved = bytes.saturating_sub(self.held.loans.unreserved(inside));
-        self.allowance = self.allowance.saturating_sub(unreserved);
-        self.kept = self.kept.saturating_add(bytes - self.held.loans.lend(inside, bytes));
-    }
-
-    /// For a waiter that lacks memory. Returns whether it now holds up more than those before it did.
-    fn gather(
-        &mut self,
-        bytes: u64,
-        inside: &[SlotName],
-        rank: Rank,
-        waited_in: &FxHashSet<SlotName>,
-        uses: &Uses,
-    ) -> bool {
-        let is_stuck = |it: &Promised<'_>| it.slot.name().is_some_and(|name| waited_in.contains(&name));
-        if self.room(0, is_stuck, inside, uses) < bytes {
-            return false;
-        }
-        let beside_passers = self.room(1, |it| is_stuck(it) || it.slot.has_passed(rank), inside, uses);
-        let (left, reserved) = (beside_passers.saturating_sub(bytes), self.held.loans.reserve(inside, bytes));
-        let is_tighter = left < self.allowance;
-        self.allowance = self.allowance.min(left);
-        is_tighter || reserved > 0
-    }
-
-    /// What a request could have once every slot has ended but those that stay.
-    fn room(
-        &mut self,
-        cache: usize,
-        stays: impl Fn(&Promised<'_>) -> bool,
-        inside: &[SlotName],
-        uses: &Uses,
-    ) -> u64 {
-        // A slot of another pid namespace cannot be measured from here, but its own gate publishes what it uses.
-        let unseen =
-            self.promises.iter().filter(|it| it.root.is_none() && it.promise.inside.is_empty() && !stays(it));
-        let freed = unseen.filter_map(|it| it.promise.used).fold(self.held.used, u64::saturating_add);
-        let whole = self.memory.available.saturating_add(freed).min(self.memory.total);
-        let floor = self.floor;
-        let staying = self.commitment(cache, stays, uses);
-        whole
-            .saturating_add(staying.loans.unlent(inside))
-            .saturating_sub(floor.saturating_add(staying.total()))
-    }
-
-    /// Down the queue, the slots that stay only ever become fewer, so their number tells whether they have changed.
-    fn commitment(
-        &mut self,
-        cache: usize,
-        stays: impl Fn(&Promised<'_>) -> bool,
-        uses: &Uses,
-    ) -> &Commitment {
-        let (staying, cached) = (self.promises.iter().filter(|it| stays(it)), &mut self.cached[cache]);
-        let count = staying.clone().count();
-        cached.take_if(|(of, _)| *of != count);
-        &cached.get_or_insert_with(|| (count, Commitment::of(&staying.collect::<Vec<_>>(), &[], uses))).1
-    }
-
-    fn balance(&self, inside: &[SlotName]) -> Balance<'a> {
-        let free = self.free(inside).min(self.allowed(inside));
-        let left = self
-            .promises
-            .iter()
-            .zip(&self.held.left)
-            .map(|(it, left)| (*it, left.unwrap_or(it.promise.bytes)));
-        Balance {
-            is_of_cgroup: self.level != Level::Machine,
-            memory: self.memory,
-            floor: self.floor,
-            promised: self.held.loans.count(),
-            used: self.held.used,
-            kept: self.kept.saturating_add(self.free(inside) - free),
-            free,
-            promises: left.collect(),
-        }
-    }
 }
 
 /// Where no limit can be read, it has no accounts, and everything fits.
@@ -261,7 +73,51 @@ impl<'a> MemorySupply<'a> {
     }
 
     /// Only the limits that are also above a process with these `cgroups` are considered. Empty stands for all.
-    pub fn offer(&self, bytes: u64, inside: &[SlotName], cgroups: &[u64], is_final: bool) -> MemoryOffer {
+    pub fn offer(
+        &mut self,
+        wanted: WantedMemory,
+        inside: &[SlotName],
+        cgroups: &[u64],
+        is_final: bool,
+    ) -> MemoryOffer {
+        let room = (wanted.sizing != Sizing::Declared).then(|| self.room(inside, cgroups)).flatten();
+        let Some((room, most)) = room.map(|room| (room, wanted.most.unwrap_or(u64::MAX))) else {
+            return self.offer_of(wanted.bytes, inside, cgroups, is_final);
+        };
+        let (sizing, room) = (wanted.sizing, room.min(most));
+        let offer = self.offer_of(sizing.needed(wanted.bytes, room), inside, cgroups, is_final);
+        // What the slots use is part of the room.
+        let depends_on_room = sizing == Sizing::New || wanted.bytes > room;
+        MemoryOffer {
+            above_room: sizing.raised(wanted.bytes, room).min(most).saturating_sub(offer.bytes),
+            needs: self.measuring().filter(|_| depends_on_room).or(offer.needs),
+            ..offer
+        }
+    }
+
+    /// The input that could show more to be free, unless it has been read.
+    pub fn measuring(&self) -> Option<Input> {
+        Some(Input::Uses).filter(|input| self.can_measure && !self.view.inputs.has(*input))
+    }
+
+    /// The most that a request could take after the waiters so far.
+    pub fn spare(&self, inside: &[SlotName]) -> u64 {
+        self.accounts.iter().map(|it| it.free(inside).min(it.allowed(inside))).min().unwrap_or(u64::MAX)
+    }
+
+    /// What is free whoever waits, which is below 0 where more is promised than is there.
+    pub fn surplus(&self, inside: &[SlotName]) -> Option<i128> {
+        self.accounts.iter().map(|it| it.surplus(inside)).min()
+    }
+
+    fn room(&mut self, inside: &[SlotName], cgroups: &[u64]) -> Option<u64> {
+        let (limits, none) = (self.memory.limits, Uses::default());
+        let uses = self.memory.measurement.map_or(&none, |it| &it.uses);
+        let shared = self.accounts.iter_mut().filter(|it| limits.is_shared(it.level, cgroups));
+        shared.map(|it| it.room(inside, &self.waited_in, uses)).min()
+    }
+
+    fn offer_of(&self, bytes: u64, inside: &[SlotName], cgroups: &[u64], is_final: bool) -> MemoryOffer {
         let accounts = || self.accounts.iter().filter(|it| self.memory.limits.is_shared(it.level, cgroups));
         // A gate that is deciding may have missed a borrower's claim, and yet have seen the lender end.
         let is_free =
@@ -288,6 +144,8 @@ impl<'a> MemorySupply<'a> {
             ),
         ];
         MemoryOffer {
+            bytes,
+            above_room: 0,
             is_lacking,
             is_behind: is_lacking
                 && accounts().all(|it| is_free(it) || it.free(inside).saturating_add(it.kept) >= bytes),
@@ -305,7 +163,6 @@ impl<'a> MemorySupply<'a> {
     /// Returns whether the waiter holds up those behind it.
     pub fn set_aside(
         &mut self,
-        bytes: u64,
         inside: &[SlotName],
         cgroups: &[u64],
         rank: Rank,
@@ -315,9 +172,9 @@ impl<'a> MemorySupply<'a> {
         let (uses, mut holds_up) = (self.memory.measurement.map_or(&none, |it| &it.uses), !offer.is_lacking);
         for account in self.accounts.iter_mut().filter(|it| limits.is_shared(it.level, cgroups)) {
             if offer.is_lacking {
-                holds_up |= account.gather(bytes, inside, rank, &self.waited_in, uses);
+                holds_up |= account.gather(offer.bytes, inside, rank, &self.waited_in, uses);
             } else {
-                account.take(bytes, inside);
+                account.take(offer.bytes, inside);
             }
         }
         self.is_short |= offer.is_lacking;

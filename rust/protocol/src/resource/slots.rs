@@ -179,9 +179,8 @@ impl<'a> SlotSupply<'a> {
         let (verdict, standing) = if may_have(borrowed) {
             (Verdict::Go { spends_token: false }, Standing::Ready)
         } else {
-            let full = Conditions { limit: 0, ..conditions };
             let standing = if borrowed > 0 { Standing::Gathering } else { Standing::Blocked };
-            (full.verdict(&contender.request.policy, weight.max(1)), standing)
+            (contender.verdict_when_full(weight), standing)
         };
         SlotOffer { verdict, standing, is_behind, weight, borrowed, lenders, outer: Some(outer) }
     }

@@ -1,9 +1,11 @@
 //! What is left of every resource, as a walk goes down the queue.
 
+use super::account::Balance;
 use super::contender::Contender;
-use super::memory::{Balance, MemoryOffer, MemorySupply};
+use super::items::ItemSupply;
+use super::memory::{MemoryOffer, MemorySupply};
 use super::slots::{SlotOffer, SlotSupply};
-use crate::format::{Loan, Promise, Waiter, WantedMemory};
+use crate::format::{HeldItems, ItemSummary, Loan, Promise, Sizing, Waiter, WantedMemory};
 use crate::liveness::Standing;
 use crate::request::Want;
 use crate::verdict::{Mode, Verdict, WaitReason};
@@ -24,9 +26,19 @@ pub struct Offer {
 }
 
 impl Offer {
-    /// The bytes that other pools must leave for it.
-    pub fn queued_bytes(&self) -> Option<u64> {
-        self.memory.map(|offer| offer.unborrowed).filter(|bytes| *bytes > 0)
+    /// What other pools must leave for a waiter that wants this. They do not see its lenders.
+    pub fn queued(&self, wanted: WantedMemory) -> Option<WantedMemory> {
+        let MemoryOffer { bytes, unborrowed, .. } = self.memory.filter(|it| it.unborrowed > 0)?;
+        Some(if unborrowed == bytes {
+            wanted
+        } else {
+            WantedMemory { bytes: unborrowed, sizing: Sizing::Declared, ..wanted }
+        })
+    }
+
+    /// What must be free for it, if it came as far as the queue for memory.
+    pub fn bytes(&self) -> Option<u64> {
+        self.memory.map(|offer| offer.bytes)
     }
 
     pub fn weight(&self) -> u32 {
@@ -45,6 +57,8 @@ impl Offer {
 pub struct Supply<'a> {
     view: &'a View<'a>,
     slots: SlotSupply<'a>,
+    /// From when a contender first wants them.
+    items: Option<ItemSupply<'a>>,
     memory: Option<MemorySupply<'a>>,
     /// The other limits on memory that waiters so far were under.
     other_limits: Vec<(u64, Option<u64>)>,
@@ -54,7 +68,14 @@ pub struct Supply<'a> {
 impl<'a> Supply<'a> {
     pub fn new(view: &'a View<'a>) -> Self {
         let memory = view.memory.map(|memory| MemorySupply::new(view, memory));
-        Self { view, slots: SlotSupply::new(view), memory, other_limits: Vec::new(), has_guessed: false }
+        Self {
+            view,
+            slots: SlotSupply::new(view),
+            items: None,
+            memory,
+            other_limits: Vec::new(),
+            has_guessed: false,
+        }
     }
 
     pub fn offer(&mut self, contender: &Contender<'_>) -> Offer {
@@ -62,6 +83,7 @@ impl<'a> Supply<'a> {
         for want in &contender.request.wants {
             match *want {
                 Want::Slots { least, .. } => self.add_slots(contender, least, &mut offer),
+                Want::Items(list) => self.add_items(contender, list, &mut offer),
                 Want::Memory(wanted) => self.add_memory(contender, wanted, &mut offer),
             }
         }
@@ -77,9 +99,9 @@ impl<'a> Supply<'a> {
                     self.slots.set_aside(contender, most, &offer.slots);
                     holds_up |= offer.slots.standing != Standing::Blocked;
                 }
-                (Want::Memory(wanted), Some(supply), Some(memory)) => {
-                    holds_up |=
-                        supply.set_aside(wanted.bytes, contender.inside, &[], contender.request.rank, memory);
+                (Want::Items(list), ..) if holds_up => self.items().set_aside(offer.weight(), list),
+                (Want::Memory(_), Some(supply), Some(memory)) => {
+                    holds_up |= supply.set_aside(contender.inside, &[], contender.request.rank, memory);
                 }
                 _ => {}
             }
@@ -93,8 +115,8 @@ impl<'a> Supply<'a> {
         let Some((supply, wanted)) = self.memory.as_mut().zip(waiter.memory) else {
             return Standing::Blocked;
         };
-        let offer = supply.offer(wanted.bytes, &[], cgroups, false);
-        standing(!offer.is_lacking, supply.set_aside(wanted.bytes, &[], cgroups, waiter.rank(), offer))
+        let offer = supply.offer(wanted, &[], cgroups, false);
+        standing(!offer.is_lacking, supply.set_aside(&[], cgroups, waiter.rank(), offer))
     }
 
     /// Whether slots are set aside for a waiter whose memory was not read, and so was taken to be there.
@@ -107,14 +129,28 @@ impl<'a> Supply<'a> {
         self.slots.forbid_extras();
     }
 
-    pub fn spare_slots(&mut self, offer: &Offer) -> u32 {
-        self.slots.spare(&offer.slots)
+    /// How many more slots, each with its item, this gate's request could take.
+    pub fn spare_slots(&mut self, contender: &Contender<'_>, offer: &Offer) -> u32 {
+        let items = self.view.bounds.items.map(|list| self.items().spare(contender, list));
+        self.slots.spare(&offer.slots).min(items.unwrap_or(u32::MAX))
     }
 
     /// For this gate's request.
-    pub fn promise(&self, bytes: u64) -> Box<Promise> {
+    pub fn choose_items(&self, weight: u32) -> Option<Box<HeldItems>> {
+        self.items.as_ref()?.choose(weight)
+    }
+
+    /// How many more bytes this gate's request could take, and the input that could raise that.
+    pub fn spare_bytes(&self) -> (u64, Option<Input>) {
+        let enforced = self.memory.as_ref().filter(|_| self.view.conditions.mode == Mode::Enforce);
+        enforced.map_or((u64::MAX, None), |it| (it.spare(&self.view.nesting.inside), it.measuring()))
+    }
+
+    /// For this gate's request.
+    pub fn promise(&self, wanted: WantedMemory, offer: &Offer) -> Promise {
         let inside = self.memory.as_ref().map(|it| it.lenders(&self.view.nesting.inside)).unwrap_or_default();
-        Promise { bytes, inside, ..Promise::default() }.into()
+        let (bytes, above_room) = offer.memory.map_or((wanted.bytes, 0), |it| (it.bytes, it.above_room));
+        Promise { bytes: bytes + above_room, above_room, inside, ..Promise::default() }
     }
 
     /// For this gate's request.
@@ -128,6 +164,18 @@ impl<'a> Supply<'a> {
         let fits_in_pool = || contender.conditions.verdict(&contender.request.policy, weight).is_go();
         offer.is_behind = !offer.verdict.is_go()
             && (offer.slots.is_behind || (!offer.is_inside_a_build() && fits_in_pool()));
+    }
+
+    /// A cap is never above the number of items, so they are lacking mostly where a slot could be borrowed.
+    fn add_items(&mut self, contender: &Contender<'_>, list: ItemSummary, offer: &mut Offer) {
+        if offer.verdict.is_go() && self.items().spare(contender, list) < offer.weight() {
+            offer.verdict = contender.verdict_when_full(offer.weight());
+            offer.is_behind = self.items().unheld(list) >= offer.weight();
+        }
+    }
+
+    fn items(&mut self) -> &mut ItemSupply<'a> {
+        self.items.get_or_insert_with(|| ItemSupply::new(self.view))
     }
 
     fn add_memory(&mut self, contender: &Contender<'_>, wanted: WantedMemory, offer: &mut Offer) {
@@ -144,9 +192,9 @@ impl<'a> Supply<'a> {
             return;
         }
         if let Some(supply) =
-            self.memory.as_ref().filter(|_| wanted.limits() == self.view.bounds.memory.limits())
+            self.memory.as_mut().filter(|_| wanted.limits() == self.view.bounds.memory.limits())
         {
-            let memory = supply.offer(wanted.bytes, contender.inside, &[], !policy.may_queue());
+            let memory = supply.offer(wanted, contender.inside, &[], !policy.may_queue());
             (offer.lacks_memory, offer.needs) = (memory.is_lacking, memory.needs);
             offer.is_behind = if memory.is_lacking { memory.is_behind } else { offer.is_behind };
             offer.memory = has_place.then_some(memory);

@@ -8,6 +8,8 @@
 //! | The cores | The builds that are not idle and not nested | Up to twice, so that a newcomer need not wait for others to shrink |
 //! | A cap, less what other slots hold | Those of them that move, and the waiters | No |
 //! | A build's share | The same, among those inside it | By one job for each, if no cap is set or it is idle |
+//!
+//! Memory is not divided. A build that has a size for each job takes what is free, and gives back what is no longer there.
 
 mod demand;
 mod fair;

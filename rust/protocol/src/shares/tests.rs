@@ -2,10 +2,13 @@ use std::time::Duration;
 
 use super::*;
 use crate::count::State;
-use crate::fixtures::{Ask, Scene, at_ms, changed, holding, person, program, waiting};
-use crate::format::{Entry, Share, Slot};
+use crate::fixtures::{
+    Ask, Scene, at_ms, changed, holding, machine, person, program, promising, using, waiting,
+};
+use crate::format::{Entry, PerJob, Promise, Share, Slot};
 use crate::liveness::Standing;
 use crate::request::Build;
+use crate::{Claim, Decision, Input, Mode, Tries, memory_allows};
 
 const MOVES: Option<u32> = Some(8);
 const FIXED: Option<u32> = None;
@@ -21,7 +24,7 @@ fn beside(limit: u32, builds: &[(u32, Option<u32>)]) -> Scene {
 }
 
 fn jobs(least: u32, most: u32, cores: Option<u32>) -> Ask {
-    person(4000).weight(least).up_to(most).with(|it| it.build = Some(Build { cores }))
+    person(4000).weight(least).up_to(most).with(|it| it.build = Some(Build { cores, ..Build::default() }))
 }
 
 /// The fair share of an own build that holds `weight`.
@@ -218,4 +221,104 @@ fn under_a_cap_an_idle_build_keeps_no_token_until_it_works_again() {
     assert_eq!(build.after(IDLE_AFTER, 4, 3, true), (1, 0));
     assert_eq!(build.after(IDLE_AFTER, 1, 0, true), (1, 0));
     assert_eq!(build.after(MOMENT, 1, 0, false), (4, 8));
+}
+
+const STRICT: PerJob = PerJob { bytes: 200, is_optional: false };
+const OF_SHIM: PerJob = PerJob { bytes: 200, is_optional: true };
+
+/// On a machine of 1,000 bytes, whose floor is 100.
+fn with_free(bytes: u64) -> Scene {
+    Scene::new(NO_CAP).under(machine(bytes + 100))
+}
+
+fn jobs_of(per_job: PerJob, least: u32, most: u32, grows: bool) -> Ask {
+    let build = Build { cores: None, per_job: Some(per_job), grows };
+    person(4000).weight(least).up_to(most).memory(per_job.needed(least)).with(|it| it.build = Some(build))
+}
+
+fn share_and_promise(scene: &Scene, ask: Ask) -> Option<(u32, u64)> {
+    scene.share(ask).map(|(weight, _)| weight).zip(scene.promise(ask).map(|it| it.bytes))
+}
+
+fn promising_build(pid: u32, weight: u32, per_job: PerJob) -> Slot {
+    let bytes = per_job.times(weight - u32::from(per_job.is_optional));
+    let promise = Promise { bytes, per_job: Some(per_job), ..Promise::default() };
+    Slot { memory: Some(promise.into()), ..build(pid, weight, MOVES, &[]) }
+}
+
+#[test]
+fn a_share_is_no_larger_than_memory_allows_and_promises_each_of_its_jobs() {
+    let granted =
+        |free, least, most| share_and_promise(&with_free(free), jobs_of(STRICT, least, most, false));
+    assert_eq!(
+        [granted(599, 1, 8), granted(600, 1, 8), granted(900, 1, 2)],
+        [(2, 400), (3, 600), (2, 400)].map(Some)
+    );
+    assert_eq!([granted(199, 1, 8), granted(399, 2, 8), granted(900, 2, 2)], [None, None, Some((2, 400))]);
+    let observing = with_free(0).with(|it| it.conditions.mode = Mode::Observe);
+    assert_eq!(share_and_promise(&observing, jobs_of(STRICT, 1, 3, false)), Some((3, 600)));
+}
+
+#[test]
+fn under_a_shim_the_first_job_promises_nothing_and_so_does_one_that_an_idle_build_must_have() {
+    let granted = |free, least, grows| share_and_promise(&with_free(free), jobs_of(OF_SHIM, least, 8, grows));
+    assert_eq!([0, 199, 400].map(|free| granted(free, 1, false)), [(1, 0), (1, 0), (3, 400)].map(Some));
+    assert_eq!([199, 400].map(|free| granted(free, 0, true)), [None, Some((2, 400))]);
+    assert_eq!([199, 200].map(|free| granted(free, 1, true)), [(1, 0), (1, 200)].map(Some));
+    let waiter = jobs_of(OF_SHIM, 1, 8, false);
+    assert_eq!(with_free(0).request(waiter).as_waiter().memory, None);
+}
+
+#[test]
+fn a_build_leaves_memory_to_waiters_and_measures_only_if_that_could_add_a_job() {
+    let behind = with_free(700).beside(waiting(&[person(1).memory(300)], &[]));
+    assert_eq!(share_and_promise(&behind, jobs_of(STRICT, 1, 8, false)), Some((2, 400)));
+    let unmeasured = with_free(700).and_elsewhere(holding([promising(1, 300, &[])])).unread(&[Input::Uses]);
+    assert_eq!(
+        [2, 3].map(|most| unmeasured.needs(jobs_of(STRICT, 1, most, false))),
+        [None, Some(Input::Uses)]
+    );
+}
+
+#[test]
+fn a_promise_follows_its_share() {
+    let (mut scene, ask) = (with_free(800), jobs_of(OF_SHIM, 0, 2, true));
+    let mut slot = promising_build(99, 3, OF_SHIM);
+    scene.own = holding([slot.clone()]);
+    let (view, request) = (scene.view(), scene.request(ask));
+    let Decision::Grant(allocation) = scene.decide(ask) else { panic!("there is room") };
+    let claim = Claim::new(&view, ask.id, &request, allocation, None);
+    claim
+        .confirm(&view, &request, scene.decide(ask), view.now.instant, &mut Tries::default())
+        .unwrap()
+        .add_to(&mut slot);
+    let mut after = |weight| {
+        slot.shrink_to(weight);
+        (slot.weight, slot.memory.as_ref().unwrap().bytes)
+    };
+    assert_eq!([9, 2, 1].map(&mut after), [(5, 800), (2, 200), (1, 0)]);
+}
+
+#[test]
+fn a_running_build_gives_back_the_jobs_whose_memory_is_gone() {
+    let running = |free| with_free(free).with(|it| it.own = holding([promising_build(99, 3, STRICT)]));
+    let allowed = |free, used| memory_allows(&running(free).measured(using(&[(99, used)])).view(), 4);
+    assert_eq!([0, 399, 599, 600, 799, 900].map(|free| allowed(free, 0)), [1, 1, 2, 3, 3, 4].map(Ok));
+    assert_eq!(allowed(100, 500), Ok(3));
+    let unmeasured = running(600).unread(&[Input::Uses]);
+    assert_eq!([3, 4].map(|most| memory_allows(&unmeasured.view(), most)), [Ok(3), Err(Input::Uses)]);
+    assert_eq!(memory_allows(&with_free(0).view(), 4), Ok(4));
+}
+
+#[test]
+fn where_more_is_promised_than_is_there_a_build_lends_only_what_it_always_keeps() {
+    let lends = |slot| {
+        with_free(0)
+            .and_elsewhere(holding([slot]))
+            .measured(using(&[(1, 0)]))
+            .inside(&[1])
+            .most_memory(person(1))
+    };
+    let moving = promising_build(1, 3, STRICT);
+    assert_eq!([moving.clone(), Slot { share: Some(Share::default()), ..moving }].map(lends), [200, 600]);
 }

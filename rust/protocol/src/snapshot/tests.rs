@@ -1,6 +1,6 @@
 use super::*;
 use crate::budget::TOKEN;
-use crate::fixtures::{at_ms, holding, person, program, waiting, weighing};
+use crate::fixtures::{at_ms, holding, list, person, program, waiting, weighing};
 use crate::{Checkpoint, Header, Slot, Standing};
 
 fn peer(header: Header) -> Peer<()> {
@@ -129,4 +129,16 @@ fn the_times_until_which_peers_recover_are_kept() {
     let pool =
         snapshot([Some(Instant(5)), None].map(|recovering| peer(Header { recovering, ..Header::default() })));
     assert_eq!(pool.recoveries(), [Instant(5)]);
+}
+
+#[test]
+fn the_number_of_a_gates_items_is_no_cap_that_was_set() {
+    let listing = |limit, letters| {
+        peer(Header { limit: Some(limit), items: Some(list(letters).summary), ..Header::default() })
+    };
+    let pool = snapshot([listing(2, "ab"), listing(3, "abcd")]);
+    assert_eq!(
+        (pool.lowest_limit(), pool.lowest_set_limit(), pool.fewest_items()),
+        (Some(2), Some(3), Some(2))
+    );
 }

@@ -15,6 +15,9 @@ use super::single::Ledger;
 use crate::settings::Settings;
 use crate::slots::SlotTable;
 
+/// In characters.
+const ITEMS_SHOWN: usize = 100;
+
 /// All that a gate has to say.
 pub struct Draft<'a> {
     pub settings: &'a Settings,
@@ -49,7 +52,13 @@ impl Draft<'_> {
     }
 
     pub fn remarks(&self) -> Remarks {
-        Remarks { waiters: self.waiters.described(self.claimed), ignored: self.settings.ignored.clone() }
+        let names = self.settings.options.items.iter().flat_map(|list| &list.names);
+        let items = names.flat_map(|name| [','].into_iter().chain(name.chars())).skip(1).take(ITEMS_SHOWN);
+        Remarks {
+            waiters: self.waiters.described(self.claimed),
+            ignored: self.settings.ignored.clone(),
+            items: Some(items.collect()).filter(|it: &String| !it.is_empty()),
+        }
     }
 
     fn pool_version(&self) -> Version<&Header> {

@@ -43,7 +43,7 @@ impl MemoryReport {
             // An adopted slot is there twice.
             let (bytes, used, peak) = slots.entry((it.slot.since, child.pid)).or_default();
             (*bytes, *used, *peak) = (
-                it.promise.bytes,
+                it.promise.granted(),
                 found.used().or(it.promise.used),
                 found.peak().max(it.promise.peak).max(*peak),
             );
@@ -70,6 +70,10 @@ impl MemoryReport {
             self.diagnostics.iter().filter(|it| !status.problems.contains(it)).cloned().collect::<Vec<_>>(),
         );
         status.memory.clone_from(&self.memory);
+        let waiters = status.owners.iter_mut().flat_map(|owner| &mut owner.waiters);
+        for (waiter, memory) in waiters.zip(self.memory.iter().cycle()) {
+            waiter.memory = waiter.memory.map(|bytes| waiter.sizing.needed(bytes, memory.room));
+        }
         for slot in status.owners.iter_mut().flat_map(|owner| &mut owner.slots) {
             if let Some((bytes, used, peak)) = slot.pid.and_then(|pid| self.slots.get(&(slot.since, pid))) {
                 (slot.memory, slot.memory_used, slot.memory_peak) = (Some(*bytes), *used, *peak);

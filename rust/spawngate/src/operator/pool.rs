@@ -45,12 +45,13 @@ impl<H: Host> Operator<'_, H> {
         let (overrides, now) = (saved.in_force(snapshot.saved_copy, self.settings), self.host.now());
         let budget = overrides.budget.over(of_gates.unwrap_or(options.budget));
         let default = if options.pool == BUILDS_POOL { NO_CAP } else { DEFAULT_LIMIT };
+        let cap = self.settings.cap(overrides.limit).or(snapshot.lowest_limit());
         let source = StatusSource {
             pool: &options.pool,
             location: &self.settings.location,
             members: snapshot.members().collect(),
             scope: scope(self.host.identity()),
-            limit: self.settings.cap(overrides.limit).or(snapshot.lowest_limit()).unwrap_or(default),
+            limit: cap.into_iter().chain(snapshot.fewest_items()).min().unwrap_or(default),
             has_saved_limit: overrides.limit.is_some(),
             budget,
             owed: snapshot.debts().owed(&budget, None, now),

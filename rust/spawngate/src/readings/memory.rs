@@ -93,8 +93,9 @@ impl MemoryReadings {
         self.errors.check(USES_UNKNOWN, uses, log).unwrap_or_default()
     }
 
-    pub fn sampling_pause(&self) -> Duration {
-        self.sampling.pause()
+    /// With the age of the youngest slot whose size is learned, if there has been one.
+    pub fn sampling_pause(&self, age: Option<Duration>) -> Duration {
+        age.map_or(self.sampling.pause(), |age| self.sampling.pause_for_learning(age))
     }
 
     pub fn restart_sampling(&mut self) {

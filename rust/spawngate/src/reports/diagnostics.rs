@@ -17,6 +17,7 @@ pub enum Source {
     Keeper,
     SavedCopy,
     Log,
+    Sizes,
 }
 
 #[derive(Default)]

@@ -66,9 +66,10 @@ impl Reports {
     ) -> Error {
         let (view, submission) =
             (local.view(ledgers, now, inputs, inputs.has(Input::Limits)), attempt.submission);
-        let balance = (refusal.reason == Reason::Memory)
+        let short = (refusal.reason == Reason::Memory)
             .then(|| shortage(&view, submission.id, &attempt.request(&view)));
-        let memory = balance.flatten().map(|balance| MemoryStatus::of(&balance, view.scope));
+        let (memory_needed, memory) =
+            short.flatten().map(|(needed, balance)| (needed, MemoryStatus::of(&balance, view.scope))).unzip();
         let refused = Refused {
             reason: refusal.reason,
             at_cap: refusal.at_cap,
@@ -78,7 +79,7 @@ impl Reports {
             holders: largest_holders(view.members.clone(), view.scope, now.instant),
             label: submission.label.clone(),
             weight: submission.options.weight,
-            memory_needed: memory.as_ref().and(submission.options.memory),
+            memory_needed,
             memory_free: memory.as_ref().map(|memory| memory.free),
             memory,
             cycle: cycle.as_deref().map(describe_cycle),
@@ -131,15 +132,19 @@ impl Reports {
     pub fn finish<H: Host>(&mut self, local: &mut Local<H>, ledgers: &mut Ledgers<H>) {
         self.problems.log(local, ledgers);
         self.record_events(local, ledgers);
-        let is_ending = local.lifecycle.is_closed() || local.lifecycle.is_winding_down();
-        self.recorder.schedule(is_ending, || local.host.instant(), &mut local.timers, &mut local.effects);
+        self.recorder.schedule(
+            local.lifecycle.is_ending(),
+            || local.host.instant(),
+            &mut local.timers,
+            &mut local.effects,
+        );
     }
 
     /// Makes records of what the gate's parts have noted, with the pool as it is now.
     pub fn record_events<H: Host>(&mut self, local: &mut Local<H>, ledgers: &mut Ledgers<H>) {
         let (events, ended, killed) = (
             std::mem::take(&mut local.effects.events),
-            local.slots.take_ended_promises(),
+            std::mem::take(&mut local.slots.peaks.to_log),
             ledgers.take_killed(),
         );
         if events.is_empty() && ended.iter().all(|slot| slot.tied().is_none()) && killed.is_empty() {
@@ -161,16 +166,20 @@ impl Reports {
     /// So that people can choose the number.
     fn record_peak<H: Host>(&mut self, local: &mut Local<H>, slot: Slot, occupancy: Occupancy) {
         let (Some(promise), Some(child)) = (&slot.memory, slot.tied()) else { return };
+        // Nobody chose a size for a shim's build.
+        if promise.per_job.is_some_and(|it| it.is_optional) {
+            return;
+        }
         let label = slot.label.iter().map(|it| format!(" ({:?})", shortened(it))).collect::<String>();
         let peak = promise
             .peak
             .map_or("unknown, since it was too short to measure or the system does not say".into(), size);
-        let (pool, asked) = (&local.settings.options.pool, size(promise.bytes));
+        let (pool, asked) = (&local.settings.options.pool, size(promise.granted()));
         local.effects.log.info(format!(
             "{pool}: the slot of pid {}{label} has ended; it asked for {asked}, and its memory peak was {peak}",
             child.pid
         ));
-        let (memory, memory_peak) = (Some(promise.bytes), promise.peak);
+        let (memory, memory_peak) = (Some(promise.granted()), promise.peak);
         self.recorder.add(Record {
             label: slot.label,
             memory,
@@ -215,6 +224,6 @@ fn new_record<H: Host>(local: &Local<H>, event: Event, occupancy: Occupancy) -> 
 
 fn about(submission: &Submission, waited: Duration, record: Record) -> Record {
     let waited_ms = if waited >= NOTABLE_WAIT { waited.as_millis() as u64 } else { 0 };
-    let (label, memory) = (submission.label.clone(), submission.options.memory);
+    let (label, memory) = (submission.label.clone(), submission.options.memory.filter(|bytes| *bytes > 0));
     Record { label, memory, waited_ms, longest_wait_ms: waited_ms, ..record }
 }

@@ -6,7 +6,7 @@ use std::task::Waker;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Fair, Instant, OnLedgerError, Pause, Pressure, RequestOptions, Slot, SlotName, Submission,
+    Fair, Input, Inputs, Instant, OnLedgerError, Pause, Pressure, RequestOptions, Slot, SlotName, Submission,
 };
 use spawngate_system::Host;
 
@@ -23,7 +23,7 @@ use crate::owner::Owner;
 use crate::requests::{self, Outcome, PendingRequest, Prepared};
 use crate::settings::Settings;
 use crate::shares;
-use crate::slots::{SlotId, Tie};
+use crate::slots::{Peak, SlotId, Tie};
 use crate::state::State;
 use crate::status::Status;
 use crate::timers::POLL_INTERVAL;
@@ -119,6 +119,7 @@ impl<H: Host> Gate<H> {
             options,
             made,
             label,
+            kind: None,
             waker,
         })
     }
@@ -152,6 +153,11 @@ impl<H: Host> Gate<H> {
     /// `None` once it is released.
     pub fn slot(&self, caller: &impl Caller, id: SlotId) -> Option<Slot> {
         self.with(caller, |owner| operations::slot(owner, id).cloned())
+    }
+
+    /// Its items, and its peak if it has a `memory`.
+    pub fn details(&self, caller: &impl Caller, id: SlotId) -> (Vec<String>, Option<Peak>) {
+        self.with(caller, |owner| operations::details(owner, id)).unwrap_or_default()
     }
 
     pub fn started(&self, caller: &impl Caller, id: SlotId) {
@@ -202,7 +208,12 @@ impl<H: Host> Gate<H> {
     /// Tries once to raise a build's share to the higher of `jobs`, or as near as is fair and free. Up to the lower it
     /// need not be fair. Returns the share.
     pub fn grow(&self, id: SlotId, jobs: (u32, u32), cores: Option<u32>) -> u32 {
-        self.with(&Blocking, |owner| shares::grow(owner, id, jobs, cores))
+        self.with_inputs(|owner, inputs| shares::grow(owner, id, jobs, cores, inputs))
+    }
+
+    /// How many jobs, up to `most`, memory leaves to the gate's build, if that has a size for each.
+    pub fn memory_allows(&self, most: u32) -> u32 {
+        self.with_inputs(|owner, inputs| shares::within_memory(owner, most, inputs))
     }
 
     /// Lowers a build's share to `jobs`, and tells the others how many it `wants`. The first call says that the share can
@@ -302,6 +313,20 @@ impl<H: Host> Gate<H> {
 
     fn with<T: Send>(&self, caller: &impl Caller, act: impl FnOnce(&mut Owner<H>) -> T + Send) -> T {
         self.shared.with(caller, |state| act(&mut state.owner))
+    }
+
+    /// Reads each input that `act` asks for, and calls it again.
+    fn with_inputs<T>(&self, act: impl Fn(&mut Owner<H>, Inputs) -> Result<T, Input>) -> T {
+        let mut inputs = Inputs::default();
+        loop {
+            match self.shared.blocking(|state| act(&mut state.owner, inputs)) {
+                Ok(answer) => return answer,
+                Err(input) => {
+                    self.shared.run(Task::reading(input).into_iter().collect());
+                    inputs = inputs.with(input);
+                }
+            }
+        }
     }
 
     /// `None` if the slot has been released.

@@ -10,13 +10,14 @@ use std::task::Waker;
 use std::thread;
 
 use rustc_hash::FxHashSet;
-use spawngate_protocol::{BUSY_PAUSE, Inputs, Pause, Promised, scope};
+use spawngate_protocol::{BUSY_PAUSE, Inputs, Pause, Promised, Sampling, scope};
 use spawngate_system::{Directory, Host, Inheritable, IoError, Precision, lock};
 
 use super::caller::Caller;
 use crate::diagnostic::Diagnostic;
 use crate::effects::Task;
 use crate::guards::Signals;
+use crate::learning::Unstored;
 use crate::local::Local;
 use crate::log::{LogForwarder, LogRecords, Outbox};
 use crate::measurement::{locate, measure, pairs_to_locate, read_declared, read_limits, read_uses};
@@ -26,13 +27,11 @@ use crate::readings::SavedKey;
 use crate::reports::Source;
 use crate::settings::Settings;
 use crate::state::State;
-use crate::stored::{StateChange, StateDir, append_to_log, copy_to_ledgers};
+use crate::stored::{StateChange, StateDir, StoredRuns, append_to_log, copy_to_ledgers};
 use crate::waiting::Waiting;
 
 /// The lock is mostly held for microseconds, so a caller yields this often before it waits in earnest.
 const YIELDS: u32 = 64;
-/// All gates together spend one part in this many of a core on telling shared pages apart, for their peaks.
-const SAMPLES_CLOSELY: u32 = 500;
 
 pub struct SharedState<H: Host> {
     pub host: H,
@@ -180,6 +179,8 @@ impl<H: Host> SharedState<H> {
                     .collect()
             }
             Task::WriteLog => self.write_log().into_iter().collect(),
+            Task::ReadRuns(kind) => vec![self.read_runs(kind)],
+            Task::StoreRuns => self.store_runs().into_iter().collect(),
             Task::ReadSignals => vec![self.read_signals()],
             Task::CountProcesses => self.count_processes(),
             Task::ReadLimits => {
@@ -276,6 +277,35 @@ impl<H: Host> SharedState<H> {
         }))
     }
 
+    fn read_runs(&self, kind: u64) -> Done<()> {
+        let (folder, known) =
+            self.peek(|it| (it.local.saved.values().folder.clone(), it.local.learning.known(kind)));
+        let began = self.host.instant();
+        // What keeps them from being read also keeps them from being stored, and is reported then.
+        let files = StoredRuns::beside(&self.host, folder.as_deref()).and_then(|it| it.read(kind, &known));
+        self.hand_in(|it| it.note_runs(kind, files.unwrap_or_else(|_| known.to_vec()), &[], began))
+    }
+
+    fn store_runs(&self) -> Option<Done<()>> {
+        let (mut state, began) = (lock(&self.state), self.host.instant());
+        let local = &mut state.owner.local;
+        let unstored =
+            Some(local.learning.take_unstored(began, &mut local.timers)).filter(|it| !it.is_empty())?;
+        let folder = local.saved.values().folder.clone();
+        drop(state);
+        let store = |it: &Unstored| {
+            StoredRuns::beside(&self.host, folder.as_deref())?.store(it.kind, &it.runs, &it.known)
+        };
+        let stored: Vec<_> = unstored.iter().map(store).collect();
+        Some(self.locked(|State { owner, .. }| {
+            let error = stored.iter().find_map(|it| it.as_ref().err()).cloned();
+            owner.reports.problems.note(Source::Sizes, error.map(Diagnostic::Sizes));
+            for (it, files) in unstored.iter().zip(stored) {
+                files.into_iter().for_each(|files| owner.local.note_runs(it.kind, files, &it.runs, began));
+            }
+        }))
+    }
+
     fn read_signals(&self) -> Done<()> {
         let signals = Signals {
             memory: self.host.memory(),
@@ -314,12 +344,21 @@ impl<H: Host> SharedState<H> {
 
     fn sample_memory(&self) -> Done<()> {
         let began = self.host.instant();
-        let (roots, gates): (Vec<_>, _) = self
-            .peek(|it| (it.local.slots.promised_roots().collect(), it.ledgers.memory.count_owners().max(1)));
-        let uses =
-            read_uses(&self.host, &roots, Precision::Exact { one_in: gates.saturating_mul(SAMPLES_CLOSELY) });
+        let (roots, gates, youngest): (Vec<_>, _, _) = self.peek(|Owner { local, ledgers, .. }| {
+            (
+                local.slots.promised_roots().collect(),
+                ledgers.memory.count_owners().max(1),
+                local.slots.peaks.youngest_learner,
+            )
+        });
+        let one_in = Sampling::closely(gates, youngest.map(|since| began.since(since)));
+        let uses = read_uses(&self.host, &roots, Precision::Exact { one_in });
         let took = self.host.instant().since(began);
-        self.hand_in(|it| it.slots.note_uses(&it.memory.note_sample(uses, took, gates, &mut it.effects.log)))
+        self.hand_in(|it| {
+            it.slots.note_uses(&it.memory.note_sample(uses, took, gates, &mut it.effects.log));
+            it.slots.lower_mature_promises(began);
+            it.learn(true);
+        })
     }
 
     fn with_state_dir<T>(&self, act: impl FnOnce(&mut StateDir<H>) -> T) -> Option<(T, Done<()>)> {

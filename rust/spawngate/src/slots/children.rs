@@ -3,9 +3,12 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use spawngate_protocol::{Charge, Child, Grant, Instant, MAX_SLOTS, Share, Slot, Spawn, Uses};
+use spawngate_protocol::{
+    Charge, Child, Grant, Instant, MAX_SLOTS, Share, Slot, Spawn, Uses, mature_promise,
+};
 use spawngate_system::Host;
 
+use super::peaks::Peaks;
 use super::table::{SlotId, SlotTable};
 use crate::error::Error;
 use crate::searches::{Search, Searches};
@@ -49,14 +52,13 @@ pub struct OwnSlots<H: Host> {
     own_command: Option<u32>,
     last_tied: Option<SlotId>,
     polls_until: Instant,
-    /// The slots with a `memory` that have ended, until their peaks are logged.
-    ended_promises: Vec<Slot>,
+    pub peaks: Peaks,
 }
 
 impl<H: Host> OwnSlots<H> {
     pub fn new(host: H, table: SlotTable) -> Self {
-        let (followed, spawning, last_tied, polls_until, ended_promises) = Default::default();
-        Self { host, table, followed, spawning, own_command: None, last_tied, polls_until, ended_promises }
+        let (followed, spawning, last_tied, polls_until, peaks) = Default::default();
+        Self { host, table, followed, spawning, own_command: None, last_tied, polls_until, peaks }
     }
 
     pub fn table(&self) -> &SlotTable {
@@ -74,10 +76,6 @@ impl<H: Host> OwnSlots<H> {
     /// The processes of the slots that have a `memory`.
     pub fn promised_roots(&self) -> impl Iterator<Item = Child> {
         self.table.iter().filter(|(_, slot)| slot.memory.is_some()).filter_map(|(_, slot)| slot.tied())
-    }
-
-    pub fn take_ended_promises(&mut self) -> Vec<Slot> {
-        std::mem::take(&mut self.ended_promises)
     }
 
     pub fn add_granted(&mut self, grant: Grant) -> SlotId {
@@ -113,10 +111,7 @@ impl<H: Host> OwnSlots<H> {
     pub fn release(&mut self, id: SlotId) -> bool {
         self.followed.remove(&id);
         self.spawning.remove(&id);
-        self.table
-            .remove(id)
-            .map(|slot| self.ended_promises.extend(slot.memory.is_some().then_some(slot)))
-            .is_some()
+        self.table.remove(id).map(|slot| self.peaks.note_end(id, slot)).is_some()
     }
 
     /// Adds what the caller does not know, for a claim that is made now.
@@ -176,6 +171,8 @@ impl<H: Host> OwnSlots<H> {
         let child = earlier.map_or(new, |earlier| Child { group: group.or(earlier.group), ..earlier });
         child.followed_group().into_iter().for_each(|group| searches.forget(group));
         if seen.is_none() && !group_runs(&self.host, child, searches) {
+            // It was a run all the same, though too short to be measured.
+            self.table.change(id, |slot| slot.child = Some(child));
             self.release(id);
             return Ok(());
         }
@@ -201,6 +198,7 @@ impl<H: Host> OwnSlots<H> {
         let child = follow.map(|_| program);
         self.table
             .change(id, |slot| (slot.program, slot.child, slot.starting) = (Some(program), child, None));
+        self.table.get(id).inspect(|slot| self.peaks.note_tie(slot));
         self.followed.insert(id, Followed { child: program, watch: None, has_ended: false });
         timers.set(Timer::PollChildren, Instant(0));
     }
@@ -279,6 +277,15 @@ impl<H: Host> OwnSlots<H> {
         });
         for (id, used, peak) in changes.collect::<Vec<_>>() {
             self.table.set_use(id, used, peak);
+            self.peaks.note(id, peak);
+        }
+    }
+
+    /// After a sample.
+    pub fn lower_mature_promises(&mut self, now: Instant) {
+        let lower = self.table.iter().filter_map(|(id, slot)| Some((id, mature_promise(slot, now)?)));
+        for (id, bytes) in lower.collect::<Vec<_>>() {
+            self.table.change(id, |slot| slot.memory.iter_mut().for_each(|promise| promise.bytes = bytes));
         }
     }
 
@@ -332,6 +339,7 @@ impl<H: Host> OwnSlots<H> {
         else {
             return;
         };
+        self.table.get(id).inspect(|slot| self.peaks.note_tie(slot));
         let may_watch = wants_watch && self.followed.len() < CHILD_WATCHES;
         let watch = may_watch.then(|| self.host.watch_process(child.pid)).flatten();
         timers.set_by(Timer::EndWarmUp, starting.unwrap_or(Instant::NEVER));

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use spawngate_protocol::{
-    Bucket, Budget, Conditions, Header, Instant, Loans, Member, Mode, Now, Paused, PoolPause, Slot, State,
-    Usage, counted_slots,
+    Bucket, Budget, Conditions, Header, Instant, Loans, Member, Mode, Now, Paused, PoolPause, Remarks, Slot,
+    State, Usage, counted_slots,
 };
 use spawngate_system::{IoError, Location};
 
@@ -13,6 +13,7 @@ use super::fields::{BudgetStatus, Holder, OwnerStatus, PauseStatus, SlotStatus, 
 use super::variables::ignored_variables;
 use super::waiters::describe_waiters;
 use crate::diagnostic::Diagnostic;
+use crate::text::pid_words;
 
 const HOLDERS_NAMED: usize = 3;
 
@@ -72,7 +73,7 @@ impl StatusSource<'_> {
         owners.sort_by_key(|owner| (Reverse(owner.in_use), owner.pid));
         let mut problems: Vec<_> = self.error.cloned().map(Diagnostic::LedgerUnusable).into_iter().collect();
         problems.append(&mut self.problems);
-        problems.extend(self.disagreement().into_iter().chain(ignored_variables(
+        problems.extend(self.different_items().or(self.disagreement()).into_iter().chain(ignored_variables(
             self.ignored,
             self.running(),
             self.scope,
@@ -117,12 +118,13 @@ impl StatusSource<'_> {
                 label: slot.label.clone(),
                 weight: slot.weight,
                 borrowed,
+                items: slot.item_names(),
                 charge: slot.charge,
                 starting: slot.starting.is_some(),
                 pid: slot.tied().map(|child| child.pid),
                 orphan: member.state == State::Gone,
                 age: age(slot.since),
-                memory: slot.memory.as_ref().map(|promise| promise.bytes),
+                memory: slot.memory.as_ref().map(|promise| promise.granted()),
                 memory_used: None,
                 memory_peak: None,
                 since: slot.since,
@@ -162,6 +164,22 @@ impl StatusSource<'_> {
         let limits: BTreeSet<_> = headers.filter_map(|header| self.limit_of(header)).collect();
         let (lowest, highest) = (*limits.first()?, *limits.last()?);
         (lowest != highest).then_some(Diagnostic::LimitsDisagree { lowest, highest })
+    }
+
+    fn different_items(&self) -> Option<Diagnostic> {
+        let mut listing = self.members.iter().filter_map(|it| Some((it, it.entry.header.items?)));
+        let first = listing.next()?;
+        let other = listing.find(|(_, items)| items.list != first.1.list)?;
+        Some(Diagnostic::ItemsDiffer([first, other].map(|(Member { id, entry, .. }, items)| {
+            let (pid, names) =
+                (pid_words(id.pid(), !id.is_in(self.scope)), Remarks::parse(&entry.remarks).items);
+            format!(
+                "{} ({pid}) has {}, starting {:?}",
+                entry.header.name,
+                items.count,
+                names.unwrap_or_default()
+            )
+        })))
     }
 
     /// By which a gate judges its waiters. `usage` is the pool's.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
-use spawngate_protocol::{Budget, Charge, Instant, Pressure, Reason, State, Verdict};
+use spawngate_protocol::{Budget, Charge, Instant, Pressure, Reason, Sizing, State, Verdict};
 
 use super::memory::MemoryStatus;
 use crate::diagnostic::Diagnostic;
@@ -66,6 +66,7 @@ pub struct SlotStatus {
     pub weight: u32,
     /// The part of `weight` that is counted for its lender.
     pub borrowed: u32,
+    pub items: Vec<String>,
     pub charge: Charge,
     pub starting: bool,
     pub pid: Option<u32>,
@@ -89,6 +90,8 @@ pub struct WaiterStatus {
     pub memory: Option<u64>,
     pub charge: Charge,
     pub age: f64,
+    #[serde(skip)]
+    pub sizing: Sizing,
 }
 
 #[derive(Debug, Serialize)]

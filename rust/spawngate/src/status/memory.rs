@@ -24,6 +24,8 @@ pub struct MemoryStatus {
     /// What a request could have.
     pub free: u64,
     #[serde(skip)]
+    pub(crate) room: u64,
+    #[serde(skip)]
     kept: u64,
     #[serde(skip)]
     largest: Vec<String>,
@@ -42,7 +44,7 @@ impl MemoryStatus {
             let name = if header.name.is_empty() { "a program".into() } else { shortened(&header.name) };
             printable(&format!("{} to {name} ({label}{pid}) in {}", size(*left), shortened(&header.pool)))
         };
-        let Balance { is_of_cgroup, memory, floor, promised, used, kept, free, .. } = *balance;
+        let Balance { is_of_cgroup, memory, floor, promised, used, kept, free, room, .. } = *balance;
         let largest = largest.iter().take(PROMISES_NAMED).map(named).collect();
         Self {
             cgroup: is_of_cgroup,
@@ -52,6 +54,7 @@ impl MemoryStatus {
             promised,
             used,
             free,
+            room,
             kept,
             largest,
         }

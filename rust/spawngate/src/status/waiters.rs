@@ -12,6 +12,7 @@ pub fn describe_waiters(entry: &Entry, conditions: &Conditions, now: Instant) ->
         reason: reason.unwrap_or_else(|| reason_of(&waiter, conditions).into()),
         weight: waiter.weight,
         memory: waiter.memory.map(|memory| memory.bytes),
+        sizing: waiter.memory.unwrap_or_default().sizing,
         charge: waiter.charge,
         age: now.since(waiter.since).as_secs_f64(),
     };
@@ -19,7 +20,9 @@ pub fn describe_waiters(entry: &Entry, conditions: &Conditions, now: Instant) ->
 }
 
 fn reason_of(waiter: &Waiter, conditions: &Conditions) -> &'static str {
-    match conditions.verdict(&Policy { defers: false, ..Request::of_waiter(waiter).policy }, waiter.weight) {
+    match conditions
+        .verdict(&Policy { defers: false, ..Request::of_waiter(waiter, None).policy }, waiter.weight)
+    {
         Verdict::Wait(reason) => reason.name(),
         _ if waiter.blocked_locally => "own_gate",
         _ if waiter.memory.is_some() => WaitReason::Memory.name(),

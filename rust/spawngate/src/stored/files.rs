@@ -14,6 +14,8 @@ use spawngate_system::{FileKind, Host, IoError};
 const DRAFT: &str = ".spawngate.tmp";
 /// The writer of a draft this old is gone, even if its pid means nothing here.
 const DRAFTED_WITHIN: Duration = Duration::from_secs(60);
+const ABANDONED_AFTER: Duration = Duration::from_secs(90 * 24 * 3600);
+const DIRECTORIES_EXAMINED: usize = 16;
 
 /// `None` if there is no such file.
 pub fn read<T: DeserializeOwned>(host: &impl Host, path: &Path) -> Result<Option<T>, IoError> {
@@ -77,6 +79,41 @@ pub fn sweep_drafts(host: &impl Host, folder: &Path) {
             let _ = host.remove_file(&path);
         }
     }
+}
+
+/// The folder under `name` for all pools of a directory. It is not among the saved settings, whose folders say that
+/// something was saved.
+pub fn beside(saved_folder: &Path, name: &str) -> Option<PathBuf> {
+    let of_directory = saved_folder.parent()?;
+    Some(of_directory.with_file_name(name).join(of_directory.file_name()?))
+}
+
+/// Empty if it cannot be listed.
+pub fn inside(host: &impl Host, folder: &Path) -> Vec<PathBuf> {
+    host.list_folder(folder).unwrap_or_default().into_iter().map(|(name, _)| folder.join(name)).collect()
+}
+
+pub fn is_abandoned(host: &impl Host, path: &Path) -> bool {
+    host.file_age(path).is_some_and(|age| age > ABANDONED_AFTER)
+}
+
+/// Each temporary ledger leaves behind a folder like `of_pool`. This looks at a few, has `clear` empty those that are
+/// abandoned, and removes them. What it fails to remove harms nothing.
+pub fn remove_abandoned(host: &impl Host, of_pool: &Path, clear: impl Fn(&Path)) {
+    let mut directories = of_pool.ancestors().nth(2).map(|root| inside(host, root)).unwrap_or_default();
+    let first = host.nonce() as usize % directories.len().max(1);
+    directories.rotate_left(first);
+    for directory in directories.iter().take(DIRECTORIES_EXAMINED) {
+        for pool in inside(host, directory).iter().filter(|pool| is_abandoned(host, pool)) {
+            clear(pool);
+            let _ = host.remove_folder(pool).and_then(|()| host.remove_folder(directory));
+        }
+    }
+}
+
+/// Of a file's name: only as it is written here, and small enough to count on from.
+pub fn number_in(digits: &str) -> Option<u64> {
+    digits.parse().ok().filter(|number: &u64| *number < 1 << 60 && number.to_string() == digits)
 }
 
 pub fn homeless(name: &str) -> IoError {

@@ -11,7 +11,6 @@ use std::cell::Cell;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use spawngate_protocol::{MAX_ARCHIVE, Record, archive, parse_records};
 use spawngate_system::{Host, IoError};
@@ -27,8 +26,6 @@ const MOST_SEGMENTS: usize = 4;
 const ONE_WRITE: usize = 16 * 1024;
 /// Another process may replace the files between a listing and their use.
 const TRIES: u32 = 8;
-const KEPT_FOR: Duration = Duration::from_secs(90 * 24 * 3600);
-const EXAMINED: usize = 16;
 
 pub struct History<'a, H> {
     host: &'a H,
@@ -49,10 +46,9 @@ struct Listing {
     spent: Vec<PathBuf>,
 }
 
-/// Those of all pools of a directory. They are not among the saved settings, whose folders say that something was saved.
+/// Those of all pools of a directory.
 pub fn logs_beside(saved_folder: &Path) -> Option<PathBuf> {
-    let of_directory = saved_folder.parent()?;
-    Some(of_directory.with_file_name(LOGS).join(of_directory.file_name()?))
+    files::beside(saved_folder, LOGS)
 }
 
 /// Hardened services and sandboxes are kept out of the home folder on purpose. They drop their records, and that is no
@@ -154,30 +150,16 @@ impl<'a, H: Host> History<'a, H> {
         listing.spent.iter().try_for_each(|path| files::remove(self.host, path)).map(|()| listing)
     }
 
-    /// When a log begins, since each temporary ledger leaves one behind. It looks at a few, and what it fails to remove
-    /// harms nothing.
-    fn remove_abandoned(&self) -> Option<()> {
-        let inside = |folder: &Path| {
-            let names = self.host.list_folder(folder).unwrap_or_default();
-            names.into_iter().map(|(name, _)| folder.join(name)).collect::<Vec<_>>()
-        };
-        let mut directories = inside(self.folder.parent()?.parent()?);
-        let first = self.host.nonce() as usize % directories.len().max(1);
-        directories.rotate_left(first);
-        for directory in directories.iter().take(EXAMINED) {
-            for log in inside(directory) {
-                let is_old = |path: &PathBuf| self.host.file_age(path).is_some_and(|age| age > KEPT_FOR);
-                let files = inside(&log);
-                if is_old(&log)
-                    && files.iter().all(|it| is_old(it) && it.extension().is_some_and(|it| it == "jsonl"))
-                {
-                    files.iter().try_for_each(|file| self.host.remove_file(file)).ok()?;
-                    self.host.remove_folder(&log).ok()?;
-                    let _ = self.host.remove_folder(directory);
-                }
+    /// When a log begins.
+    fn remove_abandoned(&self) {
+        files::remove_abandoned(self.host, &self.folder, |log| {
+            let files = files::inside(self.host, log);
+            let is_spent =
+                |it: &PathBuf| files::is_abandoned(self.host, it) && it.extension() == Some("jsonl".as_ref());
+            if files.iter().all(is_spent) {
+                let _ = files.iter().try_for_each(|file| self.host.remove_file(file));
             }
-        }
-        Some(())
+        });
     }
 
     fn read_up_to(&self, listing: &Listing, last: u64) -> Result<Lines, IoError> {
@@ -224,8 +206,6 @@ impl<'a, H: Host> History<'a, H> {
     }
 }
 
-/// Only as it is written here, and small enough to count on from.
 fn number_in(name: &OsStr, ending: &str) -> Option<u64> {
-    let digits = name.to_str()?.strip_suffix(ending)?;
-    digits.parse().ok().filter(|number: &u64| *number < 1 << 60 && number.to_string() == digits)
+    files::number_in(name.to_str()?.strip_suffix(ending)?)
 }

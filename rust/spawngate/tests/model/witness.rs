@@ -16,6 +16,7 @@ pub enum Rule {
     Live,
     Rate,
     Memory,
+    NoItemIsHeldTwice,
     FreeSlotIsTaken,
     NoLiveOwnerIsReaped,
     NoOrphanIsForgotten,
@@ -79,11 +80,13 @@ pub struct Load {
     pub automatic: u32,
     pub starting: u32,
     pub memory: u64,
+    /// A bit for each.
+    pub items: u8,
 }
 
 impl Load {
     pub fn of_start(weight: u32, automatic: bool) -> Self {
-        Self { weight, automatic: automatic.into(), starting: automatic.into(), memory: 0 }
+        Self { weight, automatic: automatic.into(), starting: automatic.into(), ..Self::default() }
     }
 
     pub fn plus(self, other: Self) -> Self {
@@ -92,6 +95,7 @@ impl Load {
             automatic: self.automatic + other.automatic,
             starting: self.starting + other.starting,
             memory: self.memory + other.memory,
+            items: self.items | other.items,
         }
     }
 }
@@ -105,7 +109,7 @@ pub enum Event {
         load: Load,
         asked: Instant,
     },
-    /// A build's share has moved.
+    /// A build's share has moved, and its memory with it.
     Resized {
         slot: u64,
         weight: u32,
@@ -235,7 +239,9 @@ impl Witness {
                 self.judge_grant(load, asked, processes, now);
             }
             Event::Resized { slot, weight } => {
-                if std::mem::replace(&mut self.hold(who, slot).load.weight, weight) < weight {
+                let load = &mut self.hold(who, slot).load;
+                load.memory = load.memory / u64::from(load.weight) * u64::from(weight);
+                if std::mem::replace(&mut load.weight, weight) < weight {
                     self.grants += 1;
                     self.judge_grant(Load::default(), now, processes, now);
                 }
@@ -270,6 +276,8 @@ impl Witness {
         let story = |witness: &Self| format!("{load:?} is held under {:?}", witness.terms);
         self.require(Rule::Cap, load.weight <= limit, story);
         self.require(Rule::Memory, self.memory(processes, counts) <= self.terms.memory.unwrap_or(0), story);
+        let items: u32 = self.holds.iter().filter(|it| counts(it)).map(|it| it.load.items.count_ones()).sum();
+        self.require(Rule::NoItemIsHeldTwice, items == load.items.count_ones(), story);
         if granted.automatic == 0 {
             return;
         }

@@ -53,4 +53,6 @@ pub trait Storage {
     fn remove_folder(&self, path: &Path) -> io::Result<()>;
     /// It stays removed through a power cut.
     fn remove_file(&self, path: &Path) -> io::Result<()>;
+    /// The same, but it flushes nothing, so the file may come back.
+    fn discard_file(&self, path: &Path) -> io::Result<()>;
 }

@@ -39,7 +39,7 @@ fn a_promise_counts_against_the_limits_that_it_shares() {
         let entry = changed(holding([promising(1, bytes, &[])]), |it| it.cgroups = cgroups.into());
         let scene = Scene::new(9).under(limits.clone()).and_elsewhere(entry);
         let view = scene.view();
-        let found = shortage(&view, 1, &scene.request(person(1))).unwrap();
+        let (_, found) = shortage(&view, 1, &scene.request(person(1).memory(1))).unwrap();
         (found.free, found.is_of_cgroup, !found.promises.is_empty())
     };
     assert_eq!(find(&[4, 3, 2, 1], 100), (170, true, true));

@@ -2,9 +2,10 @@
 
 use super::*;
 use crate::fixtures::{
-    Ask, changed, holding, names, person, program, promising, robot, running, using, waiting,
+    Ask, changed, holding, list, names, person, program, promising, robot, running, using, waiting,
+    with_items,
 };
-use crate::{Budget, Entry, Header};
+use crate::{Budget, Entry, Header, Sizing};
 
 #[derive(Default)]
 struct Directory {
@@ -78,7 +79,7 @@ fn a_cycle_names_each_waiter_and_the_slots_around_it_the_youngest_first() {
         pid: 7,
         pool: pool.into(),
         rank: person(made).rank(),
-        memory: None,
+        lacks: Lack::Slots,
         inside: vec![(around.into(), pid)],
     };
     assert_eq!(circle().links(State::Running), [[link(20, "a", "b", 2), link(10, "b", "a", 1)]]);
@@ -142,9 +143,11 @@ fn memory_closes_a_cycle_only_if_the_cycles_own_slots_leave_too_little() {
     let wanting = |bytes| through_memory(promising(1, 600, &[]), bytes);
     assert_eq!([300, 301].map(|bytes| wanting(bytes).is_deadlocked()), [false, true]);
     assert_eq!(
-        wanting(301).links(State::Running)[0].iter().map(|it| it.memory).collect::<Vec<_>>(),
-        [Some(301), None]
+        wanting(301).links(State::Running)[0].iter().map(|it| it.lacks).collect::<Vec<_>>(),
+        [Lack::Memory(301), Lack::Slots]
     );
+    let learned = |it: &mut Header| it.waiters[0].memory.as_mut().unwrap().sizing = Sizing::Learned;
+    assert!(!wanting(5000).but(learned).is_deadlocked(), "it is lowered to what is left");
     assert!(!wanting(301).but(|it| it.observe = true).is_deadlocked());
     let in_use = |bytes| Directory {
         uses: using(&[(1, 500), (2, 100), (3, 300)]),
@@ -175,4 +178,15 @@ fn under_a_cgroup_only_the_slots_that_are_known_to_be_in_it_count() {
         Directory { uses: using(&[(1, 600)]), nearby, ..in_cgroup(program(1, 1, &[])) }.is_deadlocked()
     };
     assert_eq!([in_use(3, 1), in_use(4, 1), in_use(3, 2)], [true, false, false]);
+}
+
+#[test]
+fn a_waiter_that_could_borrow_a_slot_is_deadlocked_if_it_needs_an_item_of_that_slot() {
+    let nested = |weight| {
+        let held = |pid, letters| with_items(program(pid, 2, &[]), letters, "abcde");
+        let holders = Directory::default().holds(0, held(1, "ab")).holds(0, held(2, "cd"));
+        holders.waits(0, 5, person(10).weight(weight), &[1]).but(|it| it.items = Some(list("abcde").summary))
+    };
+    assert!(!nested(3).is_deadlocked());
+    assert_eq!(nested(4).links(State::Running)[0][0].lacks, Lack::Items);
 }

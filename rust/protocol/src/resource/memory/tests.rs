@@ -9,7 +9,8 @@ use crate::fixtures::{
     using, waiting,
 };
 use crate::{
-    Cgroup, Decision, Entry, Footprint, OwnerId, Process, Reason, Slot, Standing, WaitReason, shortage,
+    Cgroup, Decision, Entry, Footprint, Memory, OwnerId, Process, Reason, Slot, Standing, WaitReason,
+    balance, shortage,
 };
 
 const LATE: u64 = 3000;
@@ -44,7 +45,7 @@ fn in_sandboxes(scene: Scene) -> Scene {
 /// What is promised, used, kept and free.
 fn figures(scene: &Scene) -> [u64; 4] {
     let view = scene.view();
-    let found = shortage(&view, LATE, &scene.request(person(LATE))).unwrap();
+    let (_, found) = shortage(&view, LATE, &scene.request(person(LATE).memory(1))).unwrap();
     [found.promised, found.used, found.kept, found.free]
 }
 
@@ -331,4 +332,66 @@ proptest! {
             jobs.extend(goes.then_some((pid, bytes, 0, is_measured)));
         }
     }
+}
+
+/// What had to be free for it, and what it promises.
+fn sizes(scene: &Scene, sizing: Sizing, bytes: u64) -> Option<(u64, u64)> {
+    scene.promise(person(LATE).sized(sizing, bytes)).map(|it| (it.granted(), it.bytes))
+}
+
+#[test]
+fn a_new_kind_takes_three_fifths_of_the_room_so_two_never_run_together() {
+    assert_eq!(
+        [10, 500].map(|it| sizes(&scene(600, [], &[]), Sizing::New, it)),
+        [Some((300, 300)), Some((500, 500))]
+    );
+    let beside = |bytes| scene(520, [promising(1, bytes, &[])], &[(1, 80)]);
+    assert_eq!([200, 201, 300].map(|it| sizes(&beside(it), Sizing::New, 10)), [Some((300, 300)), None, None]);
+    assert_eq!(sizes(&beside(300), Sizing::Learned, 10), Some((10, 10)));
+    let view = beside(300);
+    let (needed, found) = shortage(&view.view(), LATE, &view.request(person(LATE).sized(Sizing::New, 10)))
+        .map(|(needed, it)| (needed, it.room))
+        .unwrap();
+    assert_eq!((needed, found), (300, 500));
+}
+
+#[test]
+fn a_learned_size_is_lowered_to_the_room_and_keeps_its_claim_to_the_rest() {
+    let alone = |available, bytes| sizes(&scene(available, [], &[]), Sizing::Learned, bytes);
+    assert_eq!(
+        [alone(600, 700), alone(600, 5000), alone(101, 700)],
+        [(500, 700), (500, 900), (1, 700)].map(Some)
+    );
+    assert_eq!(alone(100, 700), None, "nothing goes below the floor");
+    assert_eq!(sizes(&scene(590, [promising(1, 10, &[])], &[(1, 10)]), Sizing::Learned, 700), None);
+    assert_eq!(sizes(&Scene::new(1).under(Limits::default()), Sizing::New, 5000), Some((5000, 5000)));
+}
+
+#[test]
+fn a_size_that_depends_on_the_room_needs_a_new_measurement() {
+    let scene = unmeasured(600, [promising(1, 10, &[])]);
+    let needs = |sizing, bytes| scene.needs(person(LATE).sized(sizing, bytes));
+    assert_eq!([needs(Sizing::New, 10), needs(Sizing::Learned, 501)], [Some(Input::Uses); 2]);
+    assert_eq!(needs(Sizing::Learned, 490), None);
+    assert_eq!(unmeasured(600, []).needs(person(LATE).sized(Sizing::New, 10)), None);
+    let fits_exactly = unmeasured(600, []).measured(using(&[]));
+    assert_eq!(fits_exactly.needs(person(LATE).sized(Sizing::Learned, 500)), None);
+}
+
+#[test]
+fn what_a_slot_used_when_it_was_measured_is_room_once_it_has_ended() {
+    assert_eq!(sizes(&scene(500, [], &[(1, 100)]), Sizing::New, 10), Some((300, 300)));
+}
+
+#[test]
+fn a_new_waiter_of_any_pool_is_left_its_part_of_the_room() {
+    let (new, holder) = (person(1000).sized(Sizing::New, 10), [promising(1, 250, &[])]);
+    let base = || scene(600, holder.clone(), &[]);
+    assert_eq!(most(&base().beside(waiting(&[new], &[]))), 200);
+    assert_eq!(most(&base().and_elsewhere(waiting(&[new], &[]))), 200);
+    let published = |scene: Scene| {
+        scene.queued(&[new]).turns().queued_for_memory[0].memory.map(|it| (it.sizing, it.bytes))
+    };
+    assert_eq!(published(base()), Some((Sizing::New, 10)));
+    assert_eq!(published(base().inside(&[1])), Some((Sizing::Declared, 50)), "less what it can borrow");
 }

@@ -23,6 +23,7 @@ fn case(name: &'static str, limit: u32, grants: u32, scripts: &[Script]) -> Case
         name,
         terms: Terms { budget: ROOMY, ..Terms::cap(limit) },
         scripts: scripts.into(),
+        items: &[],
         apart: false,
         plain: false,
         grants,
@@ -280,6 +281,65 @@ fn dying_lender_of_bytes() -> Case {
     with_memory("a promise ends beside a borrower and a stranger", 4, 3, &[stranger, lender, borrower])
 }
 
+const GROWS_IN_MEMORY: Script = &[Run(None), JobsOf(1, 3), Exec, Race, Grow(3, None)];
+
+fn growing_into_the_last_bytes() -> Case {
+    with_memory("a build grows beside a request for memory", 4, 2, &[GROWS_IN_MEMORY, NEEDS_ELSEWHERE])
+}
+
+/// The stranger's tie ends its claim, so the borrower may see it beside the lender's old promise. The borrower's
+/// first request is refused, which leaves it a measurement of the lender.
+fn shrinking_promise() -> Case {
+    let lender: Script = &[Run(None), JobsOf(2, 4), Exec, Race, Shrink(1)];
+    let stranger: Script = &[JoinOther, Need(1), Idle, Race, Need(4), Tie];
+    let borrower: Script = &[Run(Some(1)), Need(9), Race, Need(8)];
+    with_memory("a promise shrinks beside a borrower and a stranger", 4, 1, &[stranger, lender, borrower])
+}
+
+const TWO: &[&str] = &["0,1"; 4];
+
+fn with_items(name: &'static str, items: &'static [&'static str], grants: u32, scripts: &[Script]) -> Case {
+    Case { items, ..case(name, 3, grants, scripts) }
+}
+
+/// Both claim the first item, so the cap alone would let both have it.
+fn first_item(owners: usize) -> Case {
+    with_items("all want the first item", TWO, 2, &vec![ASKS; owners])
+}
+
+fn item_changes_hands() -> Case {
+    with_items("an item is released and taken again", TWO, 2, &[&[Join, Ask(1), Race, Release, Ask(2)], ASKS])
+}
+
+fn elastic_items() -> Case {
+    with_items("two take the items that are free", &["0,1,2"; 2], 2, &[&[Join, Race, Stretch(1, 2)], ASKS])
+}
+
+fn different_lists() -> Case {
+    with_items("gates list different items", &["0,1", "0,2"], 2, &[ASKS; 2])
+}
+
+fn orphaned_item() -> Case {
+    let scripts: [Script; 2] = [&[Join, Race, Spawn, Tie, Die], &[Join, Race, Ask(1)]];
+    Case { exits: 1, ..with_items("an orphan keeps its item", TWO, 2, &scripts) }
+}
+
+fn adopted_item() -> Case {
+    let scripts: [Script; 3] = [&[Join, Ask(1), Tie, Race, Die], &[Join, Race, Adopt(0), Close], ASKS];
+    Case { exits: 1, ..with_items("an adopted slot keeps its item", TWO, 2, &scripts) }
+}
+
+/// The lender has two slots to lend under a cap of two, and only one item is left.
+fn nested_items() -> Case {
+    let scripts: [Script; 3] = [&[Run(None), Ask(2), Exec, Race], BORROWS, BORROWS];
+    Case { items: &["0,1,2"; 3], ..case("two borrow a slot, and want the last item", 2, 2, &scripts) }
+}
+
+fn item_of_a_dying_lender() -> Case {
+    let scripts: [Script; 3] = [ASKS, &[Run(None), Ask(1), Exec, Race, Die], &[Run(Some(1)), Race, Ask(1)]];
+    Case { items: TWO, ..case("a lender's item comes free beside a borrower and a stranger", 1, 1, &scripts) }
+}
+
 /// The bits say which owners.
 fn confined(confined: u64, case: Case) -> Case {
     Case { terms: Terms { confined, ..case.terms }, ..case }
@@ -439,6 +499,14 @@ fn quick() -> Vec<Case> {
         bounded(0, 0, used_once()),
         bounded(1, 0, orphaned_promise()),
         bounded(0, 0, lent_bytes()),
+        bounded(0, 0, growing_into_the_last_bytes()),
+        bounded(1, 0, first_item(2)),
+        bounded(0, 0, item_changes_hands()),
+        bounded(0, 0, elastic_items()),
+        bounded(0, 0, different_lists()),
+        bounded(1, 0, orphaned_item()),
+        bounded(0, 0, adopted_item()),
+        bounded(0, 0, nested_items()),
         bounded(0, 0, beside_a_service()),
         bounded(0, 0, first_service(&[Join, Race, Ask(1), Check])),
         bounded(0, 0, orphan_before_a_service()),
@@ -498,6 +566,18 @@ fn deep() -> Vec<Case> {
         orphaned_promise(),
         bounded(1, 0, lent_bytes_after_joining()),
         bounded(1, 1, dying_lender_of_bytes()),
+        bounded(1, 0, growing_into_the_last_bytes()),
+        bounded(0, 0, shrinking_promise()),
+        Case { attempts: 2, ..first_item(2) },
+        Case { apart: true, ..first_item(2) },
+        bounded(0, 0, first_item(3)),
+        item_changes_hands(),
+        elastic_items(),
+        different_lists(),
+        orphaned_item(),
+        bounded(1, 0, adopted_item()),
+        bounded(1, 0, nested_items()),
+        bounded(0, 0, item_of_a_dying_lender()),
         beside_a_service(),
         bounded(0, 0, two_shells_beside_a_service()),
         bounded(1, 1, first_service(&[Join, Race, Ask(1), Check])),
@@ -589,6 +669,21 @@ fn memory_is_spent_twice_without_what_it_relies_on() {
     breaks(Rule::Memory, Some(Flaw::ReadBeforeWrite), last_bytes());
     breaks(Rule::Memory, Some(Flaw::AvailableFirst), resizing(GROWS));
     breaks(Rule::Memory, Some(Flaw::AvailableLast), resizing(SHRINKS));
+}
+
+#[test]
+fn an_item_is_held_twice_without_what_it_relies_on() {
+    breaks(Rule::NoItemIsHeldTwice, Some(Flaw::ReadBeforeWrite), bounded(0, 0, first_item(2)));
+    breaks(Rule::NoItemIsHeldTwice, Some(Flaw::Unseen("\"items\"")), bounded(0, 0, nested_items()));
+    breaks(Rule::NoItemIsHeldTwice, Some(Flaw::Unseen("spawn")), bounded(1, 0, orphaned_item()));
+}
+
+#[test]
+#[ignore]
+fn tmp_new() {
+    breaks(Rule::Memory, Some(Flaw::Unseen("per_job")), bounded(0, 0, shrinking_promise()));
+    println!("breaks");
+    keeps_every_rule([bounded(0, 0, shrinking_promise())]);
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::Duration;
 
-use spawngate::{Blocking, Error, Options, Outcome, SlotId, Tie};
-use spawngate_protocol::{Build, Intent, OnLedgerError, RequestOptions, Spawn};
+use spawngate::{Blocking, Error, Options, Outcome, SlotId, Tie, parse_items};
+use spawngate_protocol::{Build, Intent, OnLedgerError, PerJob, RequestOptions, Spawn};
 use spawngate_system::{Clock, Events};
 
 use crate::daemon::Daemon;
@@ -37,6 +37,8 @@ pub enum Act {
     /// A build's, for up to so many jobs, and for a fair part of so many cores. Its share can then move, and
     /// it says that it is idle, so that others take as much as they ever may.
     Jobs(u32, Option<u32>),
+    /// The same with no fair part, and with so many bytes for each job.
+    JobsOf(u32, u64),
     /// It tries to raise its share to this, or lowers it.
     Grow(u32, Option<u32>),
     Shrink(u32),
@@ -80,8 +82,14 @@ impl Act {
         match self {
             Self::Ask(weight) => RequestOptions { weight, ..usual },
             Self::Stretch(weight, most) => RequestOptions { weight, max_weight: Some(most), ..usual },
-            Self::Jobs(most, cores) => {
-                RequestOptions { max_weight: Some(most), build: Some(Build { cores }), ..usual }
+            Self::Jobs(most, cores) => RequestOptions {
+                max_weight: Some(most),
+                build: Some(Build { cores, ..Build::default() }),
+                ..usual
+            },
+            Self::JobsOf(most, bytes) => {
+                let build = Build { per_job: Some(PerJob { bytes, is_optional: false }), ..Build::default() };
+                RequestOptions { max_weight: Some(most), memory: Some(bytes), build: Some(build), ..usual }
             }
             Self::Need(bytes) => RequestOptions { memory: Some(bytes), ..usual },
             Self::Spawn => usual,
@@ -95,6 +103,8 @@ pub struct Case {
     pub name: &'static str,
     pub terms: Terms,
     pub scripts: Vec<&'static [Act]>,
+    /// Each owner's list of items, which are digits. Empty if the pool has none.
+    pub items: &'static [&'static str],
     /// Whether each owner has a pid namespace of its own.
     pub apart: bool,
     /// Whether the gates write plain entries.
@@ -157,6 +167,7 @@ impl Case {
                         follows_pool: matches!(act, Act::Run(_) | Act::RunWithoutCap),
                         is_build: *act == Act::RunWithoutCap,
                         limit: Some(self.terms.limit).filter(|_| *act != Act::RunWithoutCap),
+                        items: self.items.get(host.who).map(|list| parse_items(list).expect("a list")),
                         single_request: *act == Act::JoinLazily,
                         orca: self.plain,
                         on_ledger_error: OnLedgerError::Raise,
@@ -168,7 +179,7 @@ impl Case {
                 (Act::Ask(_) | Act::Stretch(..) | Act::Need(_) | Act::Restore, Some(gate), _) => {
                     held = self.ask(gate, position as u64, act.request(), &cue)
                 }
-                (Act::Jobs(most, _), Some(gate), _) => {
+                (Act::Jobs(most, _) | Act::JobsOf(most, _), Some(gate), _) => {
                     held = self.ask(gate, position as u64, act.request(), &cue);
                     held.inspect(|(_, id)| gate.shrink(*id, most, 0));
                 }
@@ -226,6 +237,13 @@ impl Case {
         cue(Cue::End);
     }
 
+    fn items_of(&self, gate: &Daemon, id: SlotId, weight: u32) -> u8 {
+        let Some(list) = self.items.get(gate.host().who) else { return 0 };
+        let (names, _) = gate.details(&Blocking, id);
+        assert!(names.len() == weight as usize && names.iter().all(|name| list.contains(name)), "{names:?}");
+        names.iter().map(|name| 1 << name.parse::<u8>().expect("a digit")).sum()
+    }
+
     fn ask(
         &self,
         gate: &Daemon,
@@ -242,8 +260,10 @@ impl Case {
             match gate.attempt(&mut request) {
                 Ok(Outcome::Granted(id, weight)) => {
                     let weight = if self.scripts[gate.host().who][0] == Act::JoinOther { 0 } else { weight };
-                    let load =
-                        Load { memory: options.memory.unwrap_or(0), ..Load::of_start(weight, automatic) };
+                    let jobs = if options.build.is_some() { weight.into() } else { 1 };
+                    let (memory, items) =
+                        (options.memory.unwrap_or(0) * jobs, self.items_of(gate, id, weight));
+                    let load = Load { memory, items, ..Load::of_start(weight, automatic) };
                     gate.host().tell(Event::Granted { slot, load, asked });
                     return Some((slot, id));
                 }

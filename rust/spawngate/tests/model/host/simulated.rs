@@ -452,4 +452,8 @@ impl Storage for Simulated {
     fn remove_file(&self, path: &Path) -> io::Result<()> {
         self.port.allow(Call::Storage).and_then(|()| self.disk.remove(path))
     }
+
+    fn discard_file(&self, path: &Path) -> io::Result<()> {
+        self.remove_file(path)
+    }
 }

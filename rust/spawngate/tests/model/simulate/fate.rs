@@ -109,8 +109,12 @@ impl World {
         // A pid that is never used again: a plain entry cannot tell its writer from a stranger.
         let (pid, unix_ms) = (100_000 + who as u32, self.machine.unix_ms());
         self.machine.processes[who].pid = pid;
-        let load =
-            Load { weight: self.random.u32(1..3), automatic: 1, starting: self.random.u32(..2), memory: 0 };
+        let load = Load {
+            weight: self.random.u32(1..3),
+            automatic: 1,
+            starting: self.random.u32(..2),
+            ..Load::default()
+        };
         let entry = serde_json::json!({
             "schemaVersion": 1, "pid": pid, "updatedAt": unix_ms, "terminals": load.weight,
             "automaticInFlight": load.starting, "automaticLive": 1 - load.starting, "automaticAdmits": [unix_ms],

@@ -5,6 +5,9 @@
 //! `smaps_rollup` shares the pages out, but takes 17 ms for a GiB. What it found to be shared is remembered, and stays
 //! safe to take off: the same processes can come to share fewer anonymous pages, but never more.
 //!
+//! A fork also cannot have inherited more than its parent ever had. So the peak counts what forks have beyond that, and
+//! shows the workers of a small parent before their pages have been shared out.
+//!
 //! Shared memory is a slot's use only if the slot made it, since unmapping what was there before it frees nothing. That
 //! is certain only of a family's anonymous mappings. Any other shared memory counts toward the peak alone.
 
@@ -33,6 +36,8 @@ struct Resident {
     shared_memory: u64,
     /// The most that it has had, less the files that it has now.
     highest: u64,
+    /// The same with the files.
+    ceiling: u64,
 }
 
 #[derive(Clone, Copy)]
@@ -55,11 +60,13 @@ struct Member {
     resident: Resident,
     /// Its first member's position. `None` for a fork of a process outside, whose pages were there before the slot.
     family: Option<usize>,
+    /// The position of the member that forked it.
+    parent: Option<usize>,
 }
 
 impl Member {
-    fn read(proc: &Path, process: Process, family: Option<usize>) -> Self {
-        Self { process, resident: resident(proc, process.pid).unwrap_or_default(), family }
+    fn read(proc: &Path, process: Process, family: Option<usize>, parent: Option<usize>) -> Self {
+        Self { process, resident: resident(proc, process.pid).unwrap_or_default(), family, parent }
     }
 }
 
@@ -92,9 +99,10 @@ impl Footprints {
 fn members(proc: &Path, tree: &[Row]) -> Vec<Member> {
     let mut families = FxHashMap::default();
     let member = |(position, row): (usize, &Row)| {
-        let family = if row.is_fork { families.get(&row.parent).copied().flatten() } else { Some(position) };
-        families.insert(row.process.pid, family);
-        Member::read(proc, row.process, family)
+        let (parent, its_family) = families.get(&row.parent).copied().filter(|_| row.is_fork).unzip();
+        let family = if row.is_fork { its_family.flatten() } else { Some(position) };
+        families.insert(row.process.pid, (position, family));
+        Member::read(proc, row.process, family, parent)
     };
     tree.iter().enumerate().map(member).collect()
 }
@@ -107,13 +115,14 @@ fn resident(proc: &Path, pid: u32) -> Option<Resident> {
         anonymous: bytes(status.rssanon)?,
         shared_memory: bytes(status.rssshmem)?,
         highest: bytes(status.vmhwm)?.saturating_sub(bytes(status.rssfile)?),
+        ceiling: bytes(status.vmhwm)?,
     })
 }
 
 fn footprint(proc: &Path, members: &[Member], closely: Option<&Closely>) -> Footprint {
     let (mut all, mut largest_and_sum) = (Footprint::default(), vec![(0, 0); members.len()]);
-    let mut other_shared_memory = 0;
-    for (position, Member { process, resident, family }) in members.iter().enumerate() {
+    let (mut other_shared_memory, mut not_inherited) = (0, 0);
+    for (position, Member { process, resident, family, parent }) in members.iter().enumerate() {
         let share = closely.and_then(|it| it.shares.get(process));
         let own = share.map_or(0, |share| resident.anonymous.saturating_sub(share.others));
         let shared_memory = share.map_or(0, |share| share.shared_memory.min(resident.shared_memory));
@@ -132,10 +141,13 @@ fn footprint(proc: &Path, members: &[Member], closely: Option<&Closely>) -> Foot
         }
         if *family == Some(position) {
             all.spike = all.spike.max(resident.highest);
+            not_inherited += resident.anonymous;
+        } else if let Some(ceiling) = parent.map(|it| members[it].resident.ceiling).filter(|it| *it > 0) {
+            not_inherited += resident.anonymous.saturating_sub(ceiling);
         }
     }
     all.least += largest_and_sum.into_iter().map(|(largest, sum)| largest.max(sum)).sum::<u64>();
-    all.spike = all.spike.max(all.least + other_shared_memory);
+    all.spike = all.spike.max(all.least + other_shared_memory).max(not_inherited);
     all
 }
 
@@ -175,7 +187,8 @@ fn look_closely(proc: &Path, members: &[Member]) -> (Closely, Vec<Member>) {
         Some((member.process, share))
     };
     let mut shares: FxHashMap<_, _> = members.iter().enumerate().filter_map(share).collect();
-    let afterwards: Vec<_> = members.iter().map(|it| Member::read(proc, it.process, it.family)).collect();
+    let afterwards: Vec<_> =
+        members.iter().map(|it| Member::read(proc, it.process, it.family, it.parent)).collect();
     for (before, after) in members.iter().zip(&afterwards) {
         if let Some(share) = shares.get_mut(&before.process) {
             let change = before.resident.shared_memory.abs_diff(after.resident.shared_memory);

@@ -95,3 +95,15 @@ fn anonymous_pages_that_the_parent_lets_go_of_meanwhile_count_once() {
     proc.set_share(FORK, (100, 100), 0);
     assert_eq!(proc.measure(|| proc.set_resident(PARENT, 0, 0)), (100, 100));
 }
+
+#[test]
+fn what_forks_have_beyond_the_most_that_their_parent_had_is_in_the_peak_without_a_close_look() {
+    let (proc, pids) = (Proc::new(), [PARENT, FORK, FORK + 1]);
+    pids.into_iter().zip([10, 100, 100]).for_each(|(pid, mib)| proc.set_resident(pid, mib, 0));
+    let status = fs::read_to_string(proc.0.path().join("10/status")).unwrap();
+    proc.write(PARENT, "status", &status.replace("VmHWM:\t0", "VmHWM:\t30720"));
+    let row =
+        |pid| Row { process: Process { pid, start: 1 }, parent: PARENT, group: 1, is_fork: pid != PARENT };
+    let found = footprint(proc.0.path(), &members(proc.0.path(), &pids.map(row)), None);
+    assert_eq!((found.least / MIB, found.spike / MIB), (100, 10 + 70 + 70));
+}

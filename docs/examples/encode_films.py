@@ -10,7 +10,7 @@ gate = Gate("encoders")
 
 
 def encode(film):
-    with gate.acquire(memory="350M", wait=True, label=film) as slot:
+    with gate.acquire(memory="auto", label="encode", wait=True) as slot:
         process = ffmpeg.input(film).output(f"{film}.mp4", threads=2).run_async()
         slot.started(process.pid)
     return process.wait()

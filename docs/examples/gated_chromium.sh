@@ -1,2 +1,2 @@
 #!/bin/sh
-exec spawngate run --pool browsers --memory 500M -- chromium "$@"
+exec spawngate run --pool browsers --memory auto -- chromium "$@"

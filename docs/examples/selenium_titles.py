@@ -15,7 +15,7 @@ options.add_argument("--headless")
 
 def title(url):
     service = ChromeService(shutil.which("chromedriver"))
-    with gate.acquire(memory="500M", wait=True) as slot, Chrome(options, service) as browser:
+    with gate.acquire(memory="auto", label="chromium", wait=True) as slot, Chrome(options, service) as browser:
         slot.started(service.process.pid)  # the browser descends from its driver
         browser.get(url)
         return browser.title

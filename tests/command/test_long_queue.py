@@ -88,6 +88,18 @@ def test_a_command_far_behind_sleeps(lack, queue_up):
         assert last.num_ctx_switches().voluntary - before < 5
 
 
+def test_a_command_behind_one_that_has_a_memory_does_not_wake_itself(make_gate, start):
+    gate = make_gate("jobs", limit=3)
+    with gate.acquire(weight=2):
+        for number, options in enumerate([["--weight=2", "--memory=1M"], []]):
+            behind = psutil.Process(start("run", *options, "true").pid)
+            eventually(lambda: gate.status().waiting > number)  # noqa: B023
+        before = behind.io_counters().read_count
+        time.sleep(0.5)
+        # It reads a few dozen files for each check of the queue.
+        assert behind.io_counters().read_count - before < 500
+
+
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 def test_a_command_behind_a_long_queue_writes_nothing_that_the_others_must_read(jobs, queue_up, start, base, tmp_path):
     with jobs.acquire():

@@ -1,4 +1,4 @@
-"""The guide's recipes, with the real programs, in a cgroup that holds two of them."""
+"""The guide's recipes, with the real programs, in a cgroup that holds a few of them."""
 
 import os
 import shutil
@@ -87,6 +87,7 @@ def test_chromium(cgroup, start, make_gate, tmp_path, example):
     program = start(example, *(page.as_uri() for page in pages), PATH=path, SE_OFFLINE="true")
     most, peak = watch(program, make_gate("browsers"))
     print(f"{example}: {most} browsers at once, with a peak of {peak:.0f} MiB")
-    assert (most, oom_kills(cgroup)) == (2, 0)
     assert 200 < peak <= 500
+    assert 2 <= most <= 1500 // peak
+    assert oom_kills(cgroup) == 0
     assert (tmp_path / "output").read_text().splitlines() == [f"page {number}" for number in range(8)]

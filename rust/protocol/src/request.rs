@@ -153,7 +153,7 @@ impl Request {
             deferrable: self.policy.is_deferrable(),
             stays: self.policy.stays(),
             blocked_locally: false,
-            memory: self.memory().filter(|it| it.bytes > 0),
+            memory: self.needed_memory(),
             is_build: self.build.is_some(),
         }
     }
@@ -165,6 +165,11 @@ impl Request {
             Want::Items(_) | Want::Memory(_) => None,
         };
         self.wants.iter().find_map(of_slots).unwrap_or_default()
+    }
+
+    /// Its memory, unless it can go without any, as a shim's build can.
+    pub(crate) fn needed_memory(&self) -> Option<WantedMemory> {
+        self.memory().filter(|it| it.bytes > 0)
     }
 
     pub fn memory(&self) -> Option<WantedMemory> {

@@ -142,7 +142,7 @@ impl Waiting {
             let is_new = [
                 sleep.choose(pool, place),
                 pool.watch(sleep.watches_ledgers()),
-                memory.watch(sleep.watches_ledgers() && inputs.has(Input::Limits)),
+                inputs.has(Input::Limits) && memory.watch(sleep.watches_ledgers()),
             ];
             if !is_new.contains(&true) {
                 break;
@@ -184,11 +184,14 @@ impl Waiting {
                 .timers
                 .set_by(Timer::ReadSaved, if is_behind { now } else { SavedSettings::next_reading(now) });
         }
-        local.sleep.set_queued_for_memory(if inputs.has(Input::Limits) {
-            turns.queued_for_memory
+        if inputs.has(Input::Limits) {
+            local.sleep.set_queued_for_memory(turns.queued_for_memory);
         } else {
-            Vec::new()
-        });
+            // Only now is it certain that the check needs no limits. Removing a watch is an event too, so removing and
+            // adding it in each check would start the next.
+            ledgers.memory.watch(false);
+            local.sleep.set_queued_for_memory(Vec::new());
+        }
         local.timers.set(Timer::CheckQueue, next);
         local.timers.set(
             Timer::CheckPredecessor,

@@ -51,7 +51,7 @@ pub fn turns(view: &View<'_>) -> Turns {
         }
         let Some((request, offer)) = offered else { continue };
         let (verdict, lacks_memory) = (offer.verdict, offer.lacks_memory);
-        let is_guess = view.memory.is_none() && request.memory().is_some();
+        let is_guess = view.memory.is_none() && request.needed_memory().is_some();
         match (source, verdict) {
             (Source::Own(id), _) => {
                 turns.own.push(Turn { id, verdict, lacks_memory });

@@ -106,7 +106,7 @@ impl<'a> Supply<'a> {
                 _ => {}
             }
         }
-        self.has_guessed |= holds_up && self.memory.is_none() && contender.request.memory().is_some();
+        self.has_guessed |= holds_up && self.memory.is_none() && contender.request.needed_memory().is_some();
         standing(offer.verdict.is_go(), holds_up)
     }
 

@@ -267,6 +267,7 @@ fn under_a_shim_the_first_job_promises_nothing_and_so_does_one_that_an_idle_buil
     assert_eq!([199, 200].map(|free| granted(free, 1, true)), [(1, 0), (1, 200)].map(Some));
     let waiter = jobs_of(OF_SHIM, 1, 8, false);
     assert_eq!(with_free(0).request(waiter).as_waiter().memory, None);
+    assert_eq!(Scene::new(1).queued(&[waiter]).turns().needs, None);
 }
 
 #[test]

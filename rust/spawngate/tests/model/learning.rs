@@ -2,8 +2,9 @@
 
 use std::io::ErrorKind;
 
-use spawngate::{Blocking, Outcome, SlotId, Tie};
-use spawngate_protocol::WaitReason;
+use spawngate::{Blocking, Options, Outcome, SlotId, Tie};
+use spawngate_protocol::{Mode, WaitReason};
+use spawngate_system::Events;
 
 use crate::daemon::{Daemon, Request};
 use crate::host::Call;
@@ -36,7 +37,8 @@ fn mib_of(gate: &Daemon, id: SlotId) -> u64 {
 
 /// Returns its slot and its process, which uses so many MiB.
 fn start(pool: &Pool, gate: &Daemon, mib: u64) -> (SlotId, Who) {
-    let (_, Outcome::Granted(id, _)) = ask(pool, gate) else { panic!("no room") };
+    let (_, outcome) = ask(pool, gate);
+    let Outcome::Granted(id, _) = outcome else { panic!("{outcome:?}") };
     let child = pool.tie_to_child(gate, id, Tie::default());
     pool.solo.machine().processes[child].bytes = mib * MIB;
     (id, child)
@@ -47,7 +49,7 @@ fn run(pool: &Pool, gate: &Daemon, mib: u64) -> u64 {
     let promised = mib_of(gate, id);
     pool.keep(gate, 50 * MILLISECOND);
     pool.solo.machine().end(child, Life::Reaped);
-    gate.release_ended(&Blocking, id);
+    gate.tick(Events { exit: true, ..Events::default() });
     pool.keep(gate, SECOND);
     promised
 }
@@ -86,7 +88,7 @@ fn a_waiter_that_sleeps_far_down_the_queue_publishes_its_new_size() {
     assert_eq!(wanted().map(|it| it / MIB), Some(NEW));
     let observer = pool
         .solo
-        .join(spawngate::Options { mode: spawngate_protocol::Mode::Observe, ..pool.options.clone() });
+        .join(Options { mode: Mode::Observe, ..pool.options.clone() });
     (0..3).for_each(|_| _ = run(&pool, &observer, 80));
     pool.keep(&gates[9], 2 * SECOND);
     assert_eq!(wanted(), Some(100 * MIB));

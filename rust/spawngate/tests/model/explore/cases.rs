@@ -679,11 +679,9 @@ fn an_item_is_held_twice_without_what_it_relies_on() {
 }
 
 #[test]
-#[ignore]
-fn tmp_new() {
+#[ignore = "make proof"]
+fn proof_that_a_shrinking_promise_relies_on_its_size_for_each_job() {
     breaks(Rule::Memory, Some(Flaw::Unseen("per_job")), bounded(0, 0, shrinking_promise()));
-    println!("breaks");
-    keeps_every_rule([bounded(0, 0, shrinking_promise())]);
 }
 
 #[test]

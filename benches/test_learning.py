@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from spawngate import Gate
 from support import mixed_batch
-from support.cgroups import MIB, inside, limit_memory, new_cgroup, oom_kills
+from support.cgroups import MIB, anonymous_mib, inside, limit_memory, new_cgroup, oom_kills
 from support.growers import Growers
 from timing import SPAWNGATE, microseconds, time_of
 
@@ -43,9 +43,9 @@ def test_request(others, stack, timer, report, folder, call):
 
 
 def growing_jobs(stack, folder):
-    """Returns the kinds, the command for one, and their true sizes in bytes if those are known."""
+    """Returns the kinds, and the command for one."""
     growers, kinds = stack.enter_context(closing(Growers(folder / "growers"))), mixed_batch.KINDS
-    return kinds, lambda kind: growers(kinds[kind]).command, {name: job.mib * MIB for name, job in kinds.items()}
+    return kinds, lambda kind: growers(kinds[kind]).command
 
 
 def real_programs(stack, folder):
@@ -63,9 +63,19 @@ def real_programs(stack, folder):
         own_profile = 'exec "$@" --user-data-dir="$(mktemp -d -p "$0")" 2>/dev/null'
         return ["sh", "-c", own_profile, folder, shutil.which("chromium"), *flags, page.as_uri()]
 
-    kinds = {"240p": encode("426x240", 600), "720p": encode("1280x720", 80), "1080p": encode("1920x1080", 50)}
+    kinds = {"240p": encode("426x240", "600"), "720p": encode("1280x720", "80"), "1080p": encode("1920x1080", "50")}
     kinds |= {"light page": browse(10), "heavy page": browse(500)}
-    return kinds, kinds.get, None
+    return kinds, kinds.get
+
+
+def peak_alone(cgroup, command):
+    """In MiB, by the kernel's figure for the cgroup."""
+    peak = 0
+    with subprocess.Popen([*inside(cgroup), *command], stdout=subprocess.DEVNULL) as job:
+        while job.poll() is None:
+            peak = max(peak, anonymous_mib(cgroup))
+            time.sleep(0.005)
+    return peak
 
 
 @pytest.mark.uninterrupted
@@ -74,7 +84,8 @@ def test_batch(folder, stack, timer, report, monkeypatch, jobs):
     monkeypatch.setenv("PATH", str(Path(SPAWNGATE).parent), prepend=os.pathsep)
     cgroup = stack.enter_context(new_cgroup("memory"))
     limit_memory(cgroup, mixed_batch.CGROUP_MIB)
-    kinds, command_of, true_sizes = jobs(stack, folder)
+    kinds, command_of = jobs(stack, folder)
+    true_mib = {kind: peak_alone(cgroup, command_of(kind)) for kind in kinds}
 
     def batch(*memory_of):
         script, start = mixed_batch.script(kinds, command_of, *memory_of), time.monotonic()
@@ -84,9 +95,8 @@ def test_batch(folder, stack, timer, report, monkeypatch, jobs):
 
     first = timer.once(batch)
     learned = json.loads(subprocess.check_output([SPAWNGATE, "sizes", "--json"]))["sizes"]
-    peaks = true_sizes or {it["label"]: it["peak"] for it in learned}
-    second, declared = batch(), batch(lambda kind: f"{peaks[kind] * 5 // 4}B")
-    shown = ", ".join(f"{it['peak'] / MIB:.0f}" for it in sorted(learned, key=lambda it: it["peak"]))
+    second, declared = batch(), batch(lambda kind: f"{true_mib[kind] * 1.25:.0f}M")
+    shown = ", ".join(f"{it['peak'] / MIB:.0f} of {true_mib[it['label']]:.0f}" for it in learned)
     figure = f"{second / declared:.2f} times: {second:.1f} against {declared:.1f} s, after a first of {first:.1f} s"
     case = f"a second batch of {jobs.__name__.replace('_', ' ')} with learned sizes, against declared ones"
-    report.add(case, f"{figure}; peaks of {shown} MiB, and no OOM kill", second / declared, "times")
+    report.add(case, f"{figure}; no OOM kill; it learned peaks of {shown} MiB", second / declared, "times")

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Cycle, Event, Input, Inputs, NOTABLE_WAIT, Now, Reason, Record, Refusal, Slot, Submission, Verdict,
-    WaitReason, shortage,
+    Cycle, Event, Input, Inputs, NOTABLE_WAIT, Now, Reason, Record, Refusal, Sizing, Slot, Submission,
+    Verdict, WaitReason, shortage,
 };
 use spawngate_system::Host;
 
@@ -224,6 +224,9 @@ fn new_record<H: Host>(local: &Local<H>, event: Event, occupancy: Occupancy) -> 
 
 fn about(submission: &Submission, waited: Duration, record: Record) -> Record {
     let waited_ms = if waited >= NOTABLE_WAIT { waited.as_millis() as u64 } else { 0 };
-    let (label, memory) = (submission.label.clone(), submission.options.memory.filter(|bytes| *bytes > 0));
+    // What a new kind needs follows from the room, and not from its bytes.
+    let is_sized = submission.options.sizing != Sizing::New;
+    let (label, memory) =
+        (submission.label.clone(), submission.options.memory.filter(|bytes| is_sized && *bytes > 0));
     Record { label, memory, waited_ms, longest_wait_ms: waited_ms, ..record }
 }

@@ -86,9 +86,7 @@ fn a_waiter_that_sleeps_far_down_the_queue_publishes_its_new_size() {
     let _waiters = gates.each_ref().map(|gate| (ask(&pool, gate), pool.keep(gate, MILLISECOND)));
     let wanted = || holder.status().owners.iter().flat_map(|it| &it.waiters).filter_map(|it| it.memory).min();
     assert_eq!(wanted().map(|it| it / MIB), Some(NEW));
-    let observer = pool
-        .solo
-        .join(Options { mode: Mode::Observe, ..pool.options.clone() });
+    let observer = pool.solo.join(Options { mode: Mode::Observe, ..pool.options.clone() });
     (0..3).for_each(|_| _ = run(&pool, &observer, 80));
     pool.keep(&gates[9], 2 * SECOND);
     assert_eq!(wanted(), Some(100 * MIB));

@@ -127,7 +127,7 @@ def test_a_request_that_cannot_be_served(make_gate, tmp_path):
     gate = make_gate("gpus", items=[0, 1], limit=5)
     with pytest.raises(ValueError, match="at most 2, which is the number of items, not 3"):
         gate.acquire(weight=3, wait=True)
-    for name in ("", "A=1", "$GPU", "A B"):
+    for name in ("", "A=1", "$GPU", "A B", "A,B", "0"):
         with pytest.raises(ValueError, match=r"^item_env must be the name of a variable"):
             gate.run(SAYS, item_env=name)
     with pytest.raises(ValueError, match=r"^item_env needs a gate that has items"):

@@ -72,6 +72,14 @@ def test_with_no_memory_free_a_shim_never_waits_and_an_idle_make_still_starts_it
         spawngate("run", "--jobs=auto", "--memory-per-job=1M", "--no-wait", *NOTHING, code=75)
 
 
+def test_a_shim_inside_a_build_takes_that_ones_size_for_each_job(project, shims, whole):
+    build = project.start(
+        """spawngate run --jobs auto --memory-per-job 200M -- sh -c 'make -sj"$SPAWNGATE_JOBS"; true'"""
+    )
+    project.wait_for_jobs(5)
+    assert project.finish(build) == (10, 5)
+
+
 def test_a_build_with_items_keeps_the_share_that_it_was_given_names_for(project):
     write(project.folder / "Makefile", "all:\n\t@echo $(SPAWNGATE_ITEMS) $(SPAWNGATE_JOBSERVER)\n")
     assert project.run("spawngate run --jobs auto --items a,b,c -- make") == ("a,b,c\n", "", 0)
@@ -83,7 +91,7 @@ def test_a_build_with_items_keeps_the_share_that_it_was_given_names_for(project)
         ("--memory-per-job 1G", "needs argument --jobs"),
         ("--jobs 2 --memory-per-job 1M --memory 1M", "not allowed with argument --memory"),
         ("--jobs 2 --memory-per-job auto", "must be a size"),
-        ("--jobs 2..4 --memory-per-job 600M", "at most 1 GiB"),
+        ("--jobs 2..4 --memory-per-job 600M", "--memory-per-job: for a share of 2, memory must be at most 1 GiB"),
     ],
 )
 def test_a_mistake_is_one_line(whole, options, said):

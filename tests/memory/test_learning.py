@@ -82,7 +82,7 @@ def test_one_job_of_unknown_size_runs_at_a_time_beside_the_known_and_what_runs_r
     for _ in range(3):
         teach(gate, 0)
     with make_gate("elsewhere").acquire(memory="auto", label="first"):
-        with pytest.raises(UnderPressure) as refusal:
+        with pytest.raises(UnderPressure, match="since its size is not learned yet") as refusal:
             gate.acquire(memory="auto", label="second")
         assert refusal.value.memory_needed == NEW
         with gate.popen(filling(100), memory="auto", label="encode", stdin=subprocess.PIPE, stdout=subprocess.PIPE):
@@ -116,6 +116,16 @@ def test_commands_teach_by_their_file_name_and_the_next_knows_at_once(make_gate,
     make_gate("jobs").run([Path(sys.executable), *NOTHING[1:], "hunter2"], memory="auto", label="")
     eventually(lambda: sorted(it["runs"] for it in sizes().values()) == [1, 4])
     assert not any(b"hunter2" in path.read_bytes() for path in (tmp_path / "saved").rglob("*.json"))
+
+
+def test_a_program_that_could_not_be_started_teaches_nothing(make_gate, base):
+    for _ in range(3):
+        spawngate("run", "--memory=auto", "--label=encode", "no-such-program", code=127)
+        with make_gate("jobs") as gate, pytest.raises(FileNotFoundError):
+            gate.run(["no-such-program"], memory="auto", label="encode")
+    eventually(lambda: not files_in(base))
+    assert promised(make_gate("jobs")) == NEW
+    assert not any(it["runs"] for it in sizes().values())
 
 
 def test_a_run_whose_daemon_was_killed_raises_the_size_and_makes_no_kind_known(make_peer, sleepers):
@@ -211,15 +221,17 @@ def test_the_kinds_that_have_not_run_for_longest_make_room_and_abandoned_pools_g
 
 def test_sizes_shows_them_as_text_and_forgets_one_or_all(make_gate):
     assert "No size has been learned" in spawngate("sizes").stdout
-    for pool, label in (("jobs", HOSTILE), ("jobs", "encode"), ("other", "encode")):
+    long = f"{HOSTILE} {'x' * 50} 1080p"
+    for pool, label in (("jobs", long), ("jobs", "encode"), ("other", "encode")):
         with make_gate(pool) as gate:
             teach(gate, 0, label)
     shown = spawngate("sizes").stdout
     assert is_inert(shown)
+    assert "1080p" in shown
     assert (shown.count("64 MiB"), shown.count(" new\n"), shown.count("other:")) == (3, 3, 1)
     assert "spawngate sizes jobs --forget" in spawngate("sizes", "--forget", "jobs", code=2).stderr
     assert "no such pool" in spawngate("sizes", "jbos").stderr
     assert spawngate("sizes", "jobs", "--forget", "encode").stdout == "Forgot 1 size.\n"
-    assert (list(sizes("jobs")), list(sizes("other"))) == ([HOSTILE], ["encode"])
+    assert (list(sizes("jobs")), list(sizes("other"))) == ([long], ["encode"])
     assert json.loads(spawngate("sizes", "--forget", "--json").stdout) == {"forgotten": 2}
     assert sizes() == {}

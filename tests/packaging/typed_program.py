@@ -42,6 +42,8 @@ def spawn(gate: Gate) -> int:
         assert oldest(gate.status()) >= 0
     with gate.acquire(max_weight="cpus") as elastic:
         assert elastic.weight >= 1
+    with gate.acquire(memory="auto", label="kind") as learned:
+        assert (learned.memory_peak or 0) + len(",".join(learned.items)) == 0
     with gate.acquire(memory="1M"):
         memory = gate.status().memory
         assert memory is None or memory.promised > 0

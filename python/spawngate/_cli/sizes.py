@@ -27,7 +27,7 @@ def main(options: Namespace) -> int:
         output.warn(f"ignoring {damaged} damaged {'file' if damaged == 1 else 'files'}, which --forget removes")
     if options.json:
         output.write(json.dumps({"sizes": [kind for sizes in found for kind in sizes["kinds"]]}) + "\n")
-    else:
+    elif not mistake:
         blocks = ["\n".join(_table(sizes["kinds"])) for sizes in found if sizes["kinds"]]
         output.write("\n\n".join(blocks or ["No size has been learned. Ask for one with --memory auto."]) + "\n")
     return 0
@@ -42,7 +42,7 @@ def _forget(options: Namespace, names: list[str]) -> int:
     if options.json:
         output.write(json.dumps({"forgotten": count}) + "\n")
     elif label is not None and not count:
-        output.say(f"No size has been learned for {label!r}.")
+        output.say(f"No size has been learned for {label!r}. To see the labels: {pools.command_line(options, 'sizes')}")
     else:
         output.say(f"Forgot {count} {'size' if count == 1 else 'sizes'}.")
     return 0
@@ -54,8 +54,15 @@ def _table(kinds: list[dict[str, Any]]) -> Iterator[str]:
     yield f"{kinds[0]['pool']}:"
     yield f"  {'LABEL':{for_label}} {'SIZE':>9} {'PEAK':>9} {'RUNS':>5}"
     for kind in kinds:
-        label, peak = columns.fitted(kind["label"], for_label), size(kind["peak"]) if kind["peak"] else "unknown"
-        yield f"  {label} {size(kind['size']):>9} {peak:>9} {kind['runs']:>5}" + "  new" * kind["new"]
+        label, peak = kind["label"], size(kind["peak"]) if kind["peak"] else "unknown"
+        # `--forget` needs all of it.
+        if columns.width(columns.shown(label)) > for_label:
+            yield from columns.wrapped(label, "  ", "    ", columns.room())
+            label = ""
+        yield (
+            f"  {columns.fitted(label, for_label)} {size(kind['size']):>9} {peak:>9} {kind['runs']:>5}"
+            + "  new" * kind["new"]
+        )
     if any(kind["new"] for kind in kinds):
         note = "Until a new kind has had 3 runs, each job of it takes at least 60% of the memory."
         yield from columns.wrapped(note, "  ", "  ", columns.room())

@@ -72,6 +72,7 @@ mod unix {
         let variables =
             [share.map(|it| it.tell(&mut words)).unwrap_or_default(), program.variables.clone()].concat();
         replace_self(launcher, &Program { file: program.file, words: &words, variables })
+            .inspect_err(|_| gate.void_run(slot))
     }
 
     /// The helper's work. It lasts until the slot has ended, or until a little after a SIGTERM. A jobserver stays, since

@@ -42,8 +42,8 @@ use crate::format::{HeldItems, Learned, Loan, Promise, Share, Slot, Spawn};
 use crate::give_up::{CLAIM_SETTLES, Tries};
 use crate::nesting::innermost_first;
 use crate::queue::Walk;
-use crate::request::{Build, Request, RequestId};
-use crate::resource::{Balance, ItemSupply, Offer, SlotSupply};
+use crate::request::{Request, RequestId};
+use crate::resource::{Balance, ItemSupply, Offer, SlotSupply, fit_share};
 use crate::shares::allowance;
 use crate::time::Instant;
 use crate::usage::Usage;
@@ -175,35 +175,20 @@ fn allocate(
 ) -> (Allocation, Option<Input>) {
     let (least, mut promise) = (offer.weight(), request.memory().map(|it| walk.supply.promise(it, offer)));
     let fair = request.build.map_or(u32::MAX, |it| allowance(view, it.cores, offer.is_inside_a_build()));
-    let (contender, mut needs) = (walk.own_contender(request.clone()), None);
     let mut more = request.weights().1.min(fair).saturating_sub(least);
     if more > 0 {
+        let contender = walk.own_contender(request.clone());
         walk.supply.forbid_extras();
         walk.supply.set_aside(&contender, offer);
         while walk.step(|offer| offer.is_some_and(|it| it.verdict.is_go())).is_some() {}
         more = more.min(walk.supply.spare_slots(&contender, offer));
     }
-    if let (Some(promise), Some(Build { per_job: Some(per_job), grows, .. })) = (&mut promise, request.build)
-    {
-        let ((spare, measuring), unpromised) =
-            (walk.supply.spare_bytes(), u32::from(per_job.is_optional && !grows));
-        let affordable = per_job.jobs_in(spare.saturating_add(promise.bytes));
-        let jobs = (least + more).saturating_sub(unpromised);
-        needs = measuring.filter(|_| affordable < jobs);
-        more = more.min(affordable.saturating_add(unpromised).saturating_sub(least));
-        (promise.bytes, promise.per_job) = (per_job.times(jobs.min(affordable)), Some(per_job));
+    let (mut weight, mut needs) = (least + more, None);
+    if let Some((promise, build)) = promise.as_mut().zip(request.build) {
+        (weight, needs) = fit_share(&walk.supply, build, (least, weight), promise);
     }
-    let (weight, memory) = (least + more, promise.map(Box::new));
-    (
-        Allocation {
-            weight,
-            loan: offer.loan(more),
-            spends_token,
-            memory,
-            items: walk.supply.choose_items(weight),
-        },
-        needs,
-    )
+    let (loan, items) = (offer.loan(weight - least), walk.supply.choose_items(weight));
+    (Allocation { weight, loan, spends_token, memory: promise.map(Box::new), items }, needs)
 }
 
 /// A slot that is wanted, and the pool's debt after its token, if it takes one.

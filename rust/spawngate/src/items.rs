@@ -7,6 +7,8 @@ use spawngate_protocol::{ItemList, MAX_ITEM_BYTES, MAX_TEXT, NO_CAP};
 use crate::arguments::with_ascii_digits;
 use crate::text::quoted;
 
+const BRACKETS: [char; 6] = ['[', ']', '{', '}', '(', ')'];
+
 /// It takes no more of `names` than a list may have.
 pub fn item_list(names: impl Iterator<Item = String>) -> Result<Arc<ItemList>, String> {
     let names: Vec<_> = names.take(NO_CAP as usize + 1).collect();
@@ -36,6 +38,7 @@ pub fn parse_items(text: &str) -> Result<Arc<ItemList>, String> {
             "for a range write {first}..{last}, and for one name {first}-{last}, with the comma"
         ));
     }
+    let text = if is_numeric(text) { text.trim().trim_matches(BRACKETS) } else { text };
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     let parts = lines.flat_map(|line| line.split_terminator([',', '，'])).map(str::trim);
     item_list(parts.map(names_in).collect::<Result<Vec<_>, _>>()?.into_iter().flatten())
@@ -44,7 +47,11 @@ pub fn parse_items(text: &str) -> Result<Arc<ItemList>, String> {
 /// A range keeps the zeros that its first number starts with.
 fn names_in(part: &str) -> Result<Box<dyn Iterator<Item = String>>, String> {
     let Some((first, last)) = part.split_once("..").filter(|_| !part.contains(['/', '\\'])) else {
-        return Ok(Box::new([part.into()].into_iter()));
+        let is_list = is_numeric(part) && !part.is_empty();
+        let names = part
+            .split(|it: char| is_list && (it == ';' || it.is_whitespace()))
+            .filter(|it| !is_list || !it.is_empty());
+        return Ok(Box::new(names.map(String::from).collect::<Vec<_>>().into_iter()));
     };
     let width = first.trim().chars().count();
     match number(first).zip(number(last)) {
@@ -56,13 +63,20 @@ fn names_in(part: &str) -> Result<Box<dyn Iterator<Item = String>>, String> {
     }
 }
 
+/// No name looks like `[0, 1]` or `0 1`, so those are lists too.
+fn is_numeric(text: &str) -> bool {
+    text.chars()
+        .all(|it| it.is_numeric() || it.is_whitespace() || ",;.".contains(it) || BRACKETS.contains(&it))
+}
+
 fn number(text: &str) -> Option<u64> {
     Some(with_ascii_digits(text.trim())).filter(|it| it.len() <= 20)?.parse().ok()
 }
 
 /// For the variable that a child finds its items in.
 pub fn parse_item_variable(name: &str) -> Result<String, String> {
-    let is_name = !name.is_empty() && !name.contains(|it: char| "=$\0".contains(it) || it.is_whitespace());
+    let is_name = name.starts_with(|it: char| !it.is_numeric())
+        && !name.contains(|it: char| "=$,\0".contains(it) || it.is_whitespace());
     let mistake =
         || format!("must be the name of a variable, such as CUDA_VISIBLE_DEVICES, not {}", quoted(name));
     is_name.then(|| name.into()).ok_or_else(mistake)

@@ -67,7 +67,9 @@ pub use self::operator::{Editor, LogReader, MemoryReport, Operator, SizeReader, 
 pub use self::refusal::{RefusalKind, Refused};
 pub use self::requests::{Outcome, PendingRequest};
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};
-pub use self::settings::{BUILDS_POOL, ITEMS_VARIABLE, Options, PressureSource, SLOTS_VARIABLE, Settings};
+pub use self::settings::{
+    BUILDS_POOL, ITEMS_VARIABLE, MEMORY_PER_JOB_VARIABLE, Options, PressureSource, SLOTS_VARIABLE, Settings,
+};
 pub use self::sizes::{is_auto, parse_size, size};
 pub use self::slots::{Peak, SlotId, Tie};
 pub use self::status::{Holder, MemoryStatus, Status};

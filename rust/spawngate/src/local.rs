@@ -97,6 +97,7 @@ impl<H: Host> Local<H> {
         let followed = match cap {
             _ if !options.follows_pool => None,
             None => snapshot.lowest_limit(),
+            // Another gate's shorter list is no reason to leave items of this one unused.
             Some(cap) if Some(cap) == options.item_count() => {
                 snapshot.lowest_set_limit().filter(|it| *it < cap)
             }

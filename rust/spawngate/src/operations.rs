@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Charge, Child, Entry, Instant, MAX_NESTING, MAX_SLOTS, Mode, Pause, Slot, SlotName, Trip, scope,
+    Charge, Child, Entry, Instant, MAX_NESTING, MAX_SLOTS, Mode, Pause, Slot, SlotName, Trip, run_of, scope,
 };
 use spawngate_system::Host;
 
@@ -58,6 +58,13 @@ pub fn become_program<H: Host>(owner: &mut Owner<H>, id: SlotId, follow: Option<
     local.timers.set(Timer::UpdateFifo, local.host.instant() + LISTEN_AFTER);
     owner.publish();
     owner.ledgers.each().into_iter().for_each(|ledger| ledger.share_marker());
+}
+
+/// For a command whose `exec` has failed.
+pub fn void_run<H: Host>(owner: &mut Owner<H>, id: SlotId) {
+    let local = &mut owner.local;
+    let run = local.slots.table().get(id).and_then(|slot| run_of(slot, true, 0, local.host.instant()));
+    run.into_iter().for_each(|run| _ = local.learning.note_run(&run.voided(), true));
 }
 
 /// The name of one of the gate's slots, as if it were tied to this process, and then those of the slots around it.

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use spawngate_protocol::{Lack, Link, Reason, Refusal};
+use spawngate_protocol::{Lack, Link, Reason, Refusal, Sizing};
 
 use crate::messages::{FullPool, Want};
 use crate::sizes::size;
@@ -34,6 +34,8 @@ pub struct Refused {
     pub memory_free: Option<u64>,
     #[serde(skip)]
     pub weight: u32,
+    #[serde(skip)]
+    pub sizing: Sizing,
     #[serde(skip)]
     pub memory: Option<MemoryStatus>,
     /// In words, if it was refused for a deadlock.
@@ -71,7 +73,8 @@ impl Refused {
 
     /// In words, if it was refused for its memory.
     pub fn shortage(&self) -> Option<String> {
-        Some(format!("{} of memory is needed, and {}", size(self.memory_needed?), self.memory.as_ref()?))
+        let new = if self.sizing == Sizing::New { " since its size is not learned yet" } else { "" };
+        Some(format!("{} of memory is needed{new}, and {}", size(self.memory_needed?), self.memory.as_ref()?))
     }
 
     pub fn full_pool(&self) -> FullPool<'_> {

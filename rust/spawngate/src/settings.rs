@@ -23,6 +23,7 @@ pub const BUILDS_POOL: &str = "builds";
 pub const SLOTS_VARIABLE: &str = "SPAWNGATE_SLOTS";
 /// In which it gives the program its items.
 pub const ITEMS_VARIABLE: &str = "SPAWNGATE_ITEMS";
+pub const MEMORY_PER_JOB_VARIABLE: &str = "SPAWNGATE_MEMORY_PER_JOB";
 const DEFAULT_MEMORY_PER_JOB: u64 = 512 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -155,7 +156,7 @@ impl Settings {
         let a_size = "a size with a unit, such as 500M or 2G";
         let memory_floor = variables.read("SPAWNGATE_MEMORY_FLOOR", a_size, |it| parse_size_or_zero(it).ok());
         let memory_limit = variables.read("SPAWNGATE_MEMORY_LIMIT", a_size, |it| parse_size(it).ok());
-        let per_job = variables.read("SPAWNGATE_MEMORY_PER_JOB", a_size, |it| parse_size_or_zero(it).ok());
+        let per_job = variables.read(MEMORY_PER_JOB_VARIABLE, a_size, |it| parse_size_or_zero(it).ok());
         variables.read(CPUS_VARIABLE, &format!("{}, in digits alone", LIMIT.accepts), in_digits);
         let slots_around = variables.read(SLOTS_VARIABLE, "as spawngate run has set it", SlotName::split);
         let ignored = variables.ignored;

@@ -8,7 +8,10 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 
 use spawngate::arguments::cores;
-use spawngate::{Blocking, Gate, ITEMS_VARIABLE, Keeper, LogRecords, Origin, SLOTS_VARIABLE, Settings};
+use spawngate::{
+    Blocking, Error, Gate, ITEMS_VARIABLE, Keeper, LogRecords, MEMORY_PER_JOB_VARIABLE, Origin,
+    SLOTS_VARIABLE, Settings,
+};
 use spawngate_protocol::{PerJob, SlotName};
 use spawngate_system::{Clock, Launcher, System};
 
@@ -76,8 +79,19 @@ fn run_in<'a>(
     gate.check_ledger()?;
     let build = wish.map(|wish| Build::new(wish, program.words, gate.limit(&Blocking)));
     let request = build.map_or(flags.request, |build| build.request(flags.request));
-    let (slot, weight) = waiting::acquire(gate, request, gate.host().instant(), flags)?;
+    let (slot, weight) =
+        waiting::acquire(gate, request, gate.host().instant(), flags).map_err(|error| match error {
+            Error::TooLarge { .. } if flags.memory_per_job.is_some() => CommandError::usage(format!(
+                "argument --memory-per-job: for a share of {}, {error}",
+                request.weight
+            )),
+            error => error.into(),
+        })?;
     program.variables.push((SLOTS_VARIABLE, SlotName::join(&gate.slots_around(slot)).into()));
+    // For the shims inside it, whose jobs are this build's.
+    program
+        .variables
+        .extend(flags.memory_per_job.map(|it| (MEMORY_PER_JOB_VARIABLE, format!("{it}B").into())));
     if flags.options.items.is_some() {
         let names = gate.details(&Blocking, slot).0.join(",");
         let variables = [ITEMS_VARIABLE].into_iter().chain(flags.item_variable.as_deref());

@@ -175,9 +175,9 @@ impl Sizing {
         if self == Self::New { bytes.max(room.div_ceil(5) * 3) } else { bytes }
     }
 
-    /// What it needs to be free.
+    /// What it needs to be free. With no room at all, there is nothing to lower it to.
     pub fn needed(self, bytes: u64, room: u64) -> u64 {
-        if self == Self::Declared { bytes } else { self.raised(bytes, room).min(room).max(1) }
+        if self == Self::Declared || room == 0 { bytes } else { self.raised(bytes, room).min(room) }
     }
 }
 

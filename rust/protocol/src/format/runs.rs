@@ -19,6 +19,9 @@ pub struct Run {
     pub peak: Option<u64>,
     /// It has ended or lasted a minute.
     pub complete: bool,
+    /// Its program could not be started. Only the command knows that, and not its helper, so this version overrides all.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub void: bool,
     /// Of a command. Its helper stores the end of the run a moment after the next command may have looked.
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<RunProgram>,
@@ -40,8 +43,12 @@ impl Run {
         Ok(run)
     }
 
-    /// Both only rise during a run, so this is highest in its latest version.
-    pub(crate) fn progress(&self) -> (bool, Option<u64>) {
-        (self.complete, self.peak)
+    pub fn voided(self) -> Self {
+        Self { void: true, complete: false, peak: None, program: None, ..self }
+    }
+
+    /// Highest in the latest version of a run.
+    pub(crate) fn progress(&self) -> (bool, bool, Option<u64>) {
+        (self.void, self.complete, self.peak)
     }
 }

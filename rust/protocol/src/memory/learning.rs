@@ -82,6 +82,7 @@ pub fn run_of(slot: &Slot, has_ended: bool, scope: u32, now: Instant) -> Option<
         since: slot.since,
         peak,
         complete: is_measurable && (has_ended || age >= MATURE_AFTER),
+        void: false,
         program: is_watched.then_some(RunProgram { process: child.process(), scope }),
     })
 }

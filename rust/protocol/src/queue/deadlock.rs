@@ -221,9 +221,9 @@ impl<'a> Remainder<'a> {
                 uses,
             )
         });
-        // A learned size is lowered to whatever is left.
+        // A learned size is lowered to whatever is left, even to one byte.
         let unborrowed =
-            wanted.sizing.needed(wanted.bytes, 0).saturating_sub(staying.loans.unlent(nested.inside()));
+            wanted.sizing.needed(wanted.bytes, 1).saturating_sub(staying.loans.unlent(nested.inside()));
         unborrowed > 0 && wanted.most.is_some_and(|most| staying.total().saturating_add(unborrowed) > most)
     }
 }

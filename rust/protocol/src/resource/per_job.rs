@@ -1,9 +1,29 @@
-//! How many jobs memory leaves to a build that runs.
+//! How many jobs memory leaves to a build that has a size for each.
 
 use super::memory::MemorySupply;
+use super::supply::Supply;
+use crate::format::Promise;
+use crate::request::Build;
 use crate::view::{Input, View};
 
-/// For the gate's own build, up to `most`. That is less than it has where more is promised than is there, as after other
+/// For a request whose least has been offered with this `promise`, which then covers the jobs that it gets. Returns
+/// their number, and the input that could raise it.
+pub(crate) fn fit_share(
+    supply: &Supply<'_>,
+    build: Build,
+    (least, most): (u32, u32),
+    promise: &mut Promise,
+) -> (u32, Option<Input>) {
+    let Some(per_job) = build.per_job else { return (most, None) };
+    let (spare, measuring) = supply.spare_bytes();
+    let with_memory = per_job.jobs_in(spare.saturating_add(promise.bytes));
+    let unpromised = u32::from(per_job.is_optional && !build.grows);
+    let wanted = most.saturating_sub(unpromised);
+    (promise.bytes, promise.per_job) = (per_job.times(wanted.min(with_memory)), Some(per_job));
+    (with_memory.saturating_add(unpromised).clamp(least, most), measuring.filter(|_| with_memory < wanted))
+}
+
+/// For the gate's own running build, up to `most`. That is less than it has where more is promised than is there, as after other
 /// programs have grown. The error is an input that must be read first.
 pub fn memory_allows(view: &View<'_>, most: u32) -> Result<u32, Input> {
     let own = view.members.iter().take(1).flat_map(|it| it.entry.slots());

@@ -79,6 +79,7 @@ impl Reports {
             holders: largest_holders(view.members.clone(), view.scope, now.instant),
             label: submission.label.clone(),
             weight: submission.options.weight,
+            sizing: submission.options.sizing,
             memory_needed,
             memory_free: memory.as_ref().map(|memory| memory.free),
             memory,

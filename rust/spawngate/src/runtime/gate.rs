@@ -185,6 +185,11 @@ impl<H: Host> Gate<H> {
         self.with(&Blocking, |owner| operations::become_program(owner, id, follow));
     }
 
+    /// After that `exec` has failed: no size is learned from the slot.
+    pub fn void_run(&self, id: SlotId) {
+        self.with(&Blocking, |owner| operations::void_run(owner, id));
+    }
+
     /// For a helper that must end before its program does. The program stays counted.
     pub fn leave_program(&self, id: SlotId) {
         self.with(&Blocking, |owner| owner.local.slots.leave_program(id));

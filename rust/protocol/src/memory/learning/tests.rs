@@ -5,7 +5,14 @@ use crate::{Child, Learned, Sampling};
 const MIB: u64 = 1 << 20;
 
 fn run(since: u64, mib: u64, complete: bool) -> Run {
-    Run { kind: "a".into(), since: Instant(since), peak: Some(mib * MIB), complete, program: None }
+    Run {
+        kind: "a".into(),
+        since: Instant(since),
+        peak: Some(mib * MIB),
+        complete,
+        void: false,
+        program: None,
+    }
 }
 
 /// In MiB, and whether the kind is new.
@@ -48,6 +55,7 @@ fn runs_that_are_not_complete_raise_the_size_and_neither_count_nor_push_others_o
 fn only_the_latest_version_of_a_run_is_kept_in_whatever_order_they_were_stored() {
     let versions = [run(1, 10, false), run(1, 20, true), run(1, 20, true), run(1, 20, false)];
     assert_eq!(kept_runs(&versions.each_ref()), [false, true, false, false]);
+    assert_eq!(size(small(2).chain([run(1, 400, true), run(1, 400, true).voided()])), (100, true));
 }
 
 #[test]

@@ -60,7 +60,7 @@ def test_watching_json_gives_a_line_for_each_look(start, jobs):
 
 
 def test_metrics_add_up_the_owners_of_one_name(make_gate, jobs, sleepers):
-    twins = [make_gate(name="twin", limit=9) for _ in range(2)]
+    twins = [make_gate(name="twin", items=range(9)) for _ in range(2)]
     with twins[0].acquire(weight=2, memory="10M") as slot, twins[1].acquire(intent="automation"):
         slot.started(sleepers.start().pid)
         jobs.pause()

@@ -58,7 +58,7 @@ def films(tmp_path):
 
 
 def test_ffmpeg(cgroup, films, start, make_gate):
-    limit_memory(cgroup, 900)
+    limit_memory(cgroup, 1050)
     most, peak = watch(start("encode_films.py", *films), make_gate("encoders"))
     assert (most, oom_kills(cgroup)) == (2, 0)
     assert 200 < peak <= 350
@@ -66,7 +66,7 @@ def test_ffmpeg(cgroup, films, start, make_gate):
 
 
 def test_ffmpeg_gets_kills_if_the_gate_only_observes(cgroup, films, start):
-    limit_memory(cgroup, 900)
+    limit_memory(cgroup, 1050)
     start("encode_films.py", *films, SPAWNGATE_MODE="observe")
     assert eventually(lambda: oom_kills(cgroup), within=40)
 

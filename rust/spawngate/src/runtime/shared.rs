@@ -46,6 +46,8 @@ pub struct SharedState<H: Host> {
     state_dir: Option<Mutex<StateDir<H>>>,
     /// Added to under the state's lock, so they reach the disk in the order in which they were decided.
     state_changes: Mutex<VecDeque<StateChange>>,
+    /// Locked before the state, and for as long as runs are being stored, so that none is stored twice.
+    storing: Mutex<()>,
     /// The keeper's tasks that have not ended.
     under_way: Mutex<Vec<Task>>,
     forwarder: LogForwarder,
@@ -81,6 +83,7 @@ impl<H: Host> SharedState<H> {
             is_closed: false.into(),
             state_dir,
             state_changes: Mutex::default(),
+            storing: Mutex::default(),
             under_way: Mutex::default(),
             forwarder,
         }
@@ -287,6 +290,7 @@ impl<H: Host> SharedState<H> {
     }
 
     fn store_runs(&self) -> Option<Done<()>> {
+        let _storing = lock(&self.storing);
         let (mut state, began) = (lock(&self.state), self.host.instant());
         let local = &mut state.owner.local;
         let unstored =

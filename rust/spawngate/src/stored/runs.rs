@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use std::ffi::OsStr;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use spawngate_protocol::{Estimate, MAX_STORED, Run, encode_stored, fingerprint, kept_runs, scope};
 use spawngate_system::{Host, IoError};
@@ -149,7 +150,9 @@ impl<'a, H: Host> StoredRuns<'a, H> {
                 spent.for_each(|kind| _ = pool.forget(kind));
             });
         } else if kinds.len() >= MAX_KINDS {
-            kinds.sort_by_cached_key(|kind| self.host.file_age(&self.folder_of(*kind)));
+            kinds.sort_by_cached_key(|kind| {
+                self.host.file_age(&self.folder_of(*kind)).unwrap_or(Duration::MAX)
+            });
             kinds[MAX_KINDS - MAX_KINDS / 10..].iter().for_each(|kind| _ = self.forget(*kind));
         }
     }

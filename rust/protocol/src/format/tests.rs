@@ -144,10 +144,10 @@ fn the_largest_headers_that_a_gate_writes_can_be_read() {
     let of_pool =
         Header { waiters: vec![Waiter { memory: None, ..waiter }; MAX_WAITERS], ..entry.header.clone() };
     let [of_declared, of_learned] = [Sizing::Declared, Sizing::Learned].map(|sizing| Header {
-        waiters: as_many_as_fit(std::iter::repeat(Waiter {
-            memory: memory.map(|it| WantedMemory { sizing, ..it }),
-            ..waiter
-        })),
+        waiters: as_many_as_fit(std::iter::repeat_n(
+            Waiter { memory: memory.map(|it| WantedMemory { sizing, ..it }), ..waiter },
+            99,
+        )),
         cgroups: vec![u64::MAX; 64],
         items: None,
         ..entry.header.clone()

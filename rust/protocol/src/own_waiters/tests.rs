@@ -192,7 +192,7 @@ fn a_new_size_reaches_the_waiters_of_its_kind_and_is_published_only_if_it_differ
     }
     assert_eq!(waiters.kinds().collect::<Vec<_>>(), ["a", "b"]);
     let (estimate, before) = (Estimate { peak: Some(4 << 30), runs: 3 }, waiters.version());
-    (0..2).for_each(|_| waiters.resize("a", estimate));
+    (0..3).for_each(|_| waiters.resize("a", estimate));
     let size = |memory: Option<WantedMemory>| memory.map(|it| (it.bytes, it.sizing)).unwrap();
     let expected = [(5 << 30, Sizing::Learned), (5, Sizing::Declared), (5, Sizing::Declared)];
     assert_eq!(waiters.front(None).iter().map(|it| size(it.memory)).collect::<Vec<_>>(), expected);

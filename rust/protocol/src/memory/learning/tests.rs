@@ -69,6 +69,7 @@ fn a_run_is_complete_when_it_ends_or_has_lasted_a_minute_unless_it_cannot_be_mea
     assert_eq!([999, 60_000].map(|ms| taught(None, false, ms)), [(false, true), (false, false)]);
     let of = |slot: Slot| run_of(&slot, false, 7, Instant(1)).map(|run| run.program.is_some());
     let leader = slot(None).program.map(|it| Child { group: Some(1), ..it });
+    assert_eq!(run_of(&slot(None), false, 7, Instant(1)).unwrap().voided().program, None);
     assert_eq!(of(Slot { program: leader, ..slot(None) }), Some(false));
     assert_eq!(of(Slot { child: slot(None).program, program: None, ..slot(None) }), Some(false));
     assert_eq!(

@@ -23,7 +23,8 @@ if TYPE_CHECKING:
     from ._native import Request, Slot
 
     if sys.platform == "win32":
-        Launcher = Pty = Any
+        Launcher = Any
+        Pty = Any
     else:
         from ._launcher import Launcher
 

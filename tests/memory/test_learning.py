@@ -169,7 +169,8 @@ def test_runs_of_version_1_are_read_and_damage_loses_only_its_own_file(make_gate
     with make_gate("jobs") as gate:
         teach(gate, 0)
     folder, gate = folder_of_runs(tmp_path), make_gate("jobs")
-    shutil.copytree(Path(__file__).parents[1] / "stored/sizes-1", folder, dirs_exist_ok=True)
+    for stored in (Path(__file__).parents[1] / "stored/sizes-1").iterdir():
+        (folder / stored.name).write_bytes(stored.read_bytes())
     assert promised(gate) == 500 * MIB
     whole = (folder / "3-77.json").read_bytes().replace(b"419430400", b"919430400")
     # As a kill or a power cut would leave them, and what is no run of this kind.

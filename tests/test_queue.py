@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from spawngate import Budget, CapReached, Deferred, GateClosed
 from support.processes import PeerError
+from support.repeats import repeats
 from support.waiting import eventually
 from support.witness import Witness
 
@@ -184,7 +185,7 @@ def test_threads_and_asyncio_share_a_gate_and_asyncio_needs_no_executor(make_gat
     assert (max(peaks), len(peaks)) == (2, 500)
 
 
-def test_ten_thousand_cancellations_leave_nothing(make_gate):
+def test_thousands_of_cancellations_leave_nothing(make_gate):
     """Each cancellation is of the head of the queue, just as the slot is being handed to it."""
     gate, other, chance = make_gate(limit=1), make_gate(), random.Random(21)
     # A waiter's longest nap is 30 s, so one that has the slot within this was woken.
@@ -216,11 +217,11 @@ def test_ten_thousand_cancellations_leave_nothing(make_gate):
         return sum(granted.is_set() for granted in grants)
 
     async def main():
-        return sum([await cancel_a_queue() for _ in range(500)])
+        return sum([await cancel_a_queue() for _ in range(repeats(500))])
 
     served = asyncio.run(main())
-    assert 1000 < served < 9000, "the hand-over and the cancellation must each win often"
-    assert gate.status().counters.waited == 10_000
+    assert repeats(1000) < served < repeats(9000), "the hand-over and the cancellation must each win often"
+    assert gate.status().counters.waited == repeats(10_000)
     assert is_idle(other)
 
 

@@ -1,4 +1,4 @@
-//! Lists of items, as people write them. A mistake completes the name of the argument.
+//! Lists of items, as people write them. Each error is worded to follow the name of the argument.
 
 use std::sync::Arc;
 
@@ -63,7 +63,7 @@ fn names_in(part: &str) -> Result<Box<dyn Iterator<Item = String>>, String> {
     }
 }
 
-/// No name looks like `[0, 1]` or `0 1`, so those are lists too.
+/// Whether it has only numbers, separators and brackets. Nobody means `[0, 1]` or `0 1` as one name, so they are read as lists.
 fn is_numeric(text: &str) -> bool {
     text.chars()
         .all(|it| it.is_numeric() || it.is_whitespace() || ",;.".contains(it) || BRACKETS.contains(&it))

@@ -13,14 +13,14 @@ use crate::timers::{Timer, Timers};
 
 /// A gate stores runs no more often than this, but for those of a new kind.
 const STORE_EVERY: Duration = Duration::from_millis(100);
-/// A reading for waiters lasts this long.
+/// While a request waits, the runs of its kind are read again after this long.
 const LASTS: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 struct Kind {
     name: String,
     stored: Arc<[RunFile]>,
-    /// When that reading began.
+    /// When the reading of `stored` began.
     read_at: Instant,
     /// The newest first.
     unstored: Vec<Run>,
@@ -44,7 +44,8 @@ pub struct Learning {
     kinds: FxHashMap<u64, Kind>,
     /// The gate's own runs that have not ended, as last noted.
     running: FxHashMap<Instant, Run>,
-    /// Something has come since the last call ended, and whether others may be waiting to hear of it.
+    /// Present if a run has been noted since the last call ended. True if it must be stored at once, as when other gates'
+    /// waiters may need it for their kind to become known.
     news: Option<bool>,
     stored_at: Instant,
 }

@@ -168,14 +168,14 @@ pub enum Sizing {
 }
 
 impl Sizing {
-    /// The size of a request for `bytes` that has this much room, before it is lowered to that. The room changes all the
-    /// time, so it is not in what a waiter publishes, and each reader applies it.
+    /// `bytes`, but at least 60% of the room for a new kind. The room changes all the time, so a waiter publishes only its
+    /// `bytes`, and each reader calls this.
     pub fn raised(self, bytes: u64, room: u64) -> u64 {
         // Above a half, so that two do not fit.
         if self == Self::New { bytes.max(room.div_ceil(5) * 3) } else { bytes }
     }
 
-    /// What it needs to be free. With no room at all, there is nothing to lower it to.
+    /// How much must be free for a request to go. A learned size is lowered to the room, unless there is no room at all.
     pub fn needed(self, bytes: u64, room: u64) -> u64 {
         if self == Self::Declared || room == 0 { bytes } else { self.raised(bytes, room).min(room) }
     }

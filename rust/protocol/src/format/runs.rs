@@ -22,7 +22,8 @@ pub struct Run {
     /// Its program could not be started. Only the command knows that, and not its helper, so this version overrides all.
     #[serde(default, skip_serializing_if = "is_default")]
     pub void: bool,
-    /// Of a command. Its helper stores the end of the run a moment after the next command may have looked.
+    /// Present for a command that runs. Its helper may store the end only after the next command has read the runs, so
+    /// readers check for themselves whether this process has ended.
     #[serde(default, skip_serializing_if = "is_default")]
     pub program: Option<RunProgram>,
 }

@@ -224,7 +224,7 @@ impl Promise {
         self.bytes.saturating_sub(self.above_room)
     }
 
-    /// What is left of it if its build shrinks to so many.
+    /// The bytes that stay promised if its build shrinks to this many jobs.
     pub(crate) fn for_jobs(&self, jobs: u32) -> u64 {
         self.per_job
             .map_or(self.bytes, |it| it.times(jobs.saturating_sub(it.is_optional.into())).min(self.bytes))
@@ -242,7 +242,7 @@ pub struct PerJob {
 }
 
 impl PerJob {
-    /// What must be free for a request whose least is so many.
+    /// The bytes that must be free for a build that needs at least this many jobs.
     pub fn needed(self, jobs: u32) -> u64 {
         if self.is_optional { 0 } else { self.times(jobs) }
     }

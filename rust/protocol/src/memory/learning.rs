@@ -76,19 +76,19 @@ pub fn run_of(slot: &Slot, has_ended: bool, scope: u32, now: Instant) -> Option<
     let (learned, child) = slot.learned.as_ref().zip(slot.tied())?;
     let (peak, age) = (slot.memory.as_ref()?.peak, now.since(slot.since));
     let is_measurable = peak.is_some() || age < TOO_SHORT_TO_MEASURE;
-    let is_watched = slot.program.is_some() && child.group.is_none() && is_measurable && !has_ended;
+    let ends_with_program = slot.program.is_some() && child.group.is_none() && is_measurable && !has_ended;
     Some(Run {
         kind: learned.kind.clone(),
         since: slot.since,
         peak,
         complete: is_measurable && (has_ended || age >= MATURE_AFTER),
         void: false,
-        program: is_watched.then_some(RunProgram { process: child.process(), scope }),
+        program: ends_with_program.then_some(RunProgram { process: child.process(), scope }),
     })
 }
 
-/// The lower promise of a slot that has lasted a minute, if it has one. Were it to keep most of the room, a second job of a
-/// new kind that runs for days could never start.
+/// A job of a new kind promises most of the room, and may run for days, which would keep the next from ever starting. So
+/// after a minute its promise falls to what has been measured. Returns that lower promise, once it is due.
 pub fn mature_promise(slot: &Slot, now: Instant) -> Option<u64> {
     let (learned, promise) = slot.learned.as_ref().zip(slot.memory.as_ref())?;
     let bytes = size_for(promise.peak?).max(learned.bytes);

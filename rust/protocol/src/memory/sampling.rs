@@ -10,10 +10,11 @@ const OFTEN: Duration = Duration::from_millis(250);
 const RARELY: Duration = Duration::from_secs(60);
 /// All gates together spend one part in this many of a core.
 const THRIFT: u32 = 300;
-/// The same for one gate, while it has such a slot.
+/// While a size is learned from a young slot, its gate alone may spend one part in this many.
 const THRIFT_AT_FIRST: u32 = 20;
-/// The same two for telling shared pages apart.
-const THRIFT_FOR_SHARED_PAGES: (u32, u32) = (500, 50);
+/// The same two limits for the slower reading that divides shared pages among their processes.
+const SHARED_PAGES_THRIFT: u32 = 500;
+const SHARED_PAGES_THRIFT_AT_FIRST: u32 = 50;
 /// Waking up and writing, which a sample's own time leaves out.
 const OVERHEAD: Duration = Duration::from_micros(100);
 
@@ -42,10 +43,10 @@ impl Sampling {
     /// A gate may spend one part in so many of its time on telling shared pages apart. That is more while a size is
     /// learned from a slot of a low `age`.
     pub fn closely(gates: u32, age: Option<Duration>) -> u32 {
-        let (of_all, at_first) = THRIFT_FOR_SHARED_PAGES;
-        let while_learning =
-            age.map_or(u32::MAX, |age| at_first.saturating_mul(1 + (age.as_secs() / 4) as u32));
-        of_all.saturating_mul(gates).min(while_learning)
+        let while_learning = age.map_or(u32::MAX, |age| {
+            SHARED_PAGES_THRIFT_AT_FIRST.saturating_mul(1 + (age.as_secs() / 4) as u32)
+        });
+        SHARED_PAGES_THRIFT.saturating_mul(gates).min(while_learning)
     }
 
     pub fn pause(&self) -> Duration {

@@ -6,8 +6,8 @@ use crate::format::Promise;
 use crate::request::Build;
 use crate::view::{Input, View};
 
-/// For a request whose least has been offered with this `promise`, which then covers the jobs that it gets. Returns
-/// their number, and the input that could raise it.
+/// Chooses how many jobs, from `least` to `most`, there is memory for. `promise` comes in as the memory of the least, and is
+/// raised to that of the chosen number. Also returns the input that could show room for more jobs.
 pub(crate) fn fit_share(
     supply: &Supply<'_>,
     build: Build,
@@ -23,8 +23,8 @@ pub(crate) fn fit_share(
     (with_memory.saturating_add(unpromised).clamp(least, most), measuring.filter(|_| with_memory < wanted))
 }
 
-/// For the gate's own running build, up to `most`. That is less than it has where more is promised than is there, as after other
-/// programs have grown. The error is an input that must be read first.
+/// How many jobs, up to `most`, the gate's own running build has memory for. That can be fewer than it runs now, as after
+/// other programs have grown. The error is an input that must be read first.
 pub fn memory_allows(view: &View<'_>, most: u32) -> Result<u32, Input> {
     let own = view.members.iter().take(1).flat_map(|it| it.entry.slots());
     let Some((jobs, per_job)) = own.filter_map(|it| Some((it.weight, it.memory.as_ref()?.per_job?))).next()

@@ -88,6 +88,11 @@ pub fn beside(saved_folder: &Path, name: &str) -> Option<PathBuf> {
     Some(of_directory.with_file_name(name).join(of_directory.file_name()?))
 }
 
+/// The pool's own folder in that. A user who has no home has none.
+pub fn of_pool(saved_folder: Option<&Path>, name: &str) -> Result<PathBuf, IoError> {
+    saved_folder.and_then(|it| Some(beside(it, name)?.join(it.file_name()?))).ok_or_else(|| homeless(name))
+}
+
 /// Empty if it cannot be listed.
 pub fn inside(host: &impl Host, folder: &Path) -> Vec<PathBuf> {
     host.list_folder(folder).unwrap_or_default().into_iter().map(|(name, _)| folder.join(name)).collect()
@@ -97,10 +102,10 @@ pub fn is_abandoned(host: &impl Host, path: &Path) -> bool {
     host.file_age(path).is_some_and(|age| age > ABANDONED_AFTER)
 }
 
-/// Each temporary ledger leaves behind a folder like `of_pool`. This looks at a few, has `clear` empty those that are
+/// Each temporary ledger leaves behind a folder like `own`. This looks at a few, has `clear` empty those that are
 /// abandoned, and removes them. What it fails to remove harms nothing.
-pub fn remove_abandoned(host: &impl Host, of_pool: &Path, clear: impl Fn(&Path)) {
-    let mut directories = of_pool.ancestors().nth(2).map(|root| inside(host, root)).unwrap_or_default();
+pub fn remove_abandoned(host: &impl Host, own: &Path, clear: impl Fn(&Path)) {
+    let mut directories = own.ancestors().nth(2).map(|root| inside(host, root)).unwrap_or_default();
     let first = host.nonce() as usize % directories.len().max(1);
     directories.rotate_left(first);
     for directory in directories.iter().take(DIRECTORIES_EXAMINED) {

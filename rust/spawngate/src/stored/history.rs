@@ -72,8 +72,7 @@ pub fn append_to_log(
 
 impl<'a, H: Host> History<'a, H> {
     pub fn beside(host: &'a H, saved_folder: Option<&Path>) -> Result<Self, IoError> {
-        let folder = saved_folder.and_then(|it| Some(logs_beside(it)?.join(it.file_name()?)));
-        Ok(Self { host, folder: folder.ok_or_else(|| files::homeless(LOGS))? })
+        Ok(Self { host, folder: files::of_pool(saved_folder, LOGS)? })
     }
 
     /// What has been written is taken out of `records`.

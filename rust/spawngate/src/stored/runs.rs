@@ -51,8 +51,7 @@ pub struct StoredRuns<'a, H> {
 
 impl<'a, H: Host> StoredRuns<'a, H> {
     pub fn beside(host: &'a H, saved_folder: Option<&Path>) -> Result<Self, IoError> {
-        let folder = saved_folder.and_then(|it| Some(sizes_beside(it)?.join(it.file_name()?)));
-        Ok(Self { host, folder: folder.ok_or_else(|| files::homeless(SIZES))? })
+        Ok(Self { host, folder: files::of_pool(saved_folder, SIZES)? })
     }
 
     pub fn kinds(&self) -> Vec<u64> {

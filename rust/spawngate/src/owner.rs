@@ -3,7 +3,7 @@
 //! Every call does a bounded amount of work, on the ledgers and on single processes. What is slow, or calls out, is left
 //! in the effects for whoever lets go of the lock.
 
-use spawngate_protocol::{Event, Health, Input, Inputs, Now};
+use spawngate_protocol::{Event, Health, Input, Inputs, Now, TieLine};
 use spawngate_system::Host;
 
 use crate::error::Error;
@@ -107,6 +107,14 @@ impl<H: Host> Owner<H> {
             written
                 .filter(|_| !self.local.settings.options.single_request)
                 .for_each(|(ledger, _)| ledger.prepare());
+        }
+    }
+
+    /// Publishes a tie without a new version, if it is the only change since the slots had the version `before`.
+    pub fn append_tie(&mut self, tie: TieLine, before: u64) {
+        self.connect();
+        if self.publisher.append_tie(&mut self.ledgers.pool, tie, [before, self.local.slots.table().version()]) {
+            self.ledgers.pool.prepare();
         }
     }
 

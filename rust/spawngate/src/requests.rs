@@ -92,6 +92,7 @@ pub fn attempt<H: Host>(
     // would then always find it busy.
     owner.ledgers.each().into_iter().for_each(|ledger| ledger.forget_busy());
     owner.connect();
+    owner.local.slots.release_last_if_reaped();
 
     let (local, options) = (&mut owner.local, pending.submission.options);
     let now = local.host.now();

@@ -121,6 +121,7 @@ impl<H: Host> State<H> {
             return;
         }
         self.mark_clean();
+        self.owner.ledgers.pool.expire_ties();
         let local = &mut self.owner.local;
         local.lifecycle.wind_down();
         local.slots.collect(&mut local.searches);
@@ -193,6 +194,7 @@ impl<H: Host> State<H> {
             self.owner.ledgers.pool.stop_listening();
             self.owner.local.slots.drop_watches(&mut self.owner.local.timers);
         }
+        self.owner.ledgers.pool.expire_ties();
         let local = &mut self.owner.local;
         local.slots.tick(events.exit, &mut local.searches, &mut local.timers, now);
         if local.lifecycle.phase() == Phase::Retiring && local.is_idle() {

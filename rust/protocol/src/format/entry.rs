@@ -1,4 +1,5 @@
-//! An entry is lines of JSON: a header with the totals, which is all that a grant reads, the slots, and any remarks.
+//! An entry is lines of JSON: a header with the totals, which is all that a grant reads, the slots, any remarks, and any
+//! ties that were appended.
 
 use std::fmt;
 
@@ -10,6 +11,7 @@ use super::items::{ItemSummary, MAX_ITEM_BYTES};
 use super::overrides::Unsaved;
 use super::rank::Rank;
 use super::slot::{Slot, SlotName, is_default};
+use super::tie::TieLine;
 use crate::budget::{Budget, Charge, Checkpoint};
 use crate::time::Instant;
 use crate::usage::Usage;
@@ -79,7 +81,7 @@ pub struct Header {
     /// The stems of the gates that run inside its slot and cannot see that, being in another pid namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub encloses: Vec<String>,
-    /// It wakes other gates' waiters, and can be woken by them. Releases up to 0.2 do neither.
+    /// It wakes other gates' waiters, can be woken by them, and reads appended ties. Releases up to 0.2 do none of these.
     #[serde(default, skip_serializing_if = "is_default")]
     pub notifies: bool,
     /// The hung gates that it passes, so that those who slept meanwhile need not wait for them again.
@@ -256,6 +258,11 @@ impl Entry {
         self.slots.as_deref().unwrap_or_default()
     }
 
+    /// Whether the file may say more about its slots than this does.
+    pub fn may_lack_slots_or_ties(&self) -> bool {
+        self.slots.as_ref().is_none_or(|slots| slots.iter().any(|slot| slot.spawn.is_some()))
+    }
+
     /// `bytes` is the whole file if `with_slots`, else its beginning.
     pub fn parse(bytes: &[u8], with_slots: bool) -> Result<Self, FormatError> {
         let mut values =
@@ -265,8 +272,9 @@ impl Entry {
         if with_slots {
             let rest = &bytes[values.byte_offset()..];
             let mut lists = serde_json::Deserializer::from_slice(rest).into_iter();
-            let Slots(slots) = lists.next().ok_or(FormatError::NoSlots)?.map_err(FormatError::Slots)?;
+            let Slots(mut slots) = lists.next().ok_or(FormatError::NoSlots)?.map_err(FormatError::Slots)?;
             let remarks = rest[lists.byte_offset()..].trim_ascii();
+            TieLine::apply_all(remarks, &mut slots);
             (entry.slots, entry.remarks) = (Some(slots), remarks[..remarks.len().min(MAX_REMARKS)].into());
         }
         entry.check_limits()?;

@@ -15,6 +15,7 @@ mod stored;
 #[cfg(test)]
 mod tests;
 mod ticket;
+mod tie;
 
 pub use self::entry::{
     Entry, Header, MAX_HEADER, MAX_NESTING, MAX_SLOTS, MAX_TEXT, MAX_WAITERS, Pass, Pause, Sizing, VERSION,
@@ -35,3 +36,4 @@ pub(crate) use self::slot::is_default;
 pub use self::slot::{Child, Learned, Loan, PerJob, Promise, Share, Slot, SlotName, Spawn};
 pub use self::stored::{MAX_STORED, PoolPause, RunMarker, Unclean, decode_stored, encode_stored};
 pub use self::ticket::{parse_ticket, ticket_name, ticket_owner};
+pub use self::tie::TieLine;

@@ -89,6 +89,10 @@ impl<D: Directory> OwnFiles<D> {
         published
     }
 
+    pub fn append(&self, directory: &D, line: &[u8]) -> io::Result<()> {
+        directory.append(&self.names.entry, line)
+    }
+
     /// Writes the entry as a ticket, and then removes it from the ledger itself.
     fn publish_ticket(&mut self, directory: &D, bytes: &[u8], name: &str) -> io::Result<()> {
         let path = format!("{QUEUE}/{name}");

@@ -76,8 +76,8 @@ impl<'a, H: Host> Probe<'a, H> {
             (Examiner::new(self.host.identity(), self.now, self.rules.stale_after), peer.names.id);
         if peer.state != State::Gone {
             let life = examiner.life_of(id, &peer.entry, &About(self, &peer.names, peer.file.is_ticket));
-            // A plain entry may have been written in place, which no listing shows.
-            if life == State::Gone || id.is_plain() || (peer.is_readable && peer.entry.slots.is_none()) {
+            // No listing shows that a plain entry was written in place, or that a tie was appended.
+            if life == State::Gone || id.is_plain() || (peer.is_readable && peer.entry.may_lack_slots_or_ties()) {
                 read_peer(peer, self.host, self.directories, Extent::Whole, &mut self.buffer)?;
             }
             if life == State::Gone && peer.entry.header.waiting > 0 {

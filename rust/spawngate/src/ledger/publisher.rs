@@ -5,7 +5,7 @@
 //! borrows the publisher. So nothing can write another version, and erase the claim, until the admission has decided.
 
 use spawngate_protocol::{
-    Claim, Header, Health, Names, OwnWaiters, Remarks, RequestId, Slot, Spending, Usage, VERSION,
+    Claim, Header, Health, Names, OwnWaiters, Remarks, RequestId, Slot, Spending, TieLine, Usage, VERSION,
     encode_plain, ticket_name,
 };
 use spawngate_system::Host;
@@ -46,7 +46,7 @@ impl Draft<'_> {
             bucket: claim.and_then(Claim::checkpoint).or(self.spending.checkpoint),
             waiting,
             waiters: self.waiters.front(self.claimed),
-            notifies: waiting > 0,
+            notifies: true,
             ..self.pool.clone()
         }
     }
@@ -168,6 +168,17 @@ impl<H: Host> Publisher<H> {
         let [pool, memory] = &mut self.published;
         let written = [Some(std::mem::take(pool)), promise.map(|_| std::mem::take(memory))];
         Claimed { publisher: self, written }
+    }
+
+    /// For a tie that took the slots from one of these versions to the other. Returns whether appending it has worked. If
+    /// not, the entry is left out of date.
+    pub fn append_tie(&mut self, pool: &mut Ledger<H>, tie: TieLine, [before, after]: [u64; 2]) -> bool {
+        let published = &mut self.published[0].counters[0];
+        let is_appended = *published == before && pool.append_tie(&tie.encode());
+        if is_appended {
+            *published = after;
+        }
+        is_appended
     }
 
     /// Leaves both ledgers. Each entry stays, as a last version, if `outlasts` says so. Returns false if it must be tried

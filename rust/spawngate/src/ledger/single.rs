@@ -37,6 +37,8 @@ pub struct Ledger<H: Host> {
     errors: Errors,
     /// The gate's entry is missing, or may not be the version that it last meant to write.
     needs_writing: bool,
+    /// Ties were appended to the version that is published.
+    has_ties: bool,
     is_listed_since_write: bool,
     /// For an isolated gate: since when other gates could know that they must publish here too.
     flag_since: Option<Instant>,
@@ -55,6 +57,7 @@ impl<H: Host> Ledger<H> {
             reader,
             errors,
             needs_writing: false,
+            has_ties: false,
             is_listed_since_write: false,
             flag_since: None,
         }
@@ -265,6 +268,12 @@ impl<H: Host> Ledger<H> {
         self.needs_writing = true;
     }
 
+    /// Has the entry written again if ties were appended to it. Releases up to 0.2 do not read those, and no watcher is
+    /// woken by them.
+    pub fn expire_ties(&mut self) {
+        self.needs_writing |= self.has_ties;
+    }
+
     /// Does ahead of time what it can of the next write, which meets any error again.
     pub fn prepare(&mut self) {
         if let Some(open) = self.open.as_mut().filter(|_| self.errors.health() == Health::Usable) {
@@ -299,11 +308,20 @@ impl<H: Host> Ledger<H> {
 
     /// It is tried whatever the ledger's health, so that a claim that reached the ledger is taken back.
     pub(super) fn publish(&mut self, bytes: &[u8], ticket: Option<&str>) {
-        (self.needs_writing, self.is_listed_since_write) = (false, false);
+        (self.needs_writing, self.has_ties, self.is_listed_since_write) = (false, false, false);
         if self.is_attached {
             self.write_with(|own_files, directory| own_files.publish(directory, bytes, ticket));
             self.needs_writing = self.health() == Health::Busy;
         }
+    }
+
+    /// Returns whether every copy of the entry has the line now. If not, the write that must follow meets any error again.
+    pub(super) fn append_tie(&mut self, line: &[u8]) -> bool {
+        let is_current = !self.needs_writing && self.health() == Health::Usable;
+        self.has_ties = true;
+        self.attached()
+            .filter(|_| is_current)
+            .is_some_and(|open| open.each().all(|(own, directory)| own.append(directory, line).is_ok()))
     }
 
     pub(super) fn remove_ticket(&mut self) {

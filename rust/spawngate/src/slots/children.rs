@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Charge, Child, Grant, Instant, MAX_SLOTS, Share, Slot, Spawn, Uses, mature_promise,
+    Charge, Child, Grant, Instant, MAX_SLOTS, Share, Slot, Spawn, TieLine, Uses, mature_promise,
 };
 use spawngate_system::Host;
 
@@ -148,6 +148,7 @@ impl<H: Host> OwnSlots<H> {
     }
 
     /// A process that has already ended releases the slot. In a pool that `is_quiet`, its end may be noticed late.
+    /// Returns the line that would publish the change, if that needs no new version of the entry.
     pub fn tie(
         &mut self,
         id: SlotId,
@@ -156,25 +157,31 @@ impl<H: Host> OwnSlots<H> {
         is_quiet: bool,
         searches: &mut Searches,
         timers: &mut Timers,
-    ) -> Result<(), Error> {
-        let Some(earlier) = self.table.get(id).map(Slot::tied) else { return Ok(()) };
+    ) -> Result<Option<TieLine>, Error> {
+        let Some(slot) = self.table.get(id) else { return Ok(None) };
+        let earlier = slot.tied();
         if let Some(child) = earlier.filter(|child| child.pid != pid) {
             return Err(Error::AlreadyTied { first: child.pid, pid });
         }
-        let seen = self.host.inspect(pid);
+        let end_can_wait = self.end_can_wait(id, is_quiet);
+        // A promise is in the ledger of memory too, which other pools read without examining its owner.
+        let is_simple = slot.spawn.is_some() && slot.memory.is_none() && !tie.group && tie.warm_up.is_zero();
+        let earliest = self.spawning.get(&id).copied().filter(|_| is_simple && end_can_wait);
+        let by_clock = earliest.and_then(|earliest| self.host.start_by_clock(pid, earliest));
+        let start = by_clock.or_else(|| Some(self.host.inspect(pid)?.start));
         // A leader that has already ended may have left its group running.
         let group = tie.group.then(|| self.host.group_of(pid).unwrap_or(pid));
         if group.is_some() && group == self.host.group_of(self.host.identity().process.pid) {
             return Err(Error::OwnGroup(pid));
         }
-        let new = Child { pid, start: seen.map_or(0, |seen| seen.start), group };
+        let new = Child { pid, start: start.unwrap_or(0), group };
         let child = earlier.map_or(new, |earlier| Child { group: group.or(earlier.group), ..earlier });
         child.followed_group().into_iter().for_each(|group| searches.forget(group));
-        if seen.is_none() && !group_runs(&self.host, child, searches) {
+        if start.is_none() && !group_runs(&self.host, child, searches) {
             // It was a run all the same, though too short to be measured.
             self.table.change(id, |slot| slot.child = Some(child));
             self.release(id);
-            return Ok(());
+            return Ok(None);
         }
         let warm_until = (!tie.warm_up.is_zero()).then(|| self.host.instant() + tie.warm_up);
         // A slot that is live has given up its place among the starting, which another may have by now.
@@ -182,12 +189,16 @@ impl<H: Host> OwnSlots<H> {
             (slot.child, slot.spawn, slot.starting) = (Some(child), None, slot.starting.and(warm_until))
         });
         self.spawning.remove(&id);
-        // The end of the child before, if that is still to be published, needs no write of its own.
-        if let Some(last) = self.last_tied.replace(id).filter(|last| self.was_reaped(*last)) {
+        self.last_tied = Some(id);
+        self.follow(id, start.is_some() && !tie.awaited && !end_can_wait, timers);
+        Ok(earliest.and(self.table.position(id)).map(|slot| TieLine { slot, child }))
+    }
+
+    /// Before a claim, so that the end of the child before needs no write of its own.
+    pub fn release_last_if_reaped(&mut self) {
+        if let Some(last) = self.last_tied.take().filter(|last| self.was_reaped(*last)) {
             self.release(last);
         }
-        self.follow(id, seen.is_some() && !tie.awaited && !self.end_can_wait(id, is_quiet), timers);
-        Ok(())
     }
 
     /// Ties a slot to the gate's own process, which is about to `exec`, and to its group if it has one to `follow`.

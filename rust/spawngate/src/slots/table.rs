@@ -137,7 +137,7 @@ impl SlotTable {
         self.version = version;
     }
 
-    fn position(&self, id: SlotId) -> Option<usize> {
+    pub(super) fn position(&self, id: SlotId) -> Option<usize> {
         self.rows.binary_search_by_key(&id, |(id, _)| *id).ok()
     }
 

@@ -94,6 +94,8 @@ pub trait Directory: Send {
     fn create(&self, name: &str, may_outlive: bool) -> io::Result<Self::Spare>;
     /// Fills `spare`, which is called `from`, and makes it `to` in one step. The old `to` may become `from`.
     fn publish(&self, spare: Self::Spare, bytes: &[u8], from: &str, to: &str) -> io::Result<()>;
+    /// Adds to the end of a file that exists. A reader may meet any beginning of `bytes`.
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()>;
     fn remove(&self, name: &str) -> io::Result<()>;
     fn create_folder(&self, name: &str) -> io::Result<()>;
     fn remove_folder(&self, name: &str) -> io::Result<()>;

@@ -126,6 +126,10 @@ impl Directory for Folder {
         files::replace(self.fd.as_fd(), from, to)
     }
 
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        File::from(self.open_file(name, OFlag::O_WRONLY | OFlag::O_APPEND)?).write_all(bytes)
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         Ok(unlinkat(&self.fd, name, UnlinkatFlags::NoRemoveDir)?)
     }

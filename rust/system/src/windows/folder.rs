@@ -129,6 +129,10 @@ impl Directory for Folder {
         self.retrying(Act::Write, to, |to| fs::rename(self.path.join(from), to))
     }
 
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        open_file(&self.path.join(name), File::options().append(true))?.write_all(bytes)
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         self.retrying(Act::Remove, name, |path| fs::remove_file(path))
     }

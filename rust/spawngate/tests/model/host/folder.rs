@@ -180,6 +180,12 @@ impl Directory for Folder {
             .map(drop)
     }
 
+    /// In two steps, so that readers and crashes meet half of it.
+    fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let (first, second) = bytes.split_at(bytes.len() / 2);
+        [first, second].iter().try_for_each(|half| self.call(Op::Append(self.name(name), Text::of(half))).map(drop))
+    }
+
     fn remove(&self, name: &str) -> io::Result<()> {
         if self.flaw == Some(Flaw::NoRemoval) && name.ends_with(MARKER) {
             return Ok(());

@@ -48,6 +48,8 @@ pub enum Op {
         to: Text,
         content: Text,
     },
+    /// The file stays the one that its readers have pinned.
+    Append(Text, Text),
     Remove(Text),
     KeepFromCleaners(Text),
     /// The machine sleeps for four days, and its cleaner runs as it wakes.
@@ -257,6 +259,10 @@ impl Machine {
                     self.files.remove(from)?;
                 }
                 self.files.put(File::new(to.clone(), Kind::Regular, Some(content.clone()), Some(who)));
+            }
+            Op::Append(name, more) => {
+                let content = &mut self.files.get(name)?.content;
+                *content = Some(Text::of([content.as_ref().map_or(&[][..], Text::bytes), more.bytes()].concat()));
             }
             Op::Remove(name) => {
                 if let Some(author) = self.files.get(name)?.author {

@@ -11,6 +11,7 @@ const MAX_COLLISIONS: u32 = 24;
 /// On a machine where every attempt is slow, more retries would only make them slower.
 const MAX_STALLS: u32 = 2;
 const MAX_SECOND_LOOKS: u32 = 3;
+const MAX_STEPS_BACK: u32 = 5;
 /// One file is busy for under a second. This bounds a run of them.
 const MAX_POSTPONEMENTS: u32 = 1000;
 /// Between tries at a file that another program has open.
@@ -18,6 +19,8 @@ pub const BUSY_PAUSE: Duration = Duration::from_millis(1);
 /// The pause after a collision is random, up to a span that starts here and doubles.
 const FIRST_JITTER: Duration = Duration::from_micros(100);
 const LAST_JITTER: Duration = Duration::from_micros(12_800);
+/// The same for the pause before a request joins a crowd of racers.
+const FIRST_STEP_BACK: Duration = Duration::from_millis(4);
 /// Another gate's claim that is younger than this may yet be taken back.
 pub const CLAIM_SETTLES: Duration = Duration::from_millis(3);
 
@@ -29,6 +32,8 @@ pub struct Tries {
     stalls: u32,
     /// Refusals that were put off to see whether another gate's claim stands.
     second_looks: u32,
+    /// Attempts that were put off for a crowd of racers.
+    steps_back: u32,
     /// Attempts that met a busy file.
     postponements: u32,
 }
@@ -64,6 +69,12 @@ impl Tries {
         (self.second_looks <= MAX_SECOND_LOOKS).then_some(CLAIM_SETTLES / MAX_SECOND_LOOKS)
     }
 
+    /// How long to stay out of a crowded race; `None` once the request has stayed out for long enough.
+    pub fn step_back(&mut self, random: u32) -> Option<Duration> {
+        self.steps_back += 1;
+        (self.steps_back <= MAX_STEPS_BACK).then(|| part_of(FIRST_STEP_BACK * (1 << self.steps_back), random))
+    }
+
     pub fn postpone(&mut self) {
         self.postponements += 1;
     }
@@ -80,8 +91,12 @@ impl Tries {
     /// Racers that withdrew together would collide again if they came back together.
     pub fn jitter(&self, random: u32) -> Duration {
         let span = FIRST_JITTER.saturating_mul(1 << self.collisions.min(16)).min(LAST_JITTER);
-        span.mul_f64(f64::from(random) / f64::from(u32::MAX))
+        part_of(span, random)
     }
+}
+
+fn part_of(span: Duration, random: u32) -> Duration {
+    span.mul_f64(f64::from(random) / f64::from(u32::MAX))
 }
 
 #[cfg(test)]
@@ -111,6 +126,13 @@ mod tests {
         tries.start_over();
         assert!(!tries.repeats_after_stall(slow));
         assert!(!Tries { collisions: MAX_COLLISIONS, ..Tries::default() }.repeats_after_stall(slow));
+    }
+
+    #[test]
+    fn a_request_stays_out_of_a_crowd_five_times_with_pauses_that_double() {
+        let mut tries = Tries::default();
+        let pauses = (0..9).map_while(|_| Some(tries.step_back(u32::MAX)?.as_millis()));
+        assert_eq!(Vec::from_iter(pauses), [8, 16, 32, 64, 128]);
     }
 
     #[test]

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::format::scope_of;
+
 /// A pid together with its start time, which tells it from a later process with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Process {
@@ -41,6 +43,14 @@ pub struct Identity {
     pub boot: String,
     /// The pid namespace; 0 on platforms that have none.
     pub namespace: u64,
+    /// Every decision needs this hash of the two above.
+    pub(crate) scope: u32,
+}
+
+impl Identity {
+    pub fn new(process: Process, boot: String, namespace: u64) -> Self {
+        Self { scope: scope_of(&boot, namespace), process, boot, namespace }
+    }
 }
 
 /// A process that is not proven to have ended.

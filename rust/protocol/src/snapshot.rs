@@ -168,6 +168,11 @@ impl<File> Snapshot<File> {
         self.totals.anyone_waits
     }
 
+    /// Whether it has a gate of a release up to 0.2, or a plain entry. Those wake nobody, and see no tickets or appended ties.
+    pub fn has_older_owner(&self) -> bool {
+        self.members().any(|member| !member.entry.header.notifies)
+    }
+
     /// The owners that are there, and those that are gone and still hold something.
     pub fn members(&self) -> impl Iterator<Item = Member<'_>> {
         let listed = self.peers.iter().filter(|peer| peer.is_present() || peer.entry.header.usage.in_use > 0);

@@ -47,6 +47,9 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
 
     /// One attempt at a slot. It never sleeps, and leaves no claim in the ledger but a granted one.
     pub fn run(mut self, publisher: &mut Publisher<H>) -> Admitted {
+        if let Some(pause) = self.stay_out_of_crowd() {
+            return Admitted::Retry(pause);
+        }
         // A claim in a full pool would only be in the way of others, so it is made only if the last listing had room.
         let mut decision = self.inquiry.decide_at_once(self.attempt);
         if decision == Decision::Needs(Input::Probe) || !self.inquiry.recovery_left().is_zero() {
@@ -88,6 +91,19 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
                     .map_or(Admitted::Refuse(refusal), Admitted::Retry)
             }
         }
+    }
+
+    /// In a burst on a busy machine, many gates can find room before any has published its claim. All of them would claim,
+    /// and read all the others. So a new request that is willing to wait lets those that are ahead of it publish first.
+    fn stay_out_of_crowd(&mut self) -> Option<Duration> {
+        let (submission, now) = (self.attempt.submission, self.inquiry.now().instant);
+        if !submission.options.queues() || self.inquiry.local.waiters.contains(submission.id) || !self.inquiry.is_crowded() {
+            return None;
+        }
+        self.inquiry.list();
+        let left = submission.options.deadline(submission.made).since(now);
+        let pause = self.inquiry.is_crowded().then(|| self.tries.step_back(self.inquiry.local.host.nonce()))?;
+        pause.filter(|pause| *pause < left)
     }
 
     /// The error is the decision that stood against the claim.
@@ -179,6 +195,9 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
         let decision = self.inquiry.decide_at_once(self.attempt);
         if decision != Decision::Needs(Input::Probe) {
             return decision;
+        }
+        if let Some(reason) = self.inquiry.joins_long_queue(self.attempt) {
+            return Decision::Wait(reason);
         }
         // The program may know of an exit that the keeper has not seen yet.
         self.inquiry.local.slots.collect(&mut self.inquiry.local.searches);

@@ -8,7 +8,7 @@ use spawngate_protocol::{
     AllPools, Child, Cycle, Entry, Lineage, MAX_NESTING, Member, Nesting, PoolEntries, Process, Promised,
     Requester, Uses, fifo_of, scope,
 };
-use spawngate_system::{FileKind, Host, Location, Precision};
+use spawngate_system::{FileKind, Host, Location, Precision, Notice};
 
 use crate::arguments::POOL;
 use crate::ledger::{Directories, Found, Onlooker, Reader, Reading, Rules};
@@ -70,7 +70,7 @@ impl PoolSearch {
             {
                 for member in reader.snapshot().members().filter(|member| requester.awaits_word_from(member))
                 {
-                    directories.notify(&fifo_of(member.stem));
+                    directories.notify(&fifo_of(member.stem), Notice::Urgent);
                     found.has_asked = true;
                 }
                 found.encloses.extend(

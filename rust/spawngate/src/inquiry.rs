@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use spawngate_protocol::{
     Charge, Decision, Event, Health, Input, Inputs, Instant, Mode, Now, Rank, Request, Submission, Turns,
-    Verdict, View, decide, is_behind, observed, turns,
+    Verdict, View, WaitReason, decide, is_behind, observed, turns,
 };
 use spawngate_system::Host;
 
 use crate::ledger::{Ledgers, OwnEntry};
 use crate::local::Local;
 use crate::occupancy::Occupancy;
+use crate::sleep::FAR;
 use crate::slots::SlotId;
 
 /// A gate with a waiter behind others examines them more often than this.
@@ -126,6 +127,27 @@ impl<'a, H: Host> Inquiry<'a, H> {
         decide(&view, attempt.submission.id, &attempt.request(&view))
     }
 
+    /// Whether the last listing showed many gates in the middle of their first write, and too little room for them all.
+    pub fn is_crowded(&self) -> bool {
+        let snapshot = self.ledgers.pool.snapshot();
+        let arriving = snapshot.peers.iter().filter(|peer| peer.file.is_arriving()).count();
+        arriving >= FAR
+            && snapshot.usage().in_use as usize + arriving >= self.local.terms(&self.ledgers.pool).limit as usize
+    }
+
+    /// After a listing: why a new request waits, if it is far down the queue. It needs no probe for that, since the keeper
+    /// checks the queue for every new waiter, and wakes it if the dead were all that was in its way.
+    pub fn joins_long_queue(&self, attempt: &Attempt<'_>) -> Option<WaitReason> {
+        let (view, id) = (View { inputs: self.inputs.with(Input::Probe), ..self.view() }, attempt.submission.id);
+        let waiters = view.others().iter().flat_map(|member| &member.entry.header.waiters);
+        let is_far = waiters.filter(|waiter| waiter.rank() < attempt.rank).count() >= FAR;
+        let is_new = !view.own_waiters.contains(id) && self.local.settings.slots_around.is_empty();
+        match (is_new && is_far).then(|| decide(&view, id, &attempt.request(&view)))? {
+            Decision::Wait(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
     /// After a listing. It probes if that could matter, and passes the waiters in the way that are dead, stopped or hung.
     pub fn decide(&mut self, attempt: &Attempt<'_>) -> Decision {
         let mut decision = self.decide_at_once(attempt);
@@ -151,13 +173,8 @@ impl<'a, H: Host> Inquiry<'a, H> {
 
     /// The same for the whole queue.
     pub fn turns(&mut self) -> Turns {
-        let view = self.view();
-        let has_room = view.conditions.usage.in_use < view.conditions.limit;
         // Probing many holders takes long, and can only confirm that a waiter may go.
-        let unprobed = has_room.then(|| turns(&view));
-        if let Some(turns) =
-            unprobed.filter(|it| !it.own.is_empty() && it.own.iter().all(|own| own.verdict.is_go()))
-        {
+        if let Some(turns) = self.turns_if_all_go() {
             return turns;
         }
         self.probe();
@@ -167,6 +184,17 @@ impl<'a, H: Host> Inquiry<'a, H> {
                 return turns;
             }
         }
+    }
+
+    /// Without a probe. `None` if the pool is full.
+    pub fn turns_at_once(&self) -> Option<Turns> {
+        let view = self.view();
+        (view.conditions.usage.in_use < view.conditions.limit).then(|| turns(&view))
+    }
+
+    /// The same, if each of the gate's own waiters may go.
+    pub fn turns_if_all_go(&self) -> Option<Turns> {
+        self.turns_at_once().filter(|it| !it.own.is_empty() && it.own.iter().all(|own| own.verdict.is_go()))
     }
 
     /// Finds out whether what is counted is real, and which slots are around the gate.

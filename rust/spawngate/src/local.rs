@@ -160,8 +160,7 @@ impl<H: Host> Local<H> {
         self.guards.follow_operator(self.terms(pool).pool_pause.resumed, &mut self.effects);
     }
 
-    /// Whether nobody is near to needing a slot of this gate, and whoever comes to can find its process and prove
-    /// that it has ended.
+    /// Whether nobody is near to needing a slot of this gate, and whoever comes to can prove that its process has ended.
     pub fn is_quiet(&self, pool: &Ledger<H>) -> bool {
         let (snapshot, scope) = (pool.snapshot(), scope(self.host.identity()));
         self.lifecycle.phase() == Phase::Open
@@ -169,7 +168,7 @@ impl<H: Host> Local<H> {
             && (self.slots.table().usage() + snapshot.usage()).in_use <= self.terms(pool).limit / 2
             && self.waiters.is_empty()
             && !snapshot.anyone_waits()
-            && snapshot.peers.iter().all(|it| it.names.id.process_in(scope).is_some() && it.entry.header.notifies)
+            && snapshot.peers.iter().all(|peer| peer.names.id.process_in(scope).is_some())
     }
 
     /// The gate and its pool as last seen. The ledger of memory is in it if it `has_memory_ledger`.

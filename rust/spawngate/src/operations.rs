@@ -38,7 +38,8 @@ pub fn details<H: Host>(owner: &mut Owner<H>, id: SlotId) -> Option<(Vec<String>
 pub fn tie<H: Host>(owner: &mut Owner<H>, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
     let (is_quiet, local) = (owner.local.is_quiet(&owner.ledgers.pool), &mut owner.local);
     let before = local.slots.table().version();
-    if let Some(line) = local.slots.tie(id, pid, tie, is_quiet, &mut local.searches, &mut local.timers)? {
+    let line = local.slots.tie(id, pid, tie, is_quiet, &mut local.searches, &mut local.timers)?;
+    if let Some(line) = line.filter(|_| !owner.ledgers.pool.snapshot().has_older_owner()) {
         owner.append_tie(line, before);
     }
     Ok(())

@@ -3,7 +3,7 @@
 //! Every call does a bounded amount of work, on the ledgers and on single processes. What is slow, or calls out, is left
 //! in the effects for whoever lets go of the lock.
 
-use spawngate_protocol::{Event, Health, Input, Inputs, Now, TieLine};
+use spawngate_protocol::{Event, Health, Input, Inputs, Now, TieLine, scope};
 use spawngate_system::Host;
 
 use crate::error::Error;
@@ -21,6 +21,8 @@ pub struct Owner<H: Host> {
     pub reports: Reports,
     publisher: Publisher<H>,
     last_examined: LastExamined,
+    /// The weight of its slots at the end of its last call.
+    held: u32,
 }
 
 impl<H: Host> Owner<H> {
@@ -31,6 +33,7 @@ impl<H: Host> Owner<H> {
             reports: Reports::default(),
             publisher: Publisher::new(host.clone()),
             last_examined: LastExamined::default(),
+            held: 0,
             local: Local::new(host, settings, is_forked),
         }
     }
@@ -60,9 +63,7 @@ impl<H: Host> Owner<H> {
         let draft = self.local.draft(&self.ledgers, None);
         let has_moved = self.publisher.begin_joining_pool(&mut self.ledgers.pool, &draft);
         self.ledgers.pool.scan();
-        // A dead waiter is found out when it is in the way, and a long queue would take long to examine.
-        let is_short = self.ledgers.pool.snapshot().peers.len() <= EXAMINED_ON_JOINING;
-        self.probe_pool(|peer| peer.entry.header.waiting == 0 || peer.takes_something() || is_short);
+        self.clear_away_the_dead();
         if !self.ledgers.pool.snapshot().anyone_waits() {
             self.ledgers.pool.tidy();
         }
@@ -102,11 +103,11 @@ impl<H: Host> Owner<H> {
         if pool || memory {
             let draft = self.local.draft(&self.ledgers, None);
             self.publisher.publish(&mut self.ledgers, &draft);
-            let written =
-                self.ledgers.each().into_iter().zip([pool, memory]).filter(|(_, is_written)| *is_written);
-            written
-                .filter(|_| !self.local.settings.options.single_request)
-                .for_each(|(ledger, _)| ledger.prepare());
+        }
+        self.hand_over();
+        if !self.local.settings.options.single_request {
+            let written = self.ledgers.each().into_iter().zip([pool, memory]).filter(|(_, it)| *it);
+            written.for_each(|(ledger, _)| ledger.prepare());
         }
     }
 
@@ -121,7 +122,13 @@ impl<H: Host> Owner<H> {
     /// Leaves both ledgers. Each entry stays if `outlasts` says so. Returns false if it must be tried again.
     pub fn leave(&mut self, outlasts: [bool; 2]) -> bool {
         let last = self.local.draft(&self.ledgers, None);
-        self.publisher.leave(&mut self.ledgers, &last, outlasts)
+        let has_left = self.publisher.leave(&mut self.ledgers, &last, outlasts);
+        if has_left {
+            self.hand_over();
+            self.ledgers.memory.close(outlasts[1]);
+            self.ledgers.pool.close(outlasts[0]);
+        }
+        has_left
     }
 
     /// With the publisher apart from it, which an admission needs for its claim. The ledger of memory is part of the
@@ -151,5 +158,33 @@ impl<H: Host> Owner<H> {
     pub fn probe_pool(&mut self, wanted: impl Fn(&PeerOf<H::Directory>) -> bool) {
         let rules = self.local.rules(&self.ledgers.pool);
         self.ledgers.probe_pool(&mut self.local.searches, rules, wanted);
+    }
+
+    /// On joining. An owner that is missed here is found out when it is in the way.
+    fn clear_away_the_dead(&mut self) {
+        let (host, options) = (self.local.host.clone(), &self.local.settings.options);
+        // Each command joins, so it takes an owner for alive if its pid is in use. A build must know the pool's true cap first.
+        let (is_hasty, scope) = (options.single_request && !options.is_build, scope(host.identity()));
+        let is_short = self.ledgers.pool.snapshot().peers.len() <= EXAMINED_ON_JOINING;
+        self.probe_pool(|peer| {
+            let seems_alive = || {
+                let process = peer.names.id.process_in(scope).filter(|_| peer.is_present());
+                process.is_some_and(|it| !host.was_reaped(it.pid))
+            };
+            let is_in_long_queue = !is_short && peer.entry.header.waiting > 0 && !peer.takes_something();
+            !(is_in_long_queue || (is_hasty && seems_alive()))
+        });
+    }
+
+    /// Once a release is published, wakes the gates whose turn that gives, if the last listing showed any that sleep. It only
+    /// saves time: the watchers would wake them too.
+    fn hand_over(&mut self) {
+        let (held, pool) = (self.local.slots.table().usage().in_use, &mut self.ledgers.pool);
+        let has_released = held < std::mem::replace(&mut self.held, held);
+        if has_released && pool.reader().has_fifos() && pool.snapshot().anyone_waits() {
+            pool.scan();
+            let (inquiry, _) = self.inquire(self.local.host.now(), Inputs::default(), false);
+            inquiry.turns_at_once().inspect(|turns| inquiry.ledgers.pool.wake_due(turns));
+        }
     }
 }

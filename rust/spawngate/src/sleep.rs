@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use spawngate_protocol::{Health, Member, Place, Process, Rank, State, WATCHERS, Waiter, scope};
-use spawngate_system::Host;
+use spawngate_system::{Host, Notice};
 
 use crate::ledger::Ledger;
 use crate::searches::Searches;
@@ -15,7 +15,7 @@ use crate::timers::POLL_INTERVAL;
 
 /// With this many gates ahead, one that sleeps trades its entry for a ticket. One that cannot sleep polls, since every
 /// change would wake it, and a user has few inotify instances.
-const FAR: usize = 8;
+pub const FAR: usize = 8;
 const POLL_FOR_EACH_AHEAD: Duration = Duration::from_millis(2);
 /// A sleeper checks the queue for itself in the end, for what nothing else shows, such as a frozen cgroup.
 const SLEEP_FOR_EACH_AHEAD: Duration = Duration::from_secs(2);
@@ -143,7 +143,7 @@ impl<H: Host> Sleep<H> {
         if pool.reader().has_fifos() {
             let (_, behind) =
                 vacated.neighbours(pool.stem(), pool.snapshot().members(), scope(self.host.identity()));
-            self.nearest_running(behind.iter(), |member| pool.notify(member.stem));
+            self.nearest_running(behind.iter(), |member| pool.notify(member.stem, Notice::MovedUp));
         }
     }
 

@@ -225,6 +225,10 @@ impl<H: Host> State<H> {
     }
 
     fn tick_waiting(&mut self, events: Events, now: Instant) {
+        if events.moved_up {
+            let due = Waiting::check_after_moving_up(&self.owner, now);
+            self.owner.local.timers.set_by(Timer::CheckQueue, due);
+        }
         let Owner { local, ledgers, .. } = &mut self.owner;
         self.waiting.schedule(local, ledgers);
         for kind in local.waiters.kinds() {
@@ -253,7 +257,9 @@ impl<H: Host> State<H> {
         local.timers.set_by(Timer::ReadSaved, SavedSettings::next_reading(now));
         if local.lifecycle.is_program() {
             // A request in a sandbox wakes the helper, to be told whether it runs inside the program.
-            let may_be_asked = pool.is_listening() && events.change;
+            // A helper that has waited may still hear notices about the queue, so it ignores all until it is due to listen.
+            let is_early = is_due || local.timers.is_set(Timer::UpdateFifo);
+            let may_be_asked = pool.is_listening() && events.change && !is_early;
             if (is_due || events.watches_lost) && pool.check_attached() {
                 pool.listen();
             }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use spawngate_protocol::{Input, Inputs, Instant, Place, Pressure, State, Turns};
-use spawngate_system::Host;
+use spawngate_system::{Host, Notice};
 
 use crate::all_pools::{Findings, PoolSearch};
 use crate::effects::Task;
@@ -15,8 +15,11 @@ use crate::timers::{POLL_INTERVAL, Timer};
 
 /// Memory comes free with no event.
 const MEMORY_POLL: Duration = Duration::from_millis(250);
-/// Each gate that goes changes the ledger, which has the next few woken. So a crowd need not race all at once.
-const WOKEN_AT_ONCE: usize = 8;
+/// Watching costs a listing for each change. Whoever releases a slot wakes the gate whose turn it is, so a sleeper that has
+/// moved up first waits this long for that. In a fast queue nobody then watches.
+const WATCH_AFTER: Duration = Duration::from_millis(5);
+/// A sleeper that is far down the queue forgets what it has read if that is of more gates than this.
+const REMEMBERED: usize = 64;
 /// A request has waited this long before all pools are searched for it. A deadlock takes three searches to be refused.
 const SEARCH_AFTER: Duration = Duration::from_secs(1);
 /// A search that has found a deadlock is repeated after this long.
@@ -78,6 +81,14 @@ impl Waiting {
         None
     }
 
+    /// When a gate that has moved up must check the queue. Nobody announces a token, or memory that comes free.
+    pub fn check_after_moving_up<H: Host>(Owner { local, ledgers, .. }: &Owner<H>, now: Instant) -> Instant {
+        let is_woken_by_release = !local.waiters.has_automatic()
+            && Place::of(&local.waiters.front(None)).is_some_and(|place| !place.wants_memory())
+            && !ledgers.pool.snapshot().has_older_owner();
+        if is_woken_by_release { now + WATCH_AFTER } else { now }
+    }
+
     /// Whether a sleeper may sleep on. It also keeps up with what only its own gate can see.
     pub fn may_sleep_on<H: Host>(owner: &mut Owner<H>, now: Instant) -> bool {
         let (local, pool) = (&mut owner.local, &mut owner.ledgers.pool);
@@ -106,7 +117,7 @@ impl Waiting {
         let (now, local) = (owner.local.host.instant(), &mut owner.local);
         for youngest in found.cycles.iter().filter_map(|cycle| cycle.first()) {
             if youngest.stem != owner.ledgers.stem() {
-                owner.ledgers.pool.notify(&youngest.stem);
+                owner.ledgers.pool.notify(&youngest.stem, Notice::Urgent);
             }
         }
         if found.nesting != *local.surroundings.nesting() && !local.waiters.is_empty() {
@@ -135,9 +146,15 @@ impl Waiting {
         owner.connect();
         let is_nested = guards_nested_waiters(&owner.local, &owner.ledgers);
         let (mut inquiry, _) = owner.inquire(now, inputs, is_nested);
+        inquiry.list();
+        // A sleeper whose turn has come is about to leave the queue, so it need not begin to watch.
+        let may_leave = inquiry.local.sleep.is_asleep() && !inquiry.local.waiters.needs_polling();
+        if let Some(turns) = may_leave.then(|| inquiry.turns_if_all_go()).flatten() {
+            self.checked = Some(signature(inquiry.local, inquiry.ledgers));
+            return turns;
+        }
         // A gate listens first and then lists, so either it sees a change or it is woken by it.
         for _ in 0..3 {
-            inquiry.list();
             let (sleep, Ledgers { pool, memory, .. }) = (&mut inquiry.local.sleep, &mut *inquiry.ledgers);
             let is_new = [
                 sleep.choose(pool, place),
@@ -147,6 +164,7 @@ impl Waiting {
             if !is_new.contains(&true) {
                 break;
             }
+            inquiry.list();
         }
         self.checked = Some(signature(inquiry.local, inquiry.ledgers));
         refresh_own_state(inquiry.local, now.instant);
@@ -170,8 +188,11 @@ impl Waiting {
         if local.waiters.needs_polling() {
             next = next.min(now + POLL_INTERVAL);
         }
+        let goes = turns.own.iter().any(|own| own.verdict.is_go());
+        if goes || !local.sleep.is_asleep() {
+            ledgers.pool.wake_due(&turns);
+        }
         if !local.sleep.is_asleep() {
-            turns.due.iter().take(WOKEN_AT_ONCE).for_each(|stem| ledgers.pool.notify(stem));
             let chances = turns.next_token.into_iter().chain(turns.is_memory_short.then_some(MEMORY_POLL));
             next = chances
                 .map(|wait| now + wait)
@@ -201,7 +222,7 @@ impl Waiting {
             self.search_pause = self.search_pause.max(SEARCH_AFTER);
             local.timers.set_by(Timer::SearchPools, now + SEARCH_AFTER);
         }
-        if local.sleep.is_far() {
+        if local.sleep.is_far() && !goes && ledgers.pool.snapshot().peers.len() > REMEMBERED {
             ledgers.each().into_iter().for_each(|ledger| ledger.reader_mut().shrink());
         }
     }

@@ -50,7 +50,7 @@ impl Evidence for Machine {
 }
 
 fn identity() -> Identity {
-    Identity { process: Process { pid: READER, start: 5 }, boot: "this".into(), namespace: 0 }
+    Identity::new(Process { pid: READER, start: 5 }, "this".into(), 0)
 }
 
 fn examine<T>(act: impl FnOnce(Examiner<'_>) -> T) -> T {
@@ -128,7 +128,7 @@ fn an_owner_is_gone_only_on_proof() {
     ] {
         assert_eq!(life(far(REAPED), boot, lock), expected, "{boot} {lock:?}");
     }
-    let bootless = Identity { boot: String::new(), ..identity() };
+    let bootless = Identity::new(identity().process, String::new(), 0);
     assert!(!Examiner::new(&bootless, at_ms(0), None).is_from_another_boot(&of_boot("this")));
 }
 

@@ -23,6 +23,7 @@ pub use self::entry::{
 };
 pub use self::error::FormatError;
 pub use self::items::{HeldItems, ItemList, ItemSummary, MAX_ITEM_BYTES};
+pub(crate) use self::name::scope_of;
 pub use self::name::{
     DRAFTS, ISOLATED, MEMORY_LEDGER, Name, Names, OwnerId, POOL_PAUSE, QUEUE, SAVED_COPY, WAKE, fifo_of,
     fingerprint, new_stem, scope,

@@ -185,10 +185,10 @@ pub fn new_stem(identity: &Identity, nonce: u32) -> String {
 }
 
 pub fn scope(identity: &Identity) -> u32 {
-    scope_of(&identity.boot, identity.namespace)
+    identity.scope
 }
 
-fn scope_of(boot: &str, namespace: u64) -> u32 {
+pub(crate) fn scope_of(boot: &str, namespace: u64) -> u32 {
     let hash = fingerprint(format!("{boot} {namespace}").as_bytes());
     (hash ^ (hash >> 32)) as u32
 }
@@ -226,19 +226,15 @@ mod tests {
     #[test]
     fn a_stem_names_its_process_and_scope() {
         let process = Process { pid: 4242, start: 987_654_321 };
-        let identity = Identity { process, boot: "boot".into(), namespace: 7 };
+        let identity = Identity::new(process, "boot".into(), 7);
         let owner = OwnerId::of_gate(&new_stem(&identity, 0));
         assert_eq!(owner, Some(OwnerId::Gate { process, scope: scope(&identity) }));
-        assert_ne!(scope(&identity), scope(&Identity { namespace: 8, ..identity }));
+        assert_ne!(scope(&identity), scope(&Identity::new(process, "boot".into(), 8)));
     }
 
     #[test]
     fn a_hidden_boot_id_sets_nobody_apart_but_another_boot_or_namespace_does() {
-        let of = |boot: &str, namespace| Identity {
-            process: Process { pid: 7, start: 9 },
-            boot: boot.into(),
-            namespace,
-        };
+        let of = |boot: &str, namespace| Identity::new(Process { pid: 7, start: 9 }, boot.into(), namespace);
         let is_seen = |owner: Identity, reader: Identity| {
             Names::for_gate(&owner, 0).id.seen_by(&reader, &owner.boot).is_in(scope(&reader))
         };

@@ -208,7 +208,7 @@ fn a_plain_entry_carries_the_slot_of_a_run_if_that_is_all_that_it_counts() {
 
 #[test]
 fn names_say_whose_they_are() {
-    let identity = Identity { process: Process { pid: 4242, start: 911 }, boot: "boot".into(), namespace: 7 };
+    let identity = Identity::new(Process { pid: 4242, start: 911 }, "boot".into(), 7);
     let (own, plain) = (Names::for_gate(&identity, 36), Names::for_plain(7));
     assert_eq!((&*own.entry, &*own.draft), ("4242-pb-1pnj9wp-10.held", ".next/4242-pb-1pnj9wp-10"));
     for (names, is_plain) in [(&own, false), (&plain, true)] {

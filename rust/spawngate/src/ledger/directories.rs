@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind};
 
 use spawngate_protocol::Lock;
-use spawngate_system::{Directory, Version};
+use spawngate_system::{Directory, Notice, Version};
 
 pub struct Directories<D> {
     pub main: D,
@@ -42,8 +42,8 @@ impl<D: Directory> Directories<D> {
         removed.contains(&true)
     }
 
-    pub fn notify(&self, fifo: &str) {
-        self.iter().for_each(|directory| directory.notify(fifo));
+    pub fn notify(&self, fifo: &str, notice: Notice) {
+        self.iter().for_each(|directory| directory.notify(fifo, notice));
     }
 
     pub fn has_no_listener(&self, fifo: &str) -> bool {

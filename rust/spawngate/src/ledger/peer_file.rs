@@ -59,6 +59,11 @@ impl<Pin> PeerFile<Pin> {
         self.is_ticket
     }
 
+    /// Its owner is writing its first version.
+    pub fn is_arriving(&self) -> bool {
+        self.has_marker && !self.exists
+    }
+
     pub(super) fn ticket_path(&self) -> Option<String> {
         (self.ticket.1 != Listed::Missed).then(|| format!("{QUEUE}/{}", self.ticket.0))
     }
@@ -136,7 +141,9 @@ fn read_something<D: Directory>(
     most: usize,
     into: &mut Vec<u8>,
 ) -> io::Result<Version<D::Pin>> {
-    for _ in 1..READS_OF_NOTHING {
+    // In a burst, many gates have a marker and no entry yet, and each looks for the entries of all the others.
+    let reads = if directories.iter().all(Directory::hides_no_file) { 1 } else { READS_OF_NOTHING };
+    for _ in 1..reads {
         let read = directories.read(name, most, into);
         if !is_missing(&read) && !read.as_ref().is_ok_and(|version| version.size == 0) {
             return read;

@@ -181,8 +181,8 @@ impl<H: Host> Publisher<H> {
         is_appended
     }
 
-    /// Leaves both ledgers. Each entry stays, as a last version, if `outlasts` says so. Returns false if it must be tried
-    /// again.
+    /// Before both ledgers are closed. Each entry is removed, or gets a last version if `outlasts` says so. Returns false if
+    /// it must be tried again.
     pub fn leave(&mut self, ledgers: &mut Ledgers<H>, last: &Draft<'_>, [pool, memory]: [bool; 2]) -> bool {
         if memory {
             self.begin_joining_memory(&mut ledgers.memory, last);
@@ -202,12 +202,7 @@ impl<H: Host> Publisher<H> {
         } else {
             ledgers.pool.withdraw_for_good();
         }
-        let has_left = has_left_memory && ledgers.pool.health() == Health::Usable;
-        if has_left {
-            ledgers.memory.close(memory);
-            ledgers.pool.close(pool);
-        }
-        has_left
+        has_left_memory && ledgers.pool.health() == Health::Usable
     }
 
     fn names(&mut self, is_plain: bool) -> Names {

@@ -4,8 +4,8 @@
 
 use std::io;
 
-use spawngate_protocol::{Health, Instant, Name, Names, Record, Snapshot, fifo_of};
-use spawngate_system::{Directory, Host, IoError, Location};
+use spawngate_protocol::{Health, Instant, Name, Names, Record, Snapshot, Turns, fifo_of};
+use spawngate_system::{Directory, Host, IoError, Location, Notice};
 
 use super::errors::Errors;
 use super::files::{for_each_name, remove_files};
@@ -17,6 +17,9 @@ use super::probe::{Probe, Rules};
 use super::reader::{Reader, Reading};
 use super::strangers::Strangers;
 use crate::searches::Searches;
+
+/// Each gate that goes has the next few woken. So a crowd need not race all at once.
+const WOKEN_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum OwnEntry {
@@ -245,10 +248,14 @@ impl<H: Host> Ledger<H> {
     }
 
     /// Wakes the gate with this stem, if it sleeps.
-    pub fn notify(&self, stem: &str) {
+    pub fn notify(&self, stem: &str, notice: Notice) {
         self.attached()
             .filter(|_| self.reader.has_fifos())
-            .inspect(|it| it.directories().notify(&fifo_of(stem)));
+            .inspect(|it| it.directories().notify(&fifo_of(stem), notice));
+    }
+
+    pub fn wake_due(&self, turns: &Turns) {
+        turns.due.iter().take(WOKEN_AT_ONCE).for_each(|stem| self.notify(stem, Notice::Urgent));
     }
 
     pub fn keep_from_cleaners(&mut self) {
@@ -357,7 +364,7 @@ impl<H: Host> Ledger<H> {
     }
 
     /// With `keep_entry` the entry and the marker stay, for readers to remove.
-    pub(super) fn close(&mut self, keep_entry: bool) {
+    pub fn close(&mut self, keep_entry: bool) {
         self.open.take().into_iter().for_each(|open| open.leave(keep_entry));
         (self.reader, self.is_attached) = (Reader::default(), false);
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use spawngate::{Options, Status};
 use spawngate_protocol::RequestOptions;
-use spawngate_system::lock;
+use spawngate_system::{Notice, lock};
 
 use crate::daemon::Daemon;
 use crate::host::{Call, Disk, Flaw, Port, Simulated, error_of};
@@ -81,8 +81,8 @@ impl Port for Direct {
         self.with_watches(|it| it.any(|watched| *watched == Watched::Fifo(fifo.into()))) == Some(true)
     }
 
-    fn notify(&self, fifo: &str) {
-        self.with_watches(|it| it.fire(&Watched::Fifo(fifo.into())));
+    fn notify(&self, fifo: &str, notice: Notice) {
+        self.with_watches(|it| it.fire_with(&Watched::Fifo(fifo.into()), |events| events.note(notice)));
     }
 
     fn wake_keeper(&self) {

@@ -33,12 +33,15 @@ impl Watches {
     }
 
     pub fn fire(&mut self, fired: &Watched) {
+        let is_exit = matches!(fired, Watched::Process(_));
+        self.fire_with(fired, |events| *(if is_exit { &mut events.exit } else { &mut events.change }) = true);
+    }
+
+    pub fn fire_with(&mut self, fired: &Watched, note: impl Fn(&mut Events)) {
         for (who, ..) in
             self.watches.iter().filter(|(_, watched, it)| watched == fired && it.strong_count() > 0)
         {
-            let events = self.events.entry(*who).or_default();
-            *(if matches!(fired, Watched::Process(_)) { &mut events.exit } else { &mut events.change }) =
-                true;
+            note(self.events.entry(*who).or_default());
         }
     }
 

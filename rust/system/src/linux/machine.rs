@@ -5,6 +5,7 @@ use std::io::{self, Read};
 use std::iter;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
@@ -16,7 +17,7 @@ use spawngate_protocol::{Identity, Instant, Process, Sighting, fingerprint};
 use super::namespaces::{TOP_NAMESPACE, offset_of};
 use super::pid::open_pidfd;
 use super::stat::{Stat, start_before};
-use super::text::parsed;
+use super::text::{parsed, text};
 use crate::seam::Directory;
 use crate::unix::{self, Folder, ProcessTable};
 
@@ -38,7 +39,7 @@ impl Machine {
     pub fn guess() -> Self {
         let process = Process { pid: std::process::id(), start: 0 };
         Self {
-            identity: Identity { process, boot: String::new(), namespace: 0 },
+            identity: Identity::new(process, String::new(), 0),
             clock_offset: 0,
             proc_is_ours: true,
             is_on_top: false,
@@ -48,9 +49,9 @@ impl Machine {
 
     /// Fails only for want of descriptors or memory. What this machine does not say stays unknown.
     pub fn learn() -> io::Result<Self> {
-        let read = |path: &str| match fs::read(path) {
+        let read = |path: &str| match text(Path::new(path)) {
             Err(error) if Folder::is_shortage(error.raw_os_error()) => Err(error),
-            other => Ok(String::from_utf8_lossy(&other.unwrap_or_default()).into_owned()),
+            other => Ok(other.unwrap_or_default()),
         };
         let pid = std::process::id();
         let shown_as = fs::read_link("/proc/self").ok().and_then(|link| link.to_str()?.parse().ok());
@@ -66,7 +67,7 @@ impl Machine {
             fingerprint(format!("{pid_namespace} {}", offset_of("boottime", &offsets)).as_bytes());
         let boot = read("/proc/sys/kernel/random/boot_id")?.trim().into();
         Ok(Self {
-            identity: Identity { process: Process { pid, start }, boot, namespace },
+            identity: Identity::new(Process { pid, start }, boot, namespace),
             clock_offset: offset_of("monotonic", &offsets),
             is_on_top: inode == Some(TOP_NAMESPACE) && offset_of("boottime", &offsets) == 0,
             proc_is_ours: shown_as == Some(pid),

@@ -132,12 +132,13 @@ impl Watcher {
                 // Bounded, since busy writers could refill it for ever. What is left wakes the keeper again.
                 (DIRECTORY, Some(inotify)) => _ = (0..64).find(|_| inotify.read_events().is_err()),
                 (FIFO, _) => {
-                    events.watches_lost |= state.fifos.iter().filter(|fifo| !fifo.clear()).count() > 0
+                    let lost = state.fifos.iter().filter(|fifo| !fifo.clear(|it| events.note(it))).count();
+                    events.watches_lost |= lost > 0;
                 }
                 _ => {}
             }
             events.exit |= event.data() == PROCESS;
-            events.change |= matches!(event.data(), DIRECTORY | FIFO);
+            events.change |= event.data() == DIRECTORY || events.watches_lost;
             events.asked |= event.data() == WAKER;
         }
         events

@@ -53,7 +53,7 @@ impl Queue {
         let count = self.kqueue.kevent(&[], &mut ready, Some(*timeout.as_ref())).unwrap_or(0);
         let of = |filter| ready[..count].iter().filter(|it| it.filter() == Ok(filter)).count();
         let (exits, asks) = (of(EventFilter::EVFILT_PROC), of(EventFilter::EVFILT_USER));
-        Events { exit: exits > 0, change: count > exits + asks, asked: asks > 0, watches_lost: false }
+        Events { exit: exits > 0, change: count > exits + asks, asked: asks > 0, ..Events::default() }
     }
 
     /// The event follows the process through an `exec`. It is refused for one that has ended.

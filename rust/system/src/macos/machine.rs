@@ -26,7 +26,7 @@ impl Machine {
     pub fn guess() -> Self {
         let pid = std::process::id();
         let process = Process { pid, start: Record::of(pid).map_or(0, |record| record.start()) };
-        Self { identity: Identity { process, boot: boot_id().unwrap_or_default(), namespace: 0 } }
+        Self { identity: Identity::new(process, boot_id().unwrap_or_default(), 0) }
     }
 
     /// Nothing here needs a descriptor, so the guess is as good as it gets.

@@ -64,7 +64,7 @@ impl Watcher {
         self.sleep(Duration::ZERO);
         let State { directories, fifos, events, .. } = &mut *lock(&self.0);
         // A watch whose descriptor the program has closed falls silent.
-        if forget_lost(directories, Descriptor::is_intact) | forget_lost(fifos, WakeFifo::clear) {
+        if forget_lost(directories, Descriptor::is_intact) | forget_lost(fifos, |fifo| fifo.clear(|_| ())) {
             *events = Events::ANY;
         }
         std::mem::take(events)

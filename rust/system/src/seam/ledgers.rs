@@ -68,6 +68,15 @@ pub struct Version<Pin> {
     pub pinned: Option<(u64, Pin)>,
 }
 
+/// What one gate writes to the FIFO of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Notice {
+    /// It has something to do now, such as taking its turn.
+    Urgent = 1,
+    /// A gate just before it has left the queue.
+    MovedUp = 2,
+}
+
 /// An open ledger. Names are relative to it. No call follows a symlink or waits on what it finds.
 ///
 /// Any call may fail with a bare [`io::ErrorKind::WouldBlock`] while another program has the file open. A file is that busy
@@ -86,6 +95,10 @@ pub trait Directory: Send {
     fn list_folder(&self, name: &str, visit: impl FnMut(&[u8]) -> bool) -> io::Result<()>;
     /// Replaces `into` with at most `most` bytes from the start of a regular file.
     fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Self::Pin>>;
+    /// Whether an open that meets a rename is known to find one of the two versions, whole.
+    fn hides_no_file(&self) -> bool {
+        false
+    }
     /// Whether an error says that this process is out of descriptors or memory, and nothing about the file.
     fn is_shortage(os_error: Option<i32>) -> bool;
 
@@ -106,7 +119,7 @@ pub trait Directory: Send {
 
     fn has_fifos(&self) -> bool;
     /// Wakes whoever listens to a FIFO, if anyone does.
-    fn notify(&self, name: &str);
+    fn notify(&self, name: &str, notice: Notice);
     /// True only on proof that nobody listens to it.
     fn has_no_listener(&self, name: &str) -> bool;
 

@@ -10,7 +10,7 @@ mod threads;
 
 pub(crate) use self::io_error::not_a_file;
 pub use self::io_error::{IoError, is_busy};
-pub use self::ledgers::{Directory, KEPT_FOR, Ledgers, Location, Version};
+pub use self::ledgers::{Directory, KEPT_FOR, Ledgers, Location, Notice, Version};
 pub use self::machine::{Clock, Environment, Precision, Processes, Sensors};
 pub use self::storage::{FileKind, Storage};
 pub use self::threads::{Events, Job, Threads, Turn};

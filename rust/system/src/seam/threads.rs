@@ -3,15 +3,17 @@
 use std::io;
 use std::time::Duration;
 
-use super::ledgers::Ledgers;
+use super::ledgers::{Ledgers, Notice};
 
 /// What woke the keeper, if not the time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Events {
     /// A watched process has ended.
     pub exit: bool,
-    /// A watched directory has changed, or a wake FIFO was written to.
+    /// A watched directory has changed, or a wake FIFO has an urgent notice.
     pub change: bool,
+    /// A wake FIFO has the other notice. A system may report that as a `change` too.
+    pub moved_up: bool,
     /// A gate of this process has asked for the keeper.
     pub asked: bool,
     /// The program has closed some of our descriptors, so every watch must be made again.
@@ -20,7 +22,11 @@ pub struct Events {
 
 impl Events {
     /// For when there is no telling what has happened.
-    pub const ANY: Self = Self { exit: true, change: true, asked: true, watches_lost: true };
+    pub const ANY: Self = Self { exit: true, change: true, moved_up: true, asked: true, watches_lost: true };
+
+    pub fn note(&mut self, notice: Notice) {
+        *(if notice == Notice::MovedUp { &mut self.moved_up } else { &mut self.change }) = true;
+    }
 }
 
 /// One round of the keeper's work. It gives the longest that the keeper may then sleep, or `None` to end it.

@@ -19,7 +19,7 @@ use super::pin::{Pin, Pinning};
 use super::stat::{fstat, stat_at};
 use super::wake_fifo::WakeFifo;
 use super::{files, private};
-use crate::seam::{Directory, IoError, KEPT_FOR, Location, Version, not_a_file};
+use crate::seam::{Directory, IoError, KEPT_FOR, Location, Notice, Version, not_a_file};
 
 const CAREFULLY: OFlag = OFlag::O_NOFOLLOW
     .union(OFlag::O_NONBLOCK)
@@ -113,6 +113,11 @@ impl Directory for Folder {
         Ok(Version { size, pinned: self.pinning.pin(&file).map(|pin| (stat.st_ino, pin)) })
     }
 
+    /// Linux promises that (rename(2)), but a network or FUSE file system may not keep to it.
+    fn hides_no_file(&self) -> bool {
+        !matches!(self.pinning, Pinning::Unknown)
+    }
+
     fn is_shortage(os_error: Option<i32>) -> bool {
         matches!(os_error, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
     }
@@ -156,8 +161,8 @@ impl Directory for Folder {
         true
     }
 
-    fn notify(&self, name: &str) {
-        self.open_file(name, OFlag::O_RDWR).ok().and_then(WakeFifo::of).inspect(WakeFifo::notify);
+    fn notify(&self, name: &str, notice: Notice) {
+        self.open_file(name, OFlag::O_RDWR).ok().and_then(WakeFifo::of).inspect(|fifo| fifo.notify(notice));
     }
 
     fn has_no_listener(&self, name: &str) -> bool {

@@ -43,18 +43,17 @@ pub fn leave_helper(work: impl FnOnce()) -> io::Result<()> {
 }
 
 fn fork_orphan(serve: impl FnOnce()) -> nix::Result<()> {
-    // SAFETY: the process has one thread, so its copies may do anything.
-    let ForkResult::Parent { child } = unsafe { fork() }? else {
+    let mut serve = Some(serve);
+    let child = linux::start_go_between(&mut || {
         let _ = setsid();
-        // SAFETY: as above.
-        exit(unsafe { fork() }.map_or_else(
-            |errno| errno as c_int,
-            |forked| {
-                forked.is_child().then(serve);
-                0
-            },
-        ))
-    };
+        // SAFETY: the process has one thread, so its copies may do anything.
+        match unsafe { fork() } {
+            Ok(ForkResult::Child) => serve.take().into_iter().for_each(|serve| serve()),
+            Ok(ForkResult::Parent { .. }) => {}
+            Err(errno) => exit(errno as c_int),
+        }
+        exit(0)
+    })?;
     // With SIGCHLD ignored, this waits for the exit and then fails.
     match waitpid(child, None) {
         Ok(WaitStatus::Exited(_, errno @ 1..)) => Err(Errno::from_raw(errno)),
@@ -94,8 +93,28 @@ fn exit(code: c_int) -> ! {
 /// An orphan becomes the child of pid 1, or of the nearest ancestor that has asked for orphans. We may be either.
 #[cfg(target_os = "linux")]
 mod linux {
+    use std::ffi::{c_int, c_void};
+
+    use nix::errno::Errno;
     use nix::libc;
     use nix::sys::prctl;
+    use nix::unistd::Pid;
+
+    /// The helper goes on with a copy of it. Only the pages that are used take memory.
+    const STACK: usize = 1 << 20;
+
+    /// Runs `job`, which must exit, in a child. That only forks, so it borrows this process's memory instead of copying it.
+    pub fn start_go_between(mut job: &mut dyn FnMut()) -> nix::Result<Pid> {
+        extern "C" fn run(job: *mut c_void) -> c_int {
+            // SAFETY: it is the pointer below, whose owner sleeps.
+            unsafe { (*job.cast::<&mut dyn FnMut()>())() };
+            0
+        }
+        let mut stack = Box::<[u128]>::new_uninit_slice(STACK / size_of::<u128>());
+        let (top, flags) = (stack.as_mut_ptr_range().end, libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
+        // SAFETY: the child has a stack of its own and all signals blocked, and the only thread here sleeps until it has ended.
+        Errno::result(unsafe { libc::clone(run, top.cast(), flags, (&raw mut job).cast()) }).map(Pid::from_raw)
+    }
 
     /// Every process of its namespace is pid 1's. But `wait` passes over a child that sends no signal when it ends.
     /// Returns whether this is the child, or `None` if there was no fork.
@@ -119,6 +138,17 @@ mod linux {
 
 #[cfg(not(target_os = "linux"))]
 mod linux {
+    use nix::unistd::{ForkResult, Pid, fork};
+
+    pub fn start_go_between(job: &mut dyn FnMut()) -> nix::Result<Pid> {
+        // SAFETY: the process has one thread, so its copy may do anything.
+        let ForkResult::Parent { child } = unsafe { fork() }? else {
+            job();
+            super::exit(0)
+        };
+        Ok(child)
+    }
+
     pub fn fork_unseen_if_init() -> Option<bool> {
         None
     }

@@ -9,6 +9,7 @@ use nix::unistd::{mkfifo, read, write};
 
 use super::descriptor::Descriptor;
 use super::stat::fstat;
+use crate::seam::Notice;
 
 /// Open for both reading and writing, so that it never reads as closed, and a write never raises SIGPIPE.
 pub struct WakeFifo(Descriptor);
@@ -26,14 +27,19 @@ impl WakeFifo {
         Some(Self(Descriptor::with_stat(&stat, fd)))
     }
 
-    pub fn notify(&self) {
+    pub fn notify(&self, notice: Notice) {
         // It fails only when the pipe is full, which will do.
-        let _ = write(&self.0, &[1]);
+        let _ = write(&self.0, &[notice as u8]);
     }
 
-    /// False if the program has closed its descriptor.
-    pub fn clear(&self) -> bool {
-        self.is_intact() && read(&self.0, &mut [0; 1024]) != Ok(0)
+    /// Gives `hear` each notice that was written. False if the program has closed its descriptor.
+    pub fn clear(&self, mut hear: impl FnMut(Notice)) -> bool {
+        let mut bytes = [0; 1024];
+        let count = if self.is_intact() { read(&self.0, &mut bytes) } else { Ok(0) };
+        for byte in &bytes[..count.unwrap_or(0)] {
+            hear(if *byte == Notice::MovedUp as u8 { Notice::MovedUp } else { Notice::Urgent });
+        }
+        count != Ok(0)
     }
 
     pub fn is_intact(&self) -> bool {

@@ -22,7 +22,7 @@ use super::absent::WakeFifo;
 use super::calls::{check, is_among};
 use super::retries::{Act, Retries};
 use super::{access, private};
-use crate::seam::{Directory, IoError, KEPT_FOR, Location, Version, not_a_file};
+use crate::seam::{Directory, IoError, KEPT_FOR, Location, Notice, Version, not_a_file};
 
 const SHORTAGES: [u32; 6] = [
     ERROR_TOO_MANY_OPEN_FILES,
@@ -155,7 +155,7 @@ impl Directory for Folder {
         false
     }
 
-    fn notify(&self, _: &str) {}
+    fn notify(&self, _: &str, _: Notice) {}
 
     fn has_no_listener(&self, _: &str) -> bool {
         true

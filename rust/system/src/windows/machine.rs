@@ -34,7 +34,7 @@ impl Machine {
     pub fn guess() -> Self {
         let pid = std::process::id();
         let process = Process { pid, start: start_of(pid).unwrap_or(0) };
-        let identity = Identity { process, boot: boot_id().unwrap_or_default(), namespace: 0 };
+        let identity = Identity::new(process, boot_id().unwrap_or_default(), 0);
         Self {
             identity,
             groups: Mutex::default(),

@@ -6,7 +6,7 @@ use std::io::{self, ErrorKind};
 use std::sync::{Arc, Mutex};
 
 use spawngate_protocol::{Lock, QUEUE, WAKE};
-use spawngate_system::{Directory, Version, lock};
+use spawngate_system::{Directory, Notice, Version, lock};
 
 use super::port::{Flaw, Port, SHORTAGE, error_of};
 use crate::machine::{Ledger, Listed, Op, Platform, Reply, Text};
@@ -136,8 +136,8 @@ impl Directory for Folder {
         self.platform != Platform::Windows
     }
 
-    fn notify(&self, name: &str) {
-        self.port.notify(name);
+    fn notify(&self, name: &str, notice: Notice) {
+        self.port.notify(name, notice);
     }
 
     fn has_no_listener(&self, name: &str) -> bool {
@@ -162,6 +162,10 @@ impl Directory for Folder {
         let (number, pin) = numbers.entry(name.into()).or_default();
         (*number, *pin) = (*number + u64::from(Arc::strong_count(pin) > 1), Arc::default());
         Ok(Version { size: content.bytes().len() as u64, pinned: Some((*number, pin.clone())) })
+    }
+
+    fn hides_no_file(&self) -> bool {
+        self.platform == Platform::Linux
     }
 
     fn is_shortage(os_error: Option<i32>) -> bool {

@@ -1,6 +1,8 @@
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
+use spawngate_system::Notice;
+
 use crate::machine::{Op, Reply};
 
 /// What the simulated machine says when it is out of descriptors.
@@ -72,7 +74,7 @@ pub trait Port: Send + Sync {
         false
     }
 
-    fn notify(&self, _fifo: &str) {}
+    fn notify(&self, _fifo: &str, _: Notice) {}
 
     fn wake_keeper(&self) {}
 }

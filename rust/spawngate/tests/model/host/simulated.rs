@@ -61,7 +61,7 @@ impl Simulated {
         let is_confined = who < 64 && confined & (1 << who) != 0;
         let is_sandboxed = is_confined && platform == Platform::MacOs;
         let boot = if is_sandboxed { String::new() } else { format!("boot-{}", machine.boot) };
-        let identity = Identity { process, boot, namespace }.into();
+        let identity = Identity::new(process, boot, namespace).into();
         let memory = machine.witness.terms.memory;
         let own = Own { nonce: Mutex::new(who as u32), ..Own::default() }.into();
         Self {

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use fastrand::Rng;
 use spawngate_protocol::Instant;
-use spawngate_system::Events;
+use spawngate_system::{Events, Notice};
 
 use super::Plan;
 use super::fate::Fate;
@@ -241,12 +241,12 @@ impl Port for Actor {
         world.seats.iter().any(|seat| seat.fifo.0 == fifo && seat.fifo.1.strong_count() > 0 && runs(seat))
     }
 
-    fn notify(&self, fifo: &str) {
+    fn notify(&self, fifo: &str, notice: Notice) {
         let world = &mut *self.stage.world();
         let soon = world.machine.now + world.micros(300);
         let hears = |seat: &&mut Seat| seat.fifo.0 == fifo && seat.fifo.1.strong_count() > 0;
         if let Some(seat) = world.seats.iter_mut().find(hears).filter(|_| !world.plan.loses_notifications) {
-            seat.events.change = true;
+            seat.events.note(notice);
             seat.due = if seat.is_idle { seat.due.min(soon) } else { seat.due };
         }
     }

@@ -177,7 +177,7 @@ def test_a_program_that_is_given_up_is_hung_up_before_it_is_waited_for(make_gate
 
     gate, order = make_gate(), []
     let_go, hang_up, kill = _launcher.Launcher.let_go, _pty.Pty.hang_up, os.kill
-    monkeypatch.setattr(_launcher.Launcher, "let_go", lambda it: let_go(it) or 1 / 0)
+    monkeypatch.setattr(_launcher.Launcher, "let_go", lambda it, **told: let_go(it, **told) or 1 / 0)
     monkeypatch.setattr(_pty.Pty, "hang_up", lambda it: order.append("hung up") or hang_up(it))
     monkeypatch.setattr(os, "kill", lambda *words: order.append("killed") or kill(*words))
     with pytest.raises(ZeroDivisionError):

@@ -139,7 +139,8 @@ class Spawn:
                 launcher.warn_once(error)
                 return process, terminal.master
             try:
-                launcher.let_go()
+                # uvloop leaves a child a spare copy of each stream.
+                launcher.let_go(has_copies=True)
             except BaseException:
                 terminal.hang_up()
                 await abandon(tie, slot, process)

@@ -1,8 +1,8 @@
 //! The launcher's part in a start on a terminal, which would otherwise take a full fork of the daemon.
 //!
 //! The daemon sends one byte on a socket once this pid is in the ledger. With it come a pipe for the error of the
-//! `exec`, and the terminal unless that has been taken already. A daemon may run on while its package is upgraded,
-//! so none of this may change.
+//! `exec`, and the terminal unless that has been taken already. The byte is a dot if the launcher is known to have no
+//! spare copies of the terminal. A daemon may run on while its package is upgraded, so none of this may change.
 
 use std::env;
 use std::ffi::{CString, OsStr, OsString};
@@ -28,9 +28,9 @@ const PREFIX: &[u8] = b"SPAWNGATE_FOR_PROGRAM_";
 ///
 /// `own` are the descriptors that the program must not inherit, with the socket first.
 pub fn start_on_terminal(own: &[RawFd], program: &OsStr, words: &[OsString]) {
-    let given = own.first().and_then(|socket| receive(*socket)).unwrap_or_default();
+    let (byte, given) = own.first().and_then(|socket| receive(*socket)).unwrap_or_default();
     let Some((&errors, terminal)) = given.split_first() else { return };
-    let copies = terminal.first().map(|terminal| spare_copies(*terminal)).unwrap_or_default();
+    let copies = terminal.first().filter(|_| byte != b'.').map(|terminal| spare_copies(*terminal)).unwrap_or_default();
     for descriptor in own.iter().chain(&given).chain(&copies) {
         // SAFETY: this command takes no pointer.
         unsafe { libc::fcntl(*descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
@@ -41,14 +41,15 @@ pub fn start_on_terminal(own: &[RawFd], program: &OsStr, words: &[OsString]) {
     unsafe { libc::write(errors, text.as_ptr().cast(), text.len()) };
 }
 
-fn receive(socket: RawFd) -> Option<Vec<RawFd>> {
+fn receive(socket: RawFd) -> Option<(u8, Vec<RawFd>)> {
     let (mut byte, mut space) = ([0], nix::cmsg_space!([RawFd; 2]));
     let mut into = [IoSliceMut::new(&mut byte)];
     let message = recvmsg::<()>(socket, &mut into, Some(&mut space), MsgFlags::empty()).ok()?;
-    message.cmsgs().ok()?.find_map(|part| match part {
+    let descriptors = message.cmsgs().ok()?.find_map(|part| match part {
         ControlMessageOwned::ScmRights(descriptors) => Some(descriptors),
         _ => None,
-    })
+    })?;
+    Some((byte[0], descriptors))
 }
 
 /// uvloop leaves a child a spare copy of each stream. A detached job would keep the terminal open by them.

@@ -141,11 +141,6 @@ impl Processes for System {
         self.machine().start_now()
     }
 
-    #[cfg(target_os = "linux")]
-    fn start_by_clock(&self, pid: u32, earliest: u64) -> Option<u64> {
-        self.machine().start_by_clock(pid, earliest)
-    }
-
     fn start_second(&self) -> u64 {
         os::start_second()
     }

@@ -167,8 +167,8 @@ impl<H: Host> OwnSlots<H> {
         // A promise is in the ledger of memory too, which other pools read without examining its owner.
         let is_simple = slot.spawn.is_some() && slot.memory.is_none() && !tie.group && tie.warm_up.is_zero();
         let earliest = self.spawning.get(&id).copied().filter(|_| is_simple && end_can_wait);
-        let by_clock = earliest.and_then(|earliest| self.host.start_by_clock(pid, earliest));
-        let start = by_clock.or_else(|| Some(self.host.inspect(pid)?.start));
+        // An end that can wait needs no write of its own, even if it has come already.
+        let start = self.host.inspect(pid).map(|seen| seen.start).or(earliest);
         // A leader that has already ended may have left its group running.
         let group = tie.group.then(|| self.host.group_of(pid).unwrap_or(pid));
         if group.is_some() && group == self.host.group_of(self.host.identity().process.pid) {

@@ -6,7 +6,6 @@ use std::iter;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use std::sync::OnceLock;
 use std::time::{Duration, SystemTime};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -31,8 +30,6 @@ pub struct Machine {
     /// False after an `unshare` that mounted no new /proc: its numbers are then another namespace's.
     proc_is_ours: bool,
     is_on_top: bool,
-    /// Whether /proc gave a child the start that the clock did. An emulator or libfaketime can make the two differ.
-    clock_tells_starts: OnceLock<bool>,
 }
 
 impl Machine {
@@ -43,7 +40,6 @@ impl Machine {
             clock_offset: 0,
             proc_is_ours: true,
             is_on_top: false,
-            clock_tells_starts: OnceLock::new(),
         }
     }
 
@@ -71,7 +67,6 @@ impl Machine {
             clock_offset: offset_of("monotonic", &offsets),
             is_on_top: inode == Some(TOP_NAMESPACE) && offset_of("boottime", &offsets) == 0,
             proc_is_ours: shown_as == Some(pid),
-            clock_tells_starts: OnceLock::new(),
         })
     }
 
@@ -83,15 +78,6 @@ impl Machine {
 
     pub fn start_now(&self) -> Option<u64> {
         start_before(Duration::ZERO)
-    }
-
-    /// A start is in ticks of 10 ms, so mostly a whole spawn falls within one.
-    pub fn start_by_clock(&self, pid: u32, earliest: u64) -> Option<u64> {
-        let start = self.start_now().filter(|now| *now == earliest)?;
-        if self.clock_tells_starts.get().is_none() {
-            let _ = self.clock_tells_starts.set(self.stat(pid)?.start == start);
-        }
-        self.clock_tells_starts.get()?.then_some(start)
     }
 
     pub fn children_of_thread(&self) -> Option<Vec<u32>> {

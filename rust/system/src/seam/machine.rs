@@ -38,10 +38,6 @@ pub trait Processes {
     fn parent_of(&self, pid: u32) -> Option<u32>;
     /// The `start` of a process that was born now, where that can be told.
     fn start_now(&self) -> Option<u64>;
-    /// The `start` of a child that was born no sooner than `earliest`, if the clock alone can tell. It may have ended.
-    fn start_by_clock(&self, _pid: u32, _earliest: u64) -> Option<u64> {
-        None
-    }
     /// One second, in the unit of a `start`.
     fn start_second(&self) -> u64;
     /// Slow, but for this process's own. `None` where it cannot be read.

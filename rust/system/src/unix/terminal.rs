@@ -5,7 +5,7 @@
 //! spare copies of the terminal. A daemon may run on while its package is upgraded, so none of this may change.
 
 use std::env;
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::{CStr, CString, OsStr, OsString, c_char};
 use std::io::IoSliceMut;
 use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
@@ -75,11 +75,8 @@ fn exec(program: &OsStr, words: &[OsString]) -> Errno {
     // What came from C has no NUL in it.
     let to_c = |word: OsString| CString::new(word.into_vec()).unwrap_or_default();
     let words: Vec<_> = words.iter().cloned().map(to_c).collect();
-    let restored = |(name, value): (OsString, OsString)| {
-        let name = name.as_bytes().strip_prefix(PREFIX).unwrap_or(name.as_bytes());
-        to_c([OsStr::from_bytes(name), &value].join(OsStr::new("=")))
-    };
-    let variables: Vec<_> = env::vars_os().map(restored).collect();
+    // SAFETY: nothing in this process changes its environment.
+    let variables: Vec<_> = unsafe { environment() }.map(without_prefix).collect();
     let path = env::var_os("PATH").unwrap_or(DEFAULT_PATH.into());
     let places: Vec<OsString> = if program.as_bytes().contains(&b'/') {
         vec![program.into()]
@@ -90,4 +87,20 @@ fn exec(program: &OsStr, words: &[OsString]) -> Errno {
         places.into_iter().filter_map(|place| execve(&to_c(place), &words, &variables).err()).collect();
     let telling = errors.iter().find(|error| !matches!(error, Errno::ENOENT | Errno::ENOTDIR));
     *telling.or(errors.last()).unwrap_or(&Errno::ENOENT)
+}
+
+fn without_prefix(variable: &CStr) -> &CStr {
+    if variable.to_bytes().starts_with(PREFIX) { &variable[PREFIX.len()..] } else { variable }
+}
+
+/// Each `NAME=value` in place, which is faster than the copies that `env::vars_os` makes.
+///
+/// # Safety
+/// The environment must not change.
+unsafe fn environment() -> impl Iterator<Item = &'static CStr> {
+    unsafe extern "C" {
+        static environ: *const *const c_char;
+    }
+    // SAFETY: it is a list of strings that ends in a null pointer.
+    unsafe { (0..).map(|index| *environ.add(index)).take_while(|it| !it.is_null()).map(|it| CStr::from_ptr(it)) }
 }

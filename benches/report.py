@@ -38,6 +38,11 @@ class Report:
         for part in ("acquire", "cycle"):
             self.costs[f"{part}, {work}, {on} (µs)"] = figures[part]["median"]
 
+    def add_size(self, name, process):
+        size = process.memory_info().rss / 2**20
+        if f"the size of {name} (MiB)" not in self.costs:
+            self.add(f"the size of {name}", f"{size:,.0f} MiB", size, "MiB")
+
     def add(self, case, figure, cost, unit):
         self.others.append((case, figure))
         self.costs[f"{case} ({unit})"] = cost

@@ -29,10 +29,15 @@ def wrappers(folder, monkeypatch, stack, request):
 
 
 @pytest.mark.parametrize(
-    ("tool", "owners"),
-    [pytest.param("spawngate", 8, marks=pytest.mark.headline), ("spawngate", 0), ("sem", 0), ("task-spooler", 0)],
+    ("tool", "owners", "folder"),
+    [
+        pytest.param("spawngate", 8, "disk", marks=pytest.mark.headline),
+        ("spawngate", 8, "tmpfs"),
+        *((tool, 0, "disk") for tool in ("spawngate", "sem", "task-spooler")),
+    ],
+    indirect=["folder"],
 )
-def test_start(wrappers, stack, timer, report, monkeypatch, tool, owners):
+def test_start(wrappers, folder, stack, timer, report, monkeypatch, tool, owners):
     # As for a user, who pays for the look-up of the home folder. Nothing waits, so nothing is written there.
     monkeypatch.delenv("SPAWNGATE_SAVED_DIR")
     for _ in range(owners):
@@ -41,7 +46,7 @@ def test_start(wrappers, stack, timer, report, monkeypatch, tool, owners):
     rounds = 30 if tool == "sem" else 600
     times, flock = timer.against(time_of(*command, "true"), time_of(*wrappers["flock"], "true"), rounds)
     took = statistics.median(times)
-    case = f"`true` under {tool}{f', beside {owners} owners' if owners else ''}"
+    case = f"`true` under {tool}{f', beside {owners} owners' if owners else ''}, {report.place(folder)}"
     report.add(
         case, f"{took / 1000:.1f} ms, {took / flock:.2f} times flock's {flock / 1000:.1f}", took / flock, "times"
     )

@@ -1,13 +1,14 @@
-"""What a long queue costs, beside 8 other owners that hold nothing."""
+"""What many gates cost, in a long queue or at rest, beside 8 other owners that hold nothing."""
 
 import contextlib
 import shlex
+import subprocess
 import time
 
 import pytest
 from support.processes import open_descriptors
 from support.waiting import eventually
-from timing import ON_BOTH, SPAWNGATE, idle_share, time_of
+from timing import ON_BOTH, SPAWNGATE, helpers, idle_share, time_of
 
 pytestmark = [pytest.mark.uninterrupted, ON_BOTH]
 
@@ -137,3 +138,14 @@ def test_three_hundred_waiters(others, parent, held_until_queued, timer, report,
     parent.run("reap_all()")
     figure = f"{share:.1%} of a core, {instances} inotify instances"
     report.add(f"300 waiting {kind}, nothing changes, {report.place(folder)}", figure, share * 100, "% of a core")
+
+
+def test_fifty_running_commands(others, stack, timer, report, folder):
+    others(each=0)
+    for _ in range(50):
+        command = [SPAWNGATE, "run", "--pool", "terminals", "--", "cat"]
+        stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE))
+    eventually(lambda: len(helpers(folder)) == 50)
+    share = timer.once(lambda: idle_share(helpers(folder)))
+    case = f"50 running commands, nothing changes, {report.place(folder)}"
+    report.add(case, f"{share:.2%} of a core", share * 100, "% of a core")

@@ -7,8 +7,9 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
-from ptyprocess import PtyProcess
+import small_daemon
 from spawngate import Gate
 from timing import ON_BOTH, microseconds, spawn, time_of
 
@@ -32,7 +33,7 @@ def loop(stack):
     return loop
 
 
-@pytest.fixture(params=["a small daemon", "a 1 GiB heap"])
+@pytest.fixture(params=["pytest's process", "a 1 GiB heap"])
 def heap(request):
     ballast = b"x" * 2**30 if "GiB" in request.param else b""
     yield request.param
@@ -62,6 +63,15 @@ def test_helpers(gate, loop, timer, report, folder, helper):
 
 
 @ON_BOTH
+def test_helper_on_one_core(gate, stack, timer, report, folder):
+    """With no core to spare, nothing that a gate does after the fork overlaps with the child's start."""
+    stack.callback(os.sched_setaffinity, 0, cores := os.sched_getaffinity(0))
+    os.sched_setaffinity(0, [min(cores)])
+    times = timer.against(in_runs(lambda: gate.popen(TRUE).wait()), in_runs(spawn), 120)
+    report.add_ratio("gate.popen on one core", "the plain call", folder, *times)
+
+
+@ON_BOTH
 @pytest.mark.parametrize(
     "when", [pytest.param("between spawns", marks=pytest.mark.headline), "five in a row", "after all 8 have changed"]
 )
@@ -86,17 +96,6 @@ def test_acquire(crowd, make, floor_library, timer, report, folder, when):
         600,
     )
     report.add_ratio(f"acquire, {when}", "the bare system calls", folder, *times)
-
-
-def start_with_ptyprocess():
-    start = time.perf_counter()
-    process = PtyProcess.spawn(["/bin/cat"])
-    took = time.perf_counter() - start
-    process.kill(9)
-    process.wait()
-    process.delayafterclose = 0
-    process.close()
-    return took * 1e6
 
 
 async def start_async(gate):
@@ -126,17 +125,28 @@ async def start_async(gate):
 @ON_BOTH
 def test_terminals(gate, loop, heap, timer, report, folder):
     def start_all():
-        start = time.perf_counter()
-        process, master = gate.spawn_pty(["/bin/cat"])
-        took = time.perf_counter() - start
-        with process:
-            process.kill()
-        os.close(master)
-        return took * 1e6, *loop.run_until_complete(start_async(gate))
+        return small_daemon.start_with(gate), *loop.run_until_complete(start_async(gate))
 
-    times, theirs = timer.against(start_all, start_with_ptyprocess, 40 if "GiB" in heap else 200)
+    times, theirs = timer.against(start_all, small_daemon.start_with_ptyprocess, 40 if "GiB" in heap else 200)
+    report.add_size(heap, psutil.Process())
     for column, case in enumerate(("spawn_pty", "spawn_pty_async", "the loop's longest stall")):
         report.add_ratio(f"{case}, {heap}", "ptyprocess", folder, [row[column] for row in times], theirs)
+
+
+@ON_BOTH
+def test_terminals_of_a_small_process(crowd, stack, timer, report, folder):
+    def start(way):
+        command, pipes = [sys.executable, small_daemon.__file__, way], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        return stack.enter_context(subprocess.Popen(command, bufsize=0, **pipes))
+
+    def run_in(daemon):
+        daemon.stdin.write(b"\n")
+        return float(daemon.stdout.readline())
+
+    ours, theirs = start("spawn_pty"), start("ptyprocess")
+    times = timer.against(lambda: run_in(ours), lambda: run_in(theirs), 80)
+    report.add_ratio("spawn_pty, a small process", "ptyprocess", folder, *times)
+    report.add_size("a small process", psutil.Process(theirs.pid))
 
 
 @pytest.mark.uninterrupted

@@ -21,7 +21,7 @@ const POLL_FOR_EACH_AHEAD: Duration = Duration::from_millis(2);
 const SLEEP_FOR_EACH_AHEAD: Duration = Duration::from_secs(2);
 const CHECK_PREDECESSOR: Duration = Duration::from_millis(1500);
 /// With more ahead than this, those checks are rarer in proportion. So they cost little however long the queue is.
-const CHECKED_IN_TIME: usize = 48;
+const CHECKED_IN_TIME: usize = 16;
 /// Each watch is a descriptor.
 const HOLDER_WATCHES: usize = 16;
 

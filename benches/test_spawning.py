@@ -136,7 +136,10 @@ def test_terminals(gate, loop, heap, timer, report, folder):
 @ON_BOTH
 def test_terminals_of_a_small_process(crowd, stack, timer, report, folder):
     def start(way):
-        command, pipes = [sys.executable, small_daemon.__file__, way], {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        command, pipes = (
+            [sys.executable, small_daemon.__file__, way],
+            {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE},
+        )
         return stack.enter_context(subprocess.Popen(command, bufsize=0, **pipes))
 
     def run_in(daemon):

@@ -37,7 +37,9 @@ class Launcher:
         self._terminal = terminal
         self.options = options
         given = options.get("env")
-        if any(name.startswith(_FOR_THE_LOADER) for name in (os.environb if given is None else map(os.fsencode, given))):
+        if any(
+            name.startswith(_FOR_THE_LOADER) for name in (os.environb if given is None else map(os.fsencode, given))
+        ):
             variables = os.environb if given is None else given
             options["env"] = {_hidden_from_loader(os.fsencode(name)): value for name, value in variables.items()}
 

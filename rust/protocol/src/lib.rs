@@ -46,9 +46,9 @@ pub use self::format::{
     Learned, Loan, MAX_HEADER, MAX_ITEM_BYTES, MAX_NESTING, MAX_SLOTS, MAX_STORED, MAX_TEXT, MEMORY_LEDGER,
     Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PerJob, PoolPause, Promise, QUEUE, Rank,
     Remarks, Run, RunMarker, RunProgram, SAVED_COPY, SavedBudget, Share, Sizing, Slot, SlotName, Spawn,
-    TieLine, Unclean, Unsaved, VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain, encode_stored,
-    fifo_of, fingerprint, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name,
-    ticket_owner,
+    TieLine, Unclean, Unsaved, VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain,
+    encode_stored, fifo_of, fingerprint, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope,
+    ticket_name, ticket_owner,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{

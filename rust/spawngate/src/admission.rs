@@ -97,12 +97,16 @@ impl<'a, 'owner, H: Host> Admission<'a, 'owner, H> {
     /// and read all the others. So a new request that is willing to wait lets those that are ahead of it publish first.
     fn stay_out_of_crowd(&mut self) -> Option<Duration> {
         let (submission, now) = (self.attempt.submission, self.inquiry.now().instant);
-        if !submission.options.queues() || self.inquiry.local.waiters.contains(submission.id) || !self.inquiry.is_crowded() {
+        if !submission.options.queues()
+            || self.inquiry.local.waiters.contains(submission.id)
+            || !self.inquiry.is_crowded()
+        {
             return None;
         }
         self.inquiry.list();
         let left = submission.options.deadline(submission.made).since(now);
-        let pause = self.inquiry.is_crowded().then(|| self.tries.step_back(self.inquiry.local.host.nonce()))?;
+        let pause =
+            self.inquiry.is_crowded().then(|| self.tries.step_back(self.inquiry.local.host.nonce()))?;
         pause.filter(|pause| *pause < left)
     }
 

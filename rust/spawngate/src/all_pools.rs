@@ -8,7 +8,7 @@ use spawngate_protocol::{
     AllPools, Child, Cycle, Entry, Lineage, MAX_NESTING, Member, Nesting, PoolEntries, Process, Promised,
     Requester, Uses, fifo_of, scope,
 };
-use spawngate_system::{FileKind, Host, Location, Precision, Notice};
+use spawngate_system::{FileKind, Host, Location, Notice, Precision};
 
 use crate::arguments::POOL;
 use crate::ledger::{Directories, Found, Onlooker, Reader, Reading, Rules};

@@ -132,13 +132,15 @@ impl<'a, H: Host> Inquiry<'a, H> {
         let snapshot = self.ledgers.pool.snapshot();
         let arriving = snapshot.peers.iter().filter(|peer| peer.file.is_arriving()).count();
         arriving >= FAR
-            && snapshot.usage().in_use as usize + arriving >= self.local.terms(&self.ledgers.pool).limit as usize
+            && snapshot.usage().in_use as usize + arriving
+                >= self.local.terms(&self.ledgers.pool).limit as usize
     }
 
     /// After a listing: why a new request waits, if it is far down the queue. It needs no probe for that, since the keeper
     /// checks the queue for every new waiter, and wakes it if the dead were all that was in its way.
     pub fn joins_long_queue(&self, attempt: &Attempt<'_>) -> Option<WaitReason> {
-        let (view, id) = (View { inputs: self.inputs.with(Input::Probe), ..self.view() }, attempt.submission.id);
+        let (view, id) =
+            (View { inputs: self.inputs.with(Input::Probe), ..self.view() }, attempt.submission.id);
         let waiters = view.others().iter().flat_map(|member| &member.entry.header.waiters);
         let is_far = waiters.filter(|waiter| waiter.rank() < attempt.rank).count() >= FAR;
         let is_new = !view.own_waiters.contains(id) && self.local.settings.slots_around.is_empty();

@@ -39,8 +39,8 @@ pub use self::mutex::lock;
 #[cfg(unix)]
 pub use self::os::cpu_time;
 pub use self::seam::{
-    Clock, Directory, Environment, Events, FileKind, Host, IoError, Job, KEPT_FOR, Ledgers, Location,
-    Notice, Precision, Processes, Sensors, Storage, Threads, Turn, Version, is_busy,
+    Clock, Directory, Environment, Events, FileKind, Host, IoError, Job, KEPT_FOR, Ledgers, Location, Notice,
+    Precision, Processes, Sensors, Storage, Threads, Turn, Version, is_busy,
 };
 pub use self::system::System;
 pub use self::threads::spawn_quietly;

@@ -383,3 +383,23 @@ fn a_run_of_version_1_or_later_is_read() {
     let of_length = |length| Run::parse(stored.replace("encode", &"é".repeat(length)).as_bytes()).is_ok();
     assert_eq!([256, 257].map(of_length), [true, false]);
 }
+
+#[test]
+fn only_a_whole_line_ties_a_slot_and_only_one_that_awaits_its_child() {
+    let stored = include_str!("../../../../tests/stored/entry-1-tie.held");
+    let children = |text: &str| {
+        let entry = Entry::parse(text.as_bytes(), true).unwrap();
+        (Vec::from_iter(entry.slots().iter().map(|it| Some(it.child?.pid))), entry.may_lack_slots_or_ties())
+    };
+    assert_eq!(children(stored), (vec![Some(7), Some(4243)], false));
+    let (before, line) = stored.split_at(stored.trim_end().rfind('\n').unwrap() + 1);
+    let tie = |slot| TieLine { slot, child: Child { pid: 4243, start: 911, group: None } }.encode();
+    assert_eq!(tie(1), line.as_bytes());
+    let torn = (0..line.len() - 1).map(|length| line[..length].to_owned());
+    for more in torn.chain([0, 2, usize::MAX].map(|slot| String::from_utf8(tie(slot)).unwrap())) {
+        assert_eq!(children(&format!("{before}{more}")), (vec![Some(7), None], true), "{more}");
+    }
+    let entry = Entry::parse(stored.as_bytes(), true).unwrap();
+    assert_eq!((entry.slots()[1].starting, Remarks::parse(&entry.remarks).items), (None, Some("0,1".into())));
+    assert!(Entry::parse(stored.as_bytes(), false).unwrap().may_lack_slots_or_ties());
+}

@@ -141,9 +141,7 @@ fn read_something<D: Directory>(
     most: usize,
     into: &mut Vec<u8>,
 ) -> io::Result<Version<D::Pin>> {
-    // In a burst, many gates have a marker and no entry yet, and each looks for the entries of all the others.
-    let reads = if directories.iter().all(Directory::hides_no_file) { 1 } else { READS_OF_NOTHING };
-    for _ in 1..reads {
+    for _ in 1..READS_OF_NOTHING {
         let read = directories.read(name, most, into);
         if !is_missing(&read) && !read.as_ref().is_ok_and(|version| version.size == 0) {
             return read;

@@ -77,7 +77,10 @@ impl<'a, H: Host> Probe<'a, H> {
         if peer.state != State::Gone {
             let life = examiner.life_of(id, &peer.entry, &About(self, &peer.names, peer.file.is_ticket));
             // No listing shows that a plain entry was written in place, or that a tie was appended.
-            if life == State::Gone || id.is_plain() || (peer.is_readable && peer.entry.may_lack_slots_or_ties()) {
+            if life == State::Gone
+                || id.is_plain()
+                || (peer.is_readable && peer.entry.may_lack_slots_or_ties())
+            {
                 read_peer(peer, self.host, self.directories, Extent::Whole, &mut self.buffer)?;
             }
             if life == State::Gone && peer.entry.header.waiting > 0 {

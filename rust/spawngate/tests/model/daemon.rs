@@ -13,7 +13,8 @@ use spawngate_system::{Clock, Events, lock};
 
 use crate::host::Simulated;
 
-pub const CHANGE: Events = Events { change: true, moved_up: false, exit: false, asked: false, watches_lost: false };
+pub const CHANGE: Events =
+    Events { change: true, moved_up: false, exit: false, asked: false, watches_lost: false };
 
 pub struct Daemon {
     pub keeper: Arc<Keeper<Simulated>>,

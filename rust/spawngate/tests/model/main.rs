@@ -4,6 +4,7 @@
 //! [`witness`] that reads no entry judges both. [`timed`] checks the rules about time, [`commands`] those of `run`,
 //! [`memory`] the queue for memory, [`learning`] its sizes, and [`nested`] random trees of requests. [`interference`]
 //! forces the rarest races, [`failures`] makes each use of the machine fail in turn, and [`damage`] feeds a gate spoilt files.
+//! [`shortcuts`] has what is only there for speed.
 //! The ignored tests are the long runs behind `make proof` and `make fuzz`.
 
 mod commands;
@@ -20,6 +21,7 @@ mod memory;
 mod nested;
 mod pool;
 mod recovery;
+mod shortcuts;
 mod simulate;
 mod solo;
 mod timed;

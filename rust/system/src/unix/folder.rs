@@ -113,11 +113,6 @@ impl Directory for Folder {
         Ok(Version { size, pinned: self.pinning.pin(&file).map(|pin| (stat.st_ino, pin)) })
     }
 
-    /// Linux promises that (rename(2)), but a network or FUSE file system may not keep to it.
-    fn hides_no_file(&self) -> bool {
-        !matches!(self.pinning, Pinning::Unknown)
-    }
-
     fn is_shortage(os_error: Option<i32>) -> bool {
         matches!(os_error, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
     }

@@ -113,7 +113,8 @@ mod linux {
         let mut stack = Box::<[u128]>::new_uninit_slice(STACK / size_of::<u128>());
         let (top, flags) = (stack.as_mut_ptr_range().end, libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD);
         // SAFETY: the child has a stack of its own and all signals blocked, and the only thread here sleeps until it has ended.
-        Errno::result(unsafe { libc::clone(run, top.cast(), flags, (&raw mut job).cast()) }).map(Pid::from_raw)
+        Errno::result(unsafe { libc::clone(run, top.cast(), flags, (&raw mut job).cast()) })
+            .map(Pid::from_raw)
     }
 
     /// Every process of its namespace is pid 1's. But `wait` passes over a child that sends no signal when it ends.

@@ -30,7 +30,8 @@ const PREFIX: &[u8] = b"SPAWNGATE_FOR_PROGRAM_";
 pub fn start_on_terminal(own: &[RawFd], program: &OsStr, words: &[OsString]) {
     let (byte, given) = own.first().and_then(|socket| receive(*socket)).unwrap_or_default();
     let Some((&errors, terminal)) = given.split_first() else { return };
-    let copies = terminal.first().filter(|_| byte != b'.').map(|terminal| spare_copies(*terminal)).unwrap_or_default();
+    let copies =
+        terminal.first().filter(|_| byte != b'.').map(|terminal| spare_copies(*terminal)).unwrap_or_default();
     for descriptor in own.iter().chain(&given).chain(&copies) {
         // SAFETY: this command takes no pointer.
         unsafe { libc::fcntl(*descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
@@ -102,5 +103,7 @@ unsafe fn environment() -> impl Iterator<Item = &'static CStr> {
         static environ: *const *const c_char;
     }
     // SAFETY: it is a list of strings that ends in a null pointer.
-    unsafe { (0..).map(|index| *environ.add(index)).take_while(|it| !it.is_null()).map(|it| CStr::from_ptr(it)) }
+    unsafe {
+        (0..).map(|index| *environ.add(index)).take_while(|it| !it.is_null()).map(|it| CStr::from_ptr(it))
+    }
 }

@@ -395,6 +395,19 @@ fn spawning() -> Case {
     Case { exits: 1, ..case("a daemon is killed while it spawns", 1, 1, &scripts) }
 }
 
+/// The pool is quiet, so the tie is appended.
+fn appending() -> Case {
+    let scripts: [Script; 2] = [&[Join, Race, Spawn, Tie], &[Join, Race, Ask(2), Ask(2)]];
+    Case { exits: 1, ..case("a daemon is killed while it appends a tie", 2, 1, &scripts) }
+}
+
+/// The other gate may have read that very version before the tie was in it.
+fn appended(sees_ties: bool) -> Case {
+    let scripts: [Script; 2] = [&[Join, Race, Spawn, Tie, Die], &[Join, Race, Status, Ask(2)]];
+    let case = bounded(0, 0, case("only an appended tie leads to an orphan", 2, 1, &scripts));
+    Case { flaw: Some(Flaw::NoOrphans { sees_ties }), ..case }
+}
+
 fn two_search() -> Case {
     case("two look for a lost child", 1, 1, &[ASKS, ASKS, &[Join, Spawn, Die, Race]])
 }
@@ -513,6 +526,7 @@ fn quick() -> Vec<Case> {
         bounded(0, 0, logout()),
         bounded(0, 0, wiped(&[Join, Ask(1), Race, Check])),
         bounded(1, 0, spawning()),
+        Case { exits: 0, ..bounded(1, 0, appending()) },
     ]
 }
 
@@ -587,6 +601,7 @@ fn deep() -> Vec<Case> {
         bounded(1, 1, logout()),
         wiped(&[Join, Ask(1), Race, Check]),
         spawning(),
+        appending(),
         bounded(0, 0, two_search()),
     ]
 }
@@ -718,6 +733,12 @@ fn a_service_breaks_the_cap_unless_other_gates_find_its_flag_in_time() {
 #[test]
 fn a_killed_spawn_breaks_the_cap_unless_its_claim_describes_the_child() {
     breaks(Rule::Cap, Some(Flaw::Unseen("spawn")), bounded(1, 0, spawning()));
+}
+
+#[test]
+fn an_appended_tie_counts_an_orphan_that_no_search_would_find() {
+    keeps_every_rule([appended(true)]);
+    breaks(Rule::Cap, appended(false).flaw, appended(false));
 }
 
 #[test]

@@ -150,7 +150,12 @@ impl Directory for Folder {
         else {
             unreachable!()
         };
-        if let Some(Flaw::Unseen(field)) = self.flaw {
+        let unseen = match self.flaw {
+            Some(Flaw::Unseen(field)) => Some(field),
+            Some(Flaw::NoOrphans { sees_ties: false }) => Some("\"slot\""),
+            _ => None,
+        };
+        if let Some(field) = unseen {
             content = Text::of(String::from_utf8_lossy(content.bytes()).replace(field, "unknown"));
         }
         into.clear();
@@ -162,10 +167,6 @@ impl Directory for Folder {
         let (number, pin) = numbers.entry(name.into()).or_default();
         (*number, *pin) = (*number + u64::from(Arc::strong_count(pin) > 1), Arc::default());
         Ok(Version { size: content.bytes().len() as u64, pinned: Some((*number, pin.clone())) })
-    }
-
-    fn hides_no_file(&self) -> bool {
-        self.platform == Platform::Linux
     }
 
     fn is_shortage(os_error: Option<i32>) -> bool {
@@ -187,7 +188,9 @@ impl Directory for Folder {
     /// In two steps, so that readers and crashes meet half of it.
     fn append(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
         let (first, second) = bytes.split_at(bytes.len() / 2);
-        [first, second].iter().try_for_each(|half| self.call(Op::Append(self.name(name), Text::of(half))).map(drop))
+        [first, second]
+            .iter()
+            .try_for_each(|half| self.call(Op::Append(self.name(name), Text::of(half))).map(drop))
     }
 
     fn remove(&self, name: &str) -> io::Result<()> {

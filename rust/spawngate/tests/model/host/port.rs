@@ -33,6 +33,8 @@ pub enum Flaw {
     NoFlag,
     /// Markers are never removed.
     NoRemoval,
+    /// No search finds a dead owner's child. The protocol must not need one once the child is tied, unless ties go unseen too.
+    NoOrphans { sees_ties: bool },
     /// A process that has detached itself still seems to have its parent.
     NoDetaching,
 }

@@ -284,7 +284,7 @@ impl Sensors for Simulated {
             group: it.group,
             is_fork: false,
         };
-        Ok(table.iter().map(row).collect())
+        Ok(table.iter().filter(|_| !matches!(self.flaw, Some(Flaw::NoOrphans { .. }))).map(row).collect())
     }
 
     fn footprints(&self, trees: &[Vec<Row>], _: Precision) -> Vec<Footprint> {

@@ -262,7 +262,8 @@ impl Machine {
             }
             Op::Append(name, more) => {
                 let content = &mut self.files.get(name)?.content;
-                *content = Some(Text::of([content.as_ref().map_or(&[][..], Text::bytes), more.bytes()].concat()));
+                *content =
+                    Some(Text::of([content.as_ref().map_or(&[][..], Text::bytes), more.bytes()].concat()));
             }
             Op::Remove(name) => {
                 if let Some(author) = self.files.get(name)?.author {

@@ -11,9 +11,9 @@ COLOURS = {"disk": "#c2410c", "tmpfs": "#64748b"}
 PANELS = {
     "A process, against the plain call": ["gate.popen", "gate.run", "gate.create_subprocess_exec"],
     "A terminal, against ptyprocess": [
-        f"{helper}, {heap}"
-        for heap in ("a small daemon", "a 1 GiB heap")
-        for helper in ("spawn_pty", "spawn_pty_async")
+        "spawn_pty, a small process",
+        "spawn_pty, a 1 GiB heap",
+        "spawn_pty_async, a 1 GiB heap",
     ],
     "A queue, against a semaphore or xargs": [
         "4 processes at cap 2 with 1 ms jobs",

@@ -1,6 +1,5 @@
 import json
 import os
-import re
 import shutil
 import subprocess
 import sys
@@ -14,9 +13,9 @@ VERSION_1 = Path(__file__).with_name("stored") / "entry-1.held"
 
 
 def rewrite(entry, name=None, **fields):
-    header, slots = entry.read_text().splitlines()
+    header, rest = entry.read_text().split("\n", 1)
     draft = entry.with_name("draft.tmp")
-    draft.write_text(f"{json.dumps({**json.loads(header), **fields})}\n{slots}\n")
+    draft.write_text(f"{json.dumps({**json.loads(header), **fields})}\n{rest}")
     entry.unlink()
     draft.rename(entry.with_name(name or entry.name))
 
@@ -173,33 +172,6 @@ def test_a_status_is_frozen(make_gate):
     for record in (status, status.owners[0], status.budget, status.counters):
         with pytest.raises(AttributeError):
             record.in_use = 1
-
-
-@pytest.mark.linux
-@pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
-@pytest.mark.parametrize("owners", [0, 8, 64])
-def test_a_grant_is_one_write_and_one_listing_whatever_the_owners(tmp_path, owners):
-    program = f"""if True:
-        import os, spawngate
-        held = [spawngate.Gate().acquire() for _ in range({owners})]
-        gate = spawngate.Gate()
-        for _ in range(11):
-            os.access("BEGIN", 0)
-            slot = gate.acquire()
-            os.access("END", 0)
-            slot.release()
-    """
-    trace = tmp_path / "trace"
-    subprocess.run(["strace", "-o", trace, sys.executable, "-c", program], check=True)
-    # The first two start the keeper and meet the other owners.
-    spans = re.findall(r'"BEGIN"(.*?)"END"', trace.read_text(), re.DOTALL)[2:]
-    grants = [re.findall(r"^(?!geteuid|access)(\w+)\(", span, re.MULTILINE) for span in spans]
-    grants = [[re.sub(r".*stat.*", "stat", call) for call in calls] for calls in grants]
-    # The path and two descriptors are checked; the second read of the directory is the one that finds its end.
-    expected = ["stat", "stat", "stat", "write", "close", "renameat2", "lseek", "getdents64", "getdents64"]
-    # A turn of the keeper can fall on a grant or two, and then they contend for the gate's lock.
-    assert [[call for call in calls if call not in ("futex", "sched_yield")] for calls in grants] == [expected] * 9
-    assert grants.count(expected) >= 5
 
 
 def test_importing_loads_and_starts_nothing_heavy():

@@ -21,8 +21,8 @@ assert sys.platform != "win32"
 PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_spawngate")
 # The dynamic loader reads variables that start like this. They are meant for the program, and could keep the launcher
 # from starting, so they pass through it under a prefix that it removes.
-_FOR_THE_LOADER = (b"LD_", b"DYLD_")
-_PREFIX = b"SPAWNGATE_FOR_PROGRAM_"
+_FOR_THE_LOADER = ("LD_", "DYLD_")
+_PREFIX = "SPAWNGATE_FOR_PROGRAM_"
 
 _has_warned = False
 
@@ -37,11 +37,9 @@ class Launcher:
         self._terminal = terminal
         self.options = options
         given = options.get("env")
-        if any(
-            name.startswith(_FOR_THE_LOADER) for name in (os.environb if given is None else map(os.fsencode, given))
-        ):
-            variables = os.environb if given is None else given
-            options["env"] = {_hidden_from_loader(os.fsencode(name)): value for name, value in variables.items()}
+        if any(name.startswith(_FOR_THE_LOADER) for name in (os.environ if given is None else map(os.fsdecode, given))):
+            variables = os.environ if given is None else given
+            options["env"] = {_hidden_from_loader(os.fsdecode(name)): value for name, value in variables.items()}
 
     def __enter__(self) -> Launcher:
         # Not `socket`, whose wrappers are slow, and which gevent replaces.
@@ -112,5 +110,5 @@ class Launcher:
         return [path, "--start-on-terminal", ",".join(map(str, own)), self._program, *self._words]
 
 
-def _hidden_from_loader(name: bytes) -> bytes:
+def _hidden_from_loader(name: str) -> str:
     return _PREFIX + name if name.startswith(_FOR_THE_LOADER) else name

@@ -93,6 +93,22 @@ def test_an_orphan_counts_until_it_ends(first, second, sleepers, ledger, fate):
     assert list(ledger.rglob(f"{parent.pid}-*")) == []
 
 
+def test_an_older_release_reads_an_entry_that_has_an_appended_tie(old, new, sleepers, ledger):
+    parent = new.daemon(limit=4)
+    child = sleepers.take(parent.spawn())
+    [entry] = ledger.glob("*.held")
+    eventually(lambda: '"spawn"' not in entry.read_text())
+    parent.stop()
+    # As it was a moment ago. The keeper is too quick for a test to stop it in time.
+    header, slots = entry.read_text().splitlines()
+    [slot] = json.loads(slots)
+    tie = {"slot": 0, "child": slot.pop("child")}
+    slot["spawn"] = {"after": 0, "group": 0, "last_word": 0, "owner": 0}
+    entry.write_text(f"{header}\n{json.dumps([slot])}\n{json.dumps(tie)}\n")
+    assert new.daemon().run(SLOTS)[0][0] == child
+    assert old.daemon(limit=4).run("free(), gate.status().problems") == [3, []]
+
+
 def test_an_orphaned_group_counts_after_its_leader(first, second, sleepers):
     parent, asker = first.daemon(limit=2), second.daemon(limit=2)
     code = """

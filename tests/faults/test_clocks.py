@@ -94,11 +94,11 @@ def test_nothing_from_before_a_reboot_counts(make_daemon, sleepers, ledger, tmp_
     sleepers.take(old.spawn())
     old.kill()
     (entry,), (marker,) = ledger.glob("*.held"), ledger.glob("*.mark")
-    header, slots = entry.read_text().splitlines()
+    header, slots = entry.read_text().split("\n", 1)
     header = json.loads(header)
     header["updated"] += uptime * 10**9
     header["bucket"]["at"] += uptime * 10**9
-    entry.write_text("" if damage == "entries emptied" else f"{json.dumps(header)}\n{slots}\n")
+    entry.write_text("" if damage == "entries emptied" else f"{json.dumps(header)}\n{slots}")
     if damage == "markers lost":
         marker.unlink()
 

@@ -1,10 +1,11 @@
-"""A daemon that is killed after its fork, and before its entry names the child."""
+"""A daemon that is killed after its fork: before its entry names the child, or just after."""
 
 import json
 import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 from support.waiting import eventually
 
@@ -55,6 +56,20 @@ def test_the_child_counts_by_its_pid_with_its_weight_and_memory_until_it_ends(
     sleepers.end(pid)
     # A process of another test may now be taken for the child.
     assert pid not in [slot.pid for slot in slots(gate)]
+
+
+def test_a_child_that_no_search_would_find_counts_once_popen_has_returned(make_peer, make_gate, sleepers, tmp_path):
+    daemon, told = make_peer(), tmp_path / "pid"
+    daemon.start(f"""
+        import pathlib
+        child = gate.popen(["sh", "-c", "exec setsid sleep 301.5", "its last word"])
+        pathlib.Path({str(told)!r}).write_text(str(child.pid))
+        os.kill(os.getpid(), 9)
+    """)
+    assert daemon.process.wait() == -9
+    pid = sleepers.take(int(told.read_text()))
+    eventually(lambda: psutil.Process(pid).name() == "sleep")
+    assert [(slot.pid, slot.orphan) for slot in slots(make_gate())] == [(pid, True)]
 
 
 def test_its_end_wakes_a_waiter_and_it_can_be_adopted(lose_child, make_gate, make_peer, sleepers):

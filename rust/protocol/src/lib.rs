@@ -11,6 +11,7 @@ mod backlog;
 mod budget;
 mod count;
 mod fail_open;
+mod fingerprint;
 #[cfg(test)]
 mod fixtures;
 mod format;
@@ -41,14 +42,15 @@ pub use self::backlog::Order;
 pub use self::budget::{Allowances, Bucket, Budget, Charge, Checkpoint, Client, Debts, Intent, Spending};
 pub use self::count::{Evidence, Examiner, Member, State, counted_slots};
 pub use self::fail_open::{Course, Health, OnLedgerError, course};
+pub use self::fingerprint::fingerprint;
 pub use self::format::{
     Child, DRAFTS, Described, Entry, FormatError, Header, HeldItems, ISOLATED, ItemList, ItemSummary,
     Learned, Loan, MAX_HEADER, MAX_ITEM_BYTES, MAX_NESTING, MAX_SLOTS, MAX_STORED, MAX_TEXT, MEMORY_LEDGER,
     Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PerJob, PoolPause, Promise, QUEUE, Rank,
     Remarks, Run, RunMarker, RunProgram, SAVED_COPY, SavedBudget, Share, Sizing, Slot, SlotName, Spawn,
     TieLine, Unclean, Unsaved, VERSION, WAKE, Waiter, WantedMemory, decode_stored, encode_plain,
-    encode_stored, fifo_of, fingerprint, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope,
-    ticket_name, ticket_owner,
+    encode_stored, fifo_of, new_stem, parse_orca_limit, parse_plain, parse_ticket, scope, ticket_name,
+    ticket_owner,
 };
 pub use self::give_up::{BUSY_PAUSE, Tries};
 pub use self::guards::{

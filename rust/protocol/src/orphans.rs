@@ -3,7 +3,8 @@
 //! The system keeps no record of a dead parent, so this goes by evidence. A child that is missed would pass the cap, and a
 //! stranger that is taken for it only holds one slot, so in doubt a process is counted. Each keeps at most one slot.
 
-use crate::format::{Child, Slot, Spawn, fingerprint};
+use crate::fingerprint::fingerprint;
+use crate::format::{Child, Slot, Spawn};
 use crate::process::{Process, Row};
 
 /// A fork mostly follows its claim within milliseconds. On a machine that is short of memory it can take far longer.

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::scope_of;
+use crate::fingerprint::fingerprint;
 
 /// A pid together with its start time, which tells it from a later process with the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -68,4 +68,9 @@ pub enum Lock {
     Abandoned,
     /// The file is missing or unreadable, locks do not work, or its owner may not have locked it yet.
     Unknown,
+}
+
+pub(crate) fn scope_of(boot: &str, namespace: u64) -> u32 {
+    let hash = fingerprint(format!("{boot} {namespace}").as_bytes());
+    (hash ^ (hash >> 32)) as u32
 }

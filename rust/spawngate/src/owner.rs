@@ -114,11 +114,8 @@ impl<H: Host> Owner<H> {
     /// Publishes a tie without a new version, if it is the only change since the slots had the version `before`.
     pub fn append_tie(&mut self, tie: TieLine, before: u64) {
         self.connect();
-        if self.publisher.append_tie(
-            &mut self.ledgers.pool,
-            tie,
-            [before, self.local.slots.table().version()],
-        ) {
+        let versions = [before, self.local.slots.table().version()];
+        if self.publisher.append_tie(&mut self.ledgers.pool, tie, versions) {
             self.ledgers.pool.prepare();
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::name::fingerprint;
+use crate::fingerprint::fingerprint;
 
 /// The most bytes in a list with its commas. A slot's items must fit in an environment variable.
 pub const MAX_ITEM_BYTES: usize = 64 * 1024;

@@ -23,10 +23,9 @@ pub use self::entry::{
 };
 pub use self::error::FormatError;
 pub use self::items::{HeldItems, ItemList, ItemSummary, MAX_ITEM_BYTES};
-pub(crate) use self::name::scope_of;
 pub use self::name::{
     DRAFTS, ISOLATED, MEMORY_LEDGER, Name, Names, OwnerId, POOL_PAUSE, QUEUE, SAVED_COPY, WAKE, fifo_of,
-    fingerprint, new_stem, scope,
+    new_stem, scope,
 };
 pub use self::overrides::{Overrides, SavedBudget, Unsaved};
 pub use self::plain::{encode_plain, parse_orca_limit, parse_plain};

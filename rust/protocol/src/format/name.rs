@@ -1,6 +1,6 @@
 //! The names in a ledger.
 
-use crate::process::{Identity, Process};
+use crate::process::{Identity, Process, scope_of};
 
 const ENTRY: &str = ".held";
 const MARKER: &str = ".mark";
@@ -186,18 +186,6 @@ pub fn new_stem(identity: &Identity, nonce: u32) -> String {
 
 pub fn scope(identity: &Identity) -> u32 {
     identity.scope
-}
-
-pub(crate) fn scope_of(boot: &str, namespace: u64) -> u32 {
-    let hash = fingerprint(format!("{boot} {namespace}").as_bytes());
-    (hash ^ (hash >> 32)) as u32
-}
-
-/// FNV-1a. It is part of stored names, so it must never change.
-pub fn fingerprint(bytes: &[u8]) -> u64 {
-    bytes
-        .iter()
-        .fold(0xcbf2_9ce4_8422_2325, |hash, byte| (hash ^ u64::from(*byte)).wrapping_mul(0x100_0000_01b3))
 }
 
 /// Only as a program prints it, and only one that is safe to probe: 0 and negative pids mean groups.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::own_waiters::as_many_as_fit;
-use crate::{Budget, Charge, Checkpoint, Identity, Instant, Process, Usage, fixtures};
+use crate::{Budget, Charge, Checkpoint, Identity, Instant, Process, Usage, fingerprint, fixtures};
 
 const ENTRY: &str = concat!(
     r#"{"version":1,"boot":"b","name":"n","updated":9,"stale_after_ms":null,"limit":4,"#,

@@ -2,6 +2,7 @@
 //!
 //! Any gate can work out whose turn it is, so few need to. The first two watch the ledger, and wake each gate whose turn
 //! has come. All others sleep. A gate that gives up its place wakes the two behind it, so there are always two that watch.
+//! Those may put off watching for a few milliseconds, since a gate that releases a slot also wakes whoever's turn it is.
 //!
 //! A gate can do that work only for those that see what it sees: the same processes, and the same limits on memory. So
 //! gates form groups by these, and each group has its own two.

@@ -163,7 +163,7 @@ impl<D: Directory> OwnFiles<D> {
         written
     }
 
-    /// Always a new file: readers rely on a published one never changing.
+    /// Always a new file: readers rely on nothing that was published ever changing.
     fn new_spare(&self, directory: &D) -> io::Result<D::Spare> {
         // Any other error comes back when the file is created.
         if let Some(busy) = clear(directory, &self.names.draft).err().filter(may_pass::<D>) {

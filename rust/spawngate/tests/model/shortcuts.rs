@@ -111,11 +111,12 @@ fn a_tie_is_a_new_version_wherever_a_line_would_not_do() {
         pool.solo
             .intercept(|_, what| matches!(what, Use::Op(Op::Append(..))).then_some(ErrorKind::StorageFull))
     };
-    let cases: [(u32, RequestOptions, Tie, fn(&Pool)); 6] = [
-        (1, usual, plainly, |_| ()),
-        (2, declared(Intent::Automation), plainly, |_| ()),
-        (2, usual, Tie { group: true, ..plainly }, |_| ()),
-        (2, usual, Tie { warm_up: MILLISECOND, ..plainly }, |_| ()),
+    let nothing: fn(&Pool) = |_| ();
+    let cases = [
+        (1, usual, plainly, nothing),
+        (2, declared(Intent::Automation), plainly, nothing),
+        (2, usual, Tie { group: true, ..plainly }, nothing),
+        (2, usual, Tie { warm_up: MILLISECOND, ..plainly }, nothing),
         (2, usual, plainly, plant_gate_of_older_release),
         (2, usual, plainly, fail_to_append),
     ];
@@ -140,7 +141,7 @@ fn pool_with_watches() -> Pool {
 
 /// A turn of the keeper, with whatever has happened to it. Returns whether that wakes a request.
 fn hear(pool: &Pool, gate: &Daemon) -> bool {
-    let events = lock(pool.solo.watches.as_ref().unwrap()).take_events(gate.host().who);
+    let events = lock(pool.solo.watches.as_ref().expect("a pool with watches")).take_events(gate.host().who);
     !gate.tick(events.unwrap_or_default()).wake.is_empty()
 }
 

@@ -1,8 +1,9 @@
 //! The one way to write a gate's entries.
 //!
 //! Other code only changes the gate's state. At the end of each call [`Publisher::publish`] writes the entries whose
-//! content has changed, unless [`Publisher::append_tie`] has published the change. An admission writes its claim through [`Publisher::claim`], and the [`Claimed`] that it gets
-//! borrows the publisher. So nothing can write another version, and erase the claim, until the admission has decided.
+//! content has changed, unless [`Publisher::append_tie`] has published the change. An admission writes its claim through
+//! [`Publisher::claim`], and the [`Claimed`] that it gets borrows the publisher. So nothing can write another version, and
+//! erase the claim, until the admission has decided.
 
 use spawngate_protocol::{
     Claim, Header, Health, Names, OwnWaiters, Remarks, RequestId, Slot, Spending, TieLine, Usage, VERSION,

@@ -10,6 +10,7 @@ import random
 import signal
 import sys
 import time
+from pathlib import Path
 
 import psutil
 from spawngate import CapReached, Gate
@@ -115,10 +116,20 @@ class Storm:
         deadline = time.monotonic() + TIMEOUT
         while not condition():
             if time.monotonic() > deadline:
-                raise TimeoutError(f"{what} never came: {self.witness.complaints}")
+                raise TimeoutError(f"{what} never came: {self.witness.complaints}\n{self.describe()}")
             meanwhile()
             time.sleep(TICK)
             self.witness.listen()
+
+    def describe(self):
+        """Who is left, and where each of their threads sleeps."""
+        lines = [f"{self.witness.events['idle']} of {len(self.owners)} owners are idle"]
+        for process in self.descendants():
+            with contextlib.suppress(psutil.Error, OSError):
+                waits = [path.read_text() for path in Path(f"/proc/{process.pid}/task").glob("*/wchan")]
+                owner, age = self.owners.get(process.pid), time.time() - process.create_time()
+                lines.append(f"{process.pid} {process.name()} {owner}: {process.status()} in {waits}, {age:.0f} s old")
+        return "\n".join(lines)
 
     def count_free(self):
         slots = []

@@ -105,7 +105,7 @@ def test_an_older_release_reads_an_entry_that_has_an_appended_tie(old, new, slee
     tie = {"slot": 0, "child": slot.pop("child")}
     slot["spawn"] = {"after": 0, "group": 0, "last_word": 0, "owner": 0}
     entry.write_text(f"{header}\n{json.dumps([slot])}\n{json.dumps(tie)}\n")
-    assert new.daemon().run(SLOTS)[0][0] == child
+    assert new.daemon(limit=4).run(SLOTS)[0][0] == child
     assert old.daemon(limit=4).run("free(), gate.status().problems") == [3, []]
 
 

@@ -62,6 +62,9 @@ def test_a_child_that_no_search_would_find_counts_once_popen_has_returned(make_p
     daemon, told = make_peer(), tmp_path / "pid"
     daemon.start(f"""
         import pathlib
+        # In a run of spawns the tie is appended.
+        for _ in range(2):
+            gate.run(["true"])
         child = gate.popen(["sh", "-c", "exec setsid sleep 301.5", "its last word"])
         pathlib.Path({str(told)!r}).write_text(str(child.pid))
         os.kill(os.getpid(), 9)

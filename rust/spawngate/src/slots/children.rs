@@ -51,14 +51,25 @@ pub struct OwnSlots<H: Host> {
     /// The hash of this process's command line, once a spawn has needed it.
     own_command: Option<u32>,
     last_tied: Option<SlotId>,
+    last_tied_at: Option<Instant>,
     polls_until: Instant,
     pub peaks: Peaks,
 }
 
 impl<H: Host> OwnSlots<H> {
     pub fn new(host: H, table: SlotTable) -> Self {
-        let (followed, spawning, last_tied, polls_until, peaks) = Default::default();
-        Self { host, table, followed, spawning, own_command: None, last_tied, polls_until, peaks }
+        let (followed, spawning, last_tied, last_tied_at, polls_until, peaks) = Default::default();
+        Self {
+            host,
+            table,
+            followed,
+            spawning,
+            own_command: None,
+            last_tied,
+            last_tied_at,
+            polls_until,
+            peaks,
+        }
     }
 
     pub fn table(&self) -> &SlotTable {
@@ -166,7 +177,10 @@ impl<H: Host> OwnSlots<H> {
         let end_can_wait = self.end_can_wait(id, is_quiet);
         // A promise is in the ledger of memory too, which other pools read without examining its owner.
         let is_simple = slot.spawn.is_some() && slot.memory.is_none() && !tie.group && tie.warm_up.is_zero();
-        let earliest = self.spawning.get(&id).copied().filter(|_| is_simple && end_can_wait);
+        // The keeper writes a whole version at its next poll, so appending saves one only if spawns come faster than that.
+        let now = self.host.instant();
+        let is_in_run = self.last_tied_at.replace(now).is_some_and(|last| now.since(last) < POLL);
+        let earliest = self.spawning.get(&id).copied().filter(|_| is_simple && is_in_run && end_can_wait);
         // An end that can wait needs no write of its own, even if it has come already.
         let start = self.host.inspect(pid).map(|seen| seen.start).or(earliest);
         // A leader that has already ended may have left its group running.
@@ -183,7 +197,7 @@ impl<H: Host> OwnSlots<H> {
             self.release(id);
             return Ok(None);
         }
-        let warm_until = (!tie.warm_up.is_zero()).then(|| self.host.instant() + tie.warm_up);
+        let warm_until = (!tie.warm_up.is_zero()).then(|| now + tie.warm_up);
         // A slot that is live has given up its place among the starting, which another may have by now.
         self.table.change(id, |slot| {
             (slot.child, slot.spawn, slot.starting) = (Some(child), None, slot.starting.and(warm_until))

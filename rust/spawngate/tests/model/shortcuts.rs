@@ -44,6 +44,14 @@ fn spawn(pool: &Pool, gate: &Daemon) -> Who {
     pool.tie_to_child(gate, begin_spawn(gate, RequestOptions::default()), Tie::default())
 }
 
+/// A gate that has just had a child, so that its next spawn is part of a run.
+fn spawning_gate(pool: &Pool) -> Daemon {
+    let gate = pool.join();
+    let child = spawn(pool, &gate);
+    pool.solo.machine().end(child, Life::Reaped);
+    gate
+}
+
 fn is_appended_to(pool: &Pool) -> bool {
     let machine = pool.solo.machine();
     let mut entries = machine.files.iter().filter_map(|file| file.content.as_ref());
@@ -64,7 +72,7 @@ fn plant_gate_of_older_release(pool: &Pool) {
 #[test]
 fn a_run_of_short_children_takes_one_version_and_one_listing_each() {
     let pool = Pool::new(2);
-    let gate = pool.join();
+    let gate = spawning_gate(&pool);
     let run = || {
         let child = spawn(&pool, &gate);
         pool.solo.machine().end(child, Life::Reaped);
@@ -76,7 +84,7 @@ fn a_run_of_short_children_takes_one_version_and_one_listing_each() {
 #[test]
 fn a_reader_that_has_the_version_already_finds_the_tie() {
     let pool = Pool::new(2);
-    let (gate, reader) = (pool.join(), pool.join());
+    let (gate, reader) = (spawning_gate(&pool), pool.join());
     let id = begin_spawn(&gate, RequestOptions::default());
     assert_eq!(take(&reader, RequestOptions { weight: 2, ..queued() }), None);
     let child = pool.tie_to_child(&gate, id, Tie::default());
@@ -89,7 +97,7 @@ fn a_reader_that_has_the_version_already_finds_the_tie() {
 fn a_tie_is_in_a_whole_version_within_30_ms_or_before_the_program_exits() {
     for exits in [false, true] {
         let pool = Pool::new(2);
-        let gate = pool.join();
+        let gate = spawning_gate(&pool);
         let id = begin_spawn(&gate, RequestOptions::default());
         gate.tick(Events::default());
         pool.tie_to_child(&gate, id, Tie::default());
@@ -119,11 +127,12 @@ fn a_tie_is_a_new_version_wherever_a_line_would_not_do() {
         (2, usual, Tie { warm_up: MILLISECOND, ..plainly }, nothing),
         (2, usual, plainly, plant_gate_of_older_release),
         (2, usual, plainly, fail_to_append),
+        (2, usual, plainly, |pool| pool.pass(30 * MILLISECOND)),
     ];
     for (number, (limit, options, tie, arrange)) in cases.into_iter().enumerate() {
         let pool = Pool::new(limit);
+        let gate = spawning_gate(&pool);
         arrange(&pool);
-        let gate = pool.join();
         pool.tie_to_child(&gate, begin_spawn(&gate, options), tie);
         let machine = pool.solo.machine();
         let entry =

@@ -395,16 +395,18 @@ fn spawning() -> Case {
     Case { exits: 1, ..case("a daemon is killed while it spawns", 1, 1, &scripts) }
 }
 
-/// The pool is quiet, so the tie is appended.
+/// The pool is quiet and another tie came just before, so this one is appended.
 fn appending() -> Case {
-    let scripts: [Script; 2] = [&[Join, Race, Spawn, Tie], &[Join, Race, Ask(2), Ask(2)]];
-    Case { exits: 1, ..case("a daemon is killed while it appends a tie", 2, 1, &scripts) }
+    let scripts: [Script; 2] =
+        [&[Join, Ask(1), Tie, Release, Race, Spawn, Tie], &[Join, Race, Ask(2), Ask(2)]];
+    Case { exits: 1, ..case("a daemon is killed while it appends a tie", 2, 2, &scripts) }
 }
 
 /// The other gate may have read that very version before the tie was in it.
 fn appended(sees_ties: bool) -> Case {
-    let scripts: [Script; 2] = [&[Join, Race, Spawn, Tie, Die], &[Join, Race, Status, Ask(2)]];
-    let case = bounded(0, 0, case("only an appended tie leads to an orphan", 2, 1, &scripts));
+    let scripts: [Script; 2] =
+        [&[Join, Ask(1), Tie, Release, Race, Spawn, Tie, Die], &[Join, Race, Status, Ask(2)]];
+    let case = bounded(0, 0, case("only an appended tie leads to an orphan", 2, 2, &scripts));
     Case { flaw: Some(Flaw::NoOrphans { sees_ties }), ..case }
 }
 

@@ -123,12 +123,12 @@ def test_cpu_for_each_job(others, parent, held_until_queued, timer, report, fold
     report.add_ratio("CPU for each of 1,000 queued commands", "100", folder, *times)
 
 
-@pytest.mark.parametrize("kind", ["commands", "daemons"])
-def test_three_hundred_waiters(others, parent, held_until_queued, timer, report, folder, kind):
+@pytest.mark.parametrize("waiters", ["commands", "daemons"])
+def test_three_hundred_waiters(others, parent, held_until_queued, timer, report, folder, waiters):
     others(each=0, cap=4)
 
     with held_until_queued(4, 300) as await_queue:
-        if kind == "commands":
+        if waiters == "commands":
             pids = start_commands(parent, 4, 300)
         else:
             pids = parent.run("[fork(lambda: Gate(limit=4).acquire(wait=True).release()) for _ in range(300)]")
@@ -137,7 +137,7 @@ def test_three_hundred_waiters(others, parent, held_until_queued, timer, report,
         instances = sum(open_descriptors(pid, "inotify") for pid in pids)
     parent.run("reap_all()")
     figure = f"{share:.1%} of a core, {instances} inotify instances"
-    report.add(f"300 waiting {kind}, nothing changes, {report.place(folder)}", figure, share * 100, "% of a core")
+    report.add(f"300 waiting {waiters}, nothing changes, {report.place(folder)}", figure, share * 100, "% of a core")
 
 
 def test_fifty_running_commands(others, stack, timer, report, folder):

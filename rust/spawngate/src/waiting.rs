@@ -16,9 +16,9 @@ use crate::timers::{POLL_INTERVAL, Timer};
 /// Memory comes free with no event.
 const MEMORY_POLL: Duration = Duration::from_millis(250);
 /// Watching costs a listing for each change. Whoever releases a slot wakes the gate whose turn it is, so a sleeper that has
-/// moved up first waits this long for that. In a fast queue nobody then watches.
+/// moved up waits this long to be woken before it begins to watch. In a fast queue nobody then watches.
 const WATCH_AFTER: Duration = Duration::from_millis(5);
-/// A sleeper that is far down the queue forgets what it has read if that is of more gates than this.
+/// A sleeper that is far down the queue drops the entries that it has read, if the pool has more gates than this.
 const REMEMBERED: usize = 64;
 /// A request has waited this long before all pools are searched for it. A deadlock takes three searches to be refused.
 const SEARCH_AFTER: Duration = Duration::from_secs(1);
@@ -81,7 +81,8 @@ impl Waiting {
         None
     }
 
-    /// When a gate that has moved up must check the queue. Nobody announces a token, or memory that comes free.
+    /// When a gate that has moved up must check the queue. It may put that off only if a release would wake it, and no
+    /// gate wakes it when a token is due or memory comes free.
     pub fn check_after_moving_up<H: Host>(Owner { local, ledgers, .. }: &Owner<H>, now: Instant) -> Instant {
         let is_woken_by_release = !local.waiters.has_automatic()
             && Place::of(&local.waiters.front(None)).is_some_and(|place| !place.wants_memory())

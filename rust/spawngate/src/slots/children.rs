@@ -181,7 +181,8 @@ impl<H: Host> OwnSlots<H> {
         let now = self.host.instant();
         let is_in_run = self.last_tied_at.replace(now).is_some_and(|last| now.since(last) < POLL);
         let earliest = self.spawning.get(&id).copied().filter(|_| is_simple && is_in_run && end_can_wait);
-        // An end that can wait needs no write of its own, even if it has come already.
+        // A child that has ended has no start to read. Tying it with the earliest that it could have had leaves its release
+        // to the next claim or poll, which saves a write.
         let start = self.host.inspect(pid).map(|seen| seen.start).or(earliest);
         // A leader that has already ended may have left its group running.
         let group = tie.group.then(|| self.host.group_of(pid).unwrap_or(pid));
@@ -208,7 +209,7 @@ impl<H: Host> OwnSlots<H> {
         Ok(earliest.and(self.table.position(id)).map(|slot| TieLine { slot, child }))
     }
 
-    /// Before a claim, so that the end of the child before needs no write of its own.
+    /// Before a claim, so that the end of the last child is published with the claim and needs no write of its own.
     pub fn release_last_if_reaped(&mut self) {
         if let Some(last) = self.last_tied.take().filter(|last| self.was_reaped(*last)) {
             self.release(last);

@@ -100,13 +100,14 @@ mod linux {
     use nix::sys::prctl;
     use nix::unistd::Pid;
 
-    /// The helper goes on with a copy of it. Only the pages that are used take memory.
+    /// The size of the child's stack, of which the helper gets a copy to run on. Only the pages that are used take memory.
     const STACK: usize = 1 << 20;
 
-    /// Runs `job`, which must exit, in a child. That only forks, so it borrows this process's memory instead of copying it.
+    /// Runs `job`, which must exit, in a child. The child only forks the helper, so it shares this process's memory
+    /// instead of copying it.
     pub fn start_go_between(mut job: &mut dyn FnMut()) -> nix::Result<Pid> {
         extern "C" fn run(job: *mut c_void) -> c_int {
-            // SAFETY: it is the pointer below, whose owner sleeps.
+            // SAFETY: this is the pointer that `clone` is given below, and its caller sleeps until this child has ended.
             unsafe { (*job.cast::<&mut dyn FnMut()>())() };
             0
         }

@@ -69,6 +69,7 @@ lint: $(BIN)/.installed
 	cargo fmt --check
 	cargo fmt --check $(FUZZ_CRATE)
 	PYO3_PYTHON=$(CURDIR)/$(BIN)/python cargo clippy --locked --quiet --all-targets -- -D warnings
+	cargo clippy --locked --quiet --profile launcher --package spawngate-launcher --features no-libc -- -D warnings
 	cargo clippy --locked --quiet $(FUZZ_CRATE) --no-default-features --target-dir target -- -D warnings
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check

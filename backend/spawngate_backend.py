@@ -27,17 +27,24 @@ def build_command(maturin_arguments: Sequence[str]) -> None:
     parser.add_argument("--target")
     parser.add_argument("--zig", action="store_true")
     options = parser.parse_known_args(maturin_arguments)[0]
+    cargo = ["cargo", "zigbuild" if options.zig else "build", *(["--target", options.target] if options.target else [])]
     # With the whole workspace's features, maturin finds the shared crates already compiled.
-    command = ["cargo", "zigbuild" if options.zig else "build", "--profile", options.profile, "--locked", "--quiet"]
-    command += ["--workspace", "--bin", "spawngate", "--message-format=json-render-diagnostics"]
-    command += ["--target", options.target] if options.target else []
+    command = executable_from(*cargo, "--profile", options.profile, "--workspace", "--bin", "spawngate")
+    # Those of another platform must not reach this wheel, and one that is running cannot be written over.
+    for old in (*SCRIPTS.glob("spawngate*"), *PACKAGE.glob("_spawngate*")):
+        old.unlink()
+    shutil.copy(command, SCRIPTS)
+    shutil.copy(command, PACKAGE / f"_{command.name}")
+    if command.suffix != ".exe":
+        launcher = executable_from(*cargo, "--profile=launcher", "--package=spawngate-launcher", "--features=no-libc")
+        shutil.copy(launcher, PACKAGE / "_spawngate_launcher")
+
+
+def executable_from(*cargo: str) -> Path:
+    command = [*cargo, "--locked", "--quiet", "--message-format=json-render-diagnostics"]
     messages = subprocess.run(command, cwd=ROOT, stdout=subprocess.PIPE, check=True).stdout
     [built] = (Path(path) for line in messages.splitlines() if (path := json.loads(line).get("executable")))
-    for folder, stem in ((SCRIPTS, "spawngate"), (PACKAGE, "_spawngate")):
-        # That of another platform must not reach this wheel, and one that is running cannot be written over.
-        for suffix in ("", ".exe"):
-            (folder / (stem + suffix)).unlink(missing_ok=True)
-        shutil.copy(built, folder / (stem + built.suffix))
+    return built
 
 
 def __getattr__(name: str) -> Any:

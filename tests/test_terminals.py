@@ -1,6 +1,7 @@
 """`spawn_pty` starts its program through a launcher, which must not show."""
 
 import asyncio
+import errno
 import os
 import signal
 import subprocess
@@ -13,6 +14,14 @@ from support.waiting import eventually
 pytestmark = pytest.mark.unix
 
 ON_ITS_TERMINAL = ["sh", "-c", ": </dev/tty && exit 7"]
+
+
+@pytest.fixture(autouse=True, params=["_spawngate_launcher", "_spawngate"])
+def launcher(request, monkeypatch):
+    """The command is the launcher of a daemon of 0.2. It uses the C library, as every launcher does on macOS."""
+    from spawngate import _launcher
+
+    monkeypatch.setattr(_launcher, "PATH", os.path.join(os.path.dirname(_launcher.PATH), request.param))
 
 
 def finish(process, master):
@@ -119,6 +128,9 @@ def test_the_program_never_runs_if_its_daemon_is_killed_before_it_is_counted(mak
         (["another name", "-c", "echo $0"], {"executable": "sh"}),
         (["printf", "%s|", "--help", "", b"\xff"], {}),
         (["env"], {"env": {"ONLY": "this"}}),
+        (["sh", "-c", "echo found"], {"cwd": "/bin", "env": {"PATH": ""}}),
+        (["sh", "-c", "echo found"], {"cwd": "/bin", "env": {"PATH": "/nowhere::/etc/passwd"}}),
+        (["sh", "-c", "echo found"], {"env": {"PATH": f"{'/long' * 1000}:/bin/", "OTHER_PATH": "/nowhere"}}),
         (["./sh", "-c", "umask"], {"cwd": "/bin", "umask": 0o27}),
         (["ls", "/dev/fd/"], {}),
         (["ls", "/dev/fd/"], {"close_fds": False}),
@@ -147,6 +159,12 @@ def test_a_program_that_cannot_run_raises_what_popen_would(make_gate, tmp_path, 
             start([program.name if on_path else program], env={"PATH": f"/nowhere:{tmp_path}:/bin"})
         errors.append((raised.type, raised.value.errno, os.fspath(raised.value.filename)))
     assert (errors[1], gate.status().in_use) == (errors[0], 0)
+
+
+def test_an_errno_of_two_digits_is_raised_whole(make_gate):
+    with pytest.raises(OSError, match="too long") as raised:
+        make_gate().spawn_pty(["/long" * 1000])
+    assert raised.value.errno == errno.ENAMETOOLONG
 
 
 def test_without_its_launcher_it_starts_slowly_and_says_so_once(make_gate, monkeypatch, caplog, tmp_path):

@@ -1,6 +1,6 @@
 """The native program that takes a terminal in the child, and becomes the real one once its pid is in the ledger.
 
-With it no Python runs after the fork, which then need not copy the daemon's heap. Its side is `unix/terminal.rs`.
+With it no Python runs after the fork, which then need not copy the daemon's heap. Its side is `rust/launcher`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 assert sys.platform != "win32"
 
-PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_spawngate")
+PATH = os.path.join(os.path.dirname(os.path.abspath(__file__)), "_spawngate_launcher")
 # The dynamic loader reads variables that start like this. They are meant for the program, and could keep the launcher
 # from starting, so they pass through it under a prefix that it removes.
 _FOR_THE_LOADER = ("LD_", "DYLD_")

@@ -25,7 +25,8 @@ def test_it_holds_the_package_and_nothing_else():
         names = {name for name in wheel.namelist() if ".dist-info/" not in name}
     sources = output_of("git", "ls-files", "--cached", "--others", "--exclude-standard", cwd=ROOT / "python")
     script = f"spawngate-{__version__}.data/scripts/spawngate"
-    assert names == {*sources.split(), "spawngate/_native.abi3.so", "spawngate/_spawngate", script}
+    native = [f"spawngate/{name}" for name in ("_native.abi3.so", "_spawngate", "_spawngate_launcher")]
+    assert names == {*sources.split(), *native, script}
 
 
 def test_a_typed_program_passes_mypy_strict_and_runs(environment):

@@ -5,4 +5,4 @@ import sys
 
 _package = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 
-binaries = [] if sys.platform == "win32" else [(os.path.join(_package, "_spawngate"), "spawngate")]
+binaries = [] if sys.platform == "win32" else [(os.path.join(_package, "_spawngate_launcher"), "spawngate")]

@@ -14,18 +14,14 @@ use std::ffi::OsString;
 
 use spawngate_system::Launcher;
 
+/// A daemon of release 0.2 starts its terminals through this executable, and may run on through an upgrade.
+pub fn is_run_as_launcher(words: &[OsString]) -> bool {
+    matches!(words, [name, flag, ..] if flag == "--start-on-terminal" && shim::tool_of(name).is_none())
+}
+
 /// `words` begin with the executable's name. Returns the exit code.
 pub fn main(words: &[OsString]) -> i32 {
     let tool = words.first().and_then(shim::tool_of);
-    // For `spawn_pty`, whose program must find everything as the daemon left it.
-    #[cfg(unix)]
-    if let (None, [_, flag, own, program, words @ ..]) = (&tool, words)
-        && flag == "--start-on-terminal"
-    {
-        let own: Vec<_> = own.to_string_lossy().split(',').filter_map(|it| it.parse().ok()).collect();
-        spawngate_system::start_on_terminal(&own, program, words);
-        return exit::CANNOT_RUN;
-    }
     let launcher = Launcher::prepare();
     let ended = match (tool, words.get(1..).unwrap_or_default()) {
         (Some(tool), _) => shim::run(&launcher, &tool, words),

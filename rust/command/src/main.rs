@@ -12,8 +12,14 @@ unsafe extern "C" {}
 
 #[expect(unsafe_code, reason = "the entry point")]
 #[unsafe(no_mangle)]
-extern "C" fn main(count: c_int, words: *const *const c_char) -> c_int {
+#[cfg_attr(windows, expect(unused_variables))]
+extern "C" fn main(count: c_int, words: *const *const c_char, variables: *mut *const c_char) -> c_int {
     // SAFETY: they come from the C runtime.
-    let words = unsafe { spawngate_system::arguments(count, words) };
-    spawngate_command::main(&words)
+    let arguments = unsafe { spawngate_system::arguments(count, words) };
+    #[cfg(unix)]
+    if spawngate_command::is_run_as_launcher(&arguments) {
+        // SAFETY: as above, and there is no other thread.
+        return unsafe { spawngate_launcher::main(count, words, variables) };
+    }
+    spawngate_command::main(&arguments)
 }

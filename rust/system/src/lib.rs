@@ -29,7 +29,7 @@ mod windows;
 
 pub use self::family::{Interruption, Launcher, arguments};
 #[cfg(unix)]
-pub use self::family::{TokenFifo, leave_helper, start_on_terminal};
+pub use self::family::{TokenFifo, leave_helper};
 pub use self::fork::{Epoch, Inheritable, PerProcess};
 #[cfg(target_os = "linux")]
 use self::linux as os;

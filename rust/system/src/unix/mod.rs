@@ -17,7 +17,6 @@ mod private;
 mod process;
 mod program;
 mod stat;
-mod terminal;
 mod token_fifo;
 mod user;
 mod wake_fifo;
@@ -37,6 +36,5 @@ pub use self::places::{
 pub use self::private::create_own_folders;
 pub use self::process::{count_forks, forks, group_of, is_running_child, was_reaped, with_signals_blocked};
 pub use self::program::{Launcher, arguments};
-pub use self::terminal::start_on_terminal;
 pub use self::token_fifo::TokenFifo;
 pub use self::wake_fifo::WakeFifo;

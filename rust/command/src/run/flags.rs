@@ -36,12 +36,49 @@ pub struct Flags {
     pub program: Vec<OsString>,
 }
 
+/// Each has its name, that of its value if it takes one, and its help.
+const OPTIONS: &[(&str, Option<&str>, &str)] = &[
+    ("pool", Some("POOL"), "the pool (default: jobs, or builds with\n--jobs auto)"),
+    (
+        "limit",
+        Some("N"),
+        "the cap, or cpus, unless a variable or\n`spawngate limit` sets one\n(default: the lowest of the pool's gates)",
+    ),
+    ("intent", Some("INTENT"), "one of interactive, user-resume,\nautomatic-restore, automation"),
+    ("weight", Some("N"), "how many slots it counts for (default: 1)"),
+    (
+        "jobs",
+        Some("JOBS"),
+        "auto: a fair share of the cores; MIN..MAX: as\nmany slots as are free; or just N. It tells\nmake, cargo and the like, and an argument\n{jobs} becomes the number",
+    ),
+    (
+        "memory",
+        Some("SIZE"),
+        "its expected peak, as 700M or 1.5G, or auto\nto learn it; it waits until that is free",
+    ),
+    ("memory-per-job", Some("SIZE"), "with --jobs: no more jobs than fit in memory"),
+    (
+        "items",
+        Some("LIST"),
+        "names to hand out, as 0,1 or 9000..9099; the\nprogram finds its own in SPAWNGATE_ITEMS",
+    ),
+    ("item-env", Some("NAME"), "and also in this variable"),
+    ("timeout", Some("TIME"), "the longest wait, as 30 or 10m\n(default: for ever)"),
+    ("no-wait", None, "without a slot or memory, exit with 75 at once"),
+    ("no-defer", None, "wait through a pause and critical pressure"),
+    ("quiet", None, "say nothing about a wait"),
+    ("label", Some("TEXT"), "shown in status; at most 256 characters"),
+    ("follow-group", None, "keep the slot for its whole process group"),
+    ("on-ledger-error", Some("HOW"), "local: run it anyway (default); raise: exit 1"),
+    ("directory", Some("DIR"), "where the ledgers are, as a gate's directory="),
+    ("orca", None, "the pool of Orca's own terminal daemons"),
+];
+
 fn command() -> Command {
-    let flag = |name: &'static str, help: &'static str| {
-        Arg::new(name).long(name).help(help).action(ArgAction::SetTrue)
-    };
-    let option = |name, value: &'static str, help| {
-        let takes_value = flag(name, help).action(ArgAction::Append).value_name(value);
+    let option = |&(name, value, help): &(&'static str, Option<&'static str>, &'static str)| {
+        let option = Arg::new(name).long(name).help(help);
+        let Some(value) = value else { return option.action(ArgAction::SetTrue) };
+        let takes_value = option.action(ArgAction::Append).value_name(value);
         takes_value.value_parser(value_parser!(OsString)).allow_negative_numbers(true)
     };
     let program =
@@ -59,43 +96,8 @@ fn command() -> Command {
             spawngate run --pool ports --items 9000..9099 --item-env PORT -- pytest\n  \
             spawngate run --jobs auto -- make",
         )
-        .args([
-            option("pool", "POOL", "the pool (default: jobs, or builds with\n--jobs auto)"),
-            option(
-                "limit",
-                "N",
-                "the cap, or cpus, unless a variable or\n`spawngate limit` sets one\n(default: the lowest of the pool's gates)",
-            ),
-            option("intent", "INTENT", "one of interactive, user-resume,\nautomatic-restore, automation"),
-            option("weight", "N", "how many slots it counts for (default: 1)"),
-            option(
-                "jobs",
-                "JOBS",
-                "auto: a fair share of the cores; MIN..MAX: as\nmany slots as are free; or just N. It tells\nmake, cargo and the like, and an argument\n{jobs} becomes the number",
-            ),
-            option(
-                "memory",
-                "SIZE",
-                "its expected peak, as 700M or 1.5G, or auto\nto learn it; it waits until that is free",
-            ),
-            option("memory-per-job", "SIZE", "with --jobs: no more jobs than fit in memory"),
-            option(
-                "items",
-                "LIST",
-                "names to hand out, as 0,1 or 9000..9099; the\nprogram finds its own in SPAWNGATE_ITEMS",
-            ),
-            option("item-env", "NAME", "and also in this variable"),
-            option("timeout", "TIME", "the longest wait, as 30 or 10m\n(default: for ever)"),
-            flag("no-wait", "without a slot or memory, exit with 75 at once"),
-            flag("no-defer", "wait through a pause and critical pressure"),
-            flag("quiet", "say nothing about a wait"),
-            option("label", "TEXT", "shown in status; at most 256 characters"),
-            flag("follow-group", "keep the slot for its whole process group"),
-            option("on-ledger-error", "HOW", "local: run it anyway (default); raise: exit 1"),
-            option("directory", "DIR", "where the ledgers are, as a gate's directory="),
-            flag("orca", "the pool of Orca's own terminal daemons"),
-            program.hide(true),
-        ])
+        .args(OPTIONS.iter().map(option))
+        .arg(program.hide(true))
 }
 
 pub fn parse(host: &System, words: &[OsString]) -> Result<Parsed, CommandError> {

@@ -3,7 +3,7 @@
 use std::io;
 
 use spawngate_protocol::{BUSY_PAUSE, Record};
-use spawngate_system::{Host, IoError, Location, is_busy};
+use spawngate_system::{Directory, Host, IoError, Location, is_busy};
 
 use super::directories::Directories;
 use super::mirror::Found;
@@ -27,10 +27,11 @@ impl<H: Host> Onlooker<H> {
         rules: Option<Rules>,
     ) -> Result<Self, IoError> {
         let mirror = Found::now(host, location).mirror_of(location).and_then(|it| host.open(&it, false).ok());
-        let directories = match (host.open(location, false), mirror) {
+        let mut directories = match (host.open(location, false), mirror) {
             (Err(error), Some(main)) if error.is_not_found() => Directories { main, mirror: None },
             (main, mirror) => Directories { main: main?, mirror },
         };
+        directories.iter_mut().for_each(Directory::stop_pinning);
         let mut onlooker = Self { directories, reader: Reader::default(), killed: Vec::new() };
         loop {
             match onlooker.scan(host, reading, rules) {

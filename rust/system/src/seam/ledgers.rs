@@ -95,6 +95,8 @@ pub trait Directory: Send {
     fn list_folder(&self, name: &str, visit: impl FnMut(&[u8]) -> bool) -> io::Result<()>;
     /// Replaces `into` with at most `most` bytes from the start of a regular file.
     fn read(&self, name: &str, most: usize, into: &mut Vec<u8>) -> io::Result<Version<Self::Pin>>;
+    /// For a reader that scans only once, and so has no use for pins.
+    fn stop_pinning(&mut self) {}
     /// Whether an error says that this process is out of descriptors or memory, and nothing about the file.
     fn is_shortage(os_error: Option<i32>) -> bool;
 

@@ -113,6 +113,10 @@ impl Directory for Folder {
         Ok(Version { size, pinned: self.pinning.pin(&file).map(|pin| (stat.st_ino, pin)) })
     }
 
+    fn stop_pinning(&mut self) {
+        self.pinning = Pinning::Unknown;
+    }
+
     fn is_shortage(os_error: Option<i32>) -> bool {
         matches!(os_error, Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
     }

@@ -17,6 +17,8 @@ use crate::slots::SlotId;
 
 /// A gate with a waiter behind others examines them more often than this.
 const UNWATCHED: Duration = Duration::from_millis(750);
+/// This many claims at once are worth a pause. Fewer cost less to read than the pause would.
+const CROWD: usize = 8;
 
 /// A request at the start of one attempt.
 #[derive(Clone, Copy)]
@@ -131,7 +133,7 @@ impl<'a, H: Host> Inquiry<'a, H> {
     pub fn is_crowded(&self) -> bool {
         let snapshot = self.ledgers.pool.snapshot();
         let arriving = snapshot.peers.iter().filter(|peer| peer.file.is_arriving()).count();
-        arriving >= FAR
+        arriving >= CROWD
             && snapshot.usage().in_use as usize + arriving
                 >= self.local.terms(&self.ledgers.pool).limit as usize
     }

@@ -174,15 +174,12 @@ impl<H: Host> OwnSlots<H> {
         if let Some(child) = earlier.filter(|child| child.pid != pid) {
             return Err(Error::AlreadyTied { first: child.pid, pid });
         }
-        let end_can_wait = self.end_can_wait(id, is_quiet);
-        // A promise is in the ledger of memory too, which other pools read without examining its owner.
-        let is_simple = slot.spawn.is_some() && slot.memory.is_none() && !tie.group && tie.warm_up.is_zero();
-        // The keeper writes a whole version at its next poll, so appending saves one only if spawns come faster than that.
-        let now = self.host.instant();
-        let is_in_run = self.last_tied_at.replace(now).is_some_and(|last| now.since(last) < POLL);
-        let earliest = self.spawning.get(&id).copied().filter(|_| is_simple && is_in_run && end_can_wait);
+        let (end_can_wait, now) = (self.end_can_wait(id, is_quiet), self.host.instant());
+        let may_append = end_can_wait && self.may_append(id, tie, now);
+        self.last_tied_at = Some(now);
         // A child that has ended has no start to read. Tying it with the earliest that it could have had leaves its release
         // to the next claim or poll, which saves a write.
+        let earliest = self.spawning.get(&id).copied().filter(|_| may_append);
         let start = self.host.inspect(pid).map(|seen| seen.start).or(earliest);
         // A leader that has already ended may have left its group running.
         let group = tie.group.then(|| self.host.group_of(pid).unwrap_or(pid));
@@ -206,7 +203,7 @@ impl<H: Host> OwnSlots<H> {
         self.spawning.remove(&id);
         self.last_tied = Some(id);
         self.follow(id, start.is_some() && !tie.awaited && !end_can_wait, timers);
-        Ok(earliest.and(self.table.position(id)).map(|slot| TieLine { slot, child }))
+        Ok(self.table.position(id).filter(|_| may_append).map(|slot| TieLine { slot, child }))
     }
 
     /// Before a claim, so that the end of the last child is published with the claim and needs no write of its own.
@@ -352,6 +349,15 @@ impl<H: Host> OwnSlots<H> {
         self.followed
             .get(&id)
             .is_some_and(|it| it.child.group.is_none() && self.host.was_reaped(it.child.pid))
+    }
+
+    /// Whether a line in the entry can say all that a tie changes, and would save a write.
+    fn may_append(&self, id: SlotId, tie: Tie, now: Instant) -> bool {
+        // A promise is in the ledger of memory too, which other pools read without examining its owner.
+        let is_simple = self.table.get(id).is_some_and(|slot| slot.spawn.is_some() && slot.memory.is_none());
+        // The keeper writes a whole version at its next poll, so appending saves one only if spawns come faster than that.
+        let is_in_run = self.last_tied_at.is_some_and(|last| now.since(last) < POLL);
+        is_simple && is_in_run && self.is_spawning(id) && !tie.group && tie.warm_up.is_zero()
     }
 
     /// Whether the end of a slot's process may be left to the next write or poll.

@@ -1,6 +1,6 @@
-"""maturin's build backend, after building the native command: maturin makes a module or an executable, never both.
+"""maturin's build backend, after building the executables: maturin makes a module or an executable, never both.
 
-Run as a program, it only builds the command, for a `maturin build` or `maturin develop` that follows. Its arguments
+Run as a program, it only builds those, for a `maturin build` or `maturin develop` that follows. Its arguments
 are those that maturin will get.
 """
 

@@ -73,3 +73,11 @@ def test_a_command_reads_each_entry_once_and_inspects_nobody(make_gate, tmp_path
     assert not re.search(r'"/proc/\d+/stat"', trace)
     for slot in slots:
         slot.release()
+
+
+def test_status_maps_no_entry_since_it_reads_each_once(make_gate, tmp_path):
+    with make_gate().acquire():
+        command = [Path(sys.executable).with_name("spawngate"), "status"]
+        subprocess.run(["strace", "-o", tmp_path / "trace", *command], check=True)
+    trace = (tmp_path / "trace").read_text()
+    assert ('.held"' in trace, "mmap(NULL, 1, PROT_NONE" in trace) == (True, False)

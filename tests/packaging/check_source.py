@@ -13,7 +13,7 @@ from support.manual import README, ROOT, blocks, shell_run
 NEEDED = [
     *("Cargo.lock", "Cargo.toml", "LICENSE", "PKG-INFO", "README.md", "pyproject.toml", "backend/*.py"),
     *("python/spawngate/*.py", "python/spawngate/*.pyi", "python/spawngate/py.typed"),
-    *("rust/*/Cargo.toml", "rust/*/src/*.rs"),
+    *("rust/*/Cargo.toml", "rust/*/build.rs", "rust/*/src/*.rs"),
 ]
 FROZEN = """
 import logging, sys

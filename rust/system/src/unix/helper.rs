@@ -1,8 +1,9 @@
 //! A process that stays behind when this one becomes another program, which must never notice it.
 
 use std::ffi::c_int;
+use std::os::fd::RawFd;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::{io, mem};
+use std::{fs, io, mem};
 
 use nix::errno::Errno;
 use nix::libc;
@@ -11,7 +12,7 @@ use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, chdir, fork, setsid};
 
 use super::process::with_signals_blocked;
-use super::program::{fill_standard_streams, open_descriptors};
+use super::program::fill_standard_streams;
 
 /// Runs `work` in a copy of this process, which must have one thread.
 ///
@@ -75,6 +76,12 @@ fn close_inherited() {
         None => (0..unsafe { libc::getdtablesize() }.min(1 << 20)).for_each(close),
     }
     fill_standard_streams();
+}
+
+/// The list includes the descriptor that was used to read it, which is closed by now. `None` if the system has no list.
+fn open_descriptors() -> Option<Vec<RawFd>> {
+    let listing = fs::read_dir("/dev/fd").or_else(|_| fs::read_dir("/proc/self/fd")).ok()?;
+    Some(listing.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).collect())
 }
 
 fn is_pending(signal: Signal) -> bool {

@@ -1,9 +1,9 @@
 //! Becoming another program, which must find all as the caller left it. For a process that has one thread.
 
 use std::ffi::{CStr, CString, OsStr, OsString, c_char, c_int};
-use std::os::fd::{IntoRawFd, RawFd};
+use std::os::fd::IntoRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::{env, fs, io};
+use std::{env, io};
 
 use nix::errno::Errno;
 use nix::fcntl::{OFlag, open};
@@ -79,12 +79,6 @@ pub(super) fn fill_standard_streams() {
         // A sandbox may have no /dev/null.
         let _ = open("/", OFlag::O_RDONLY | OFlag::O_CLOEXEC, Mode::empty()).map(IntoRawFd::into_raw_fd);
     }
-}
-
-/// The list includes the descriptor that was used to read it, which is closed by now. `None` if the system has no list.
-pub(super) fn open_descriptors() -> Option<Vec<RawFd>> {
-    let listing = fs::read_dir("/dev/fd").or_else(|_| fs::read_dir("/proc/self/fd")).ok()?;
-    Some(listing.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok()).collect())
 }
 
 /// Returns the handler that it had.

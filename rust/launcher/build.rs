@@ -1,4 +1,5 @@
-//! How the launcher is linked. Loading glibc takes longer than all the rest of its work, so it goes without where it can.
+//! How the launcher is linked. Loading glibc takes longer than the launcher's own work, so glibc is left out on the
+//! targets for which `src/c/system_calls.rs` and `src/runtime.rs` can stand in for it.
 
 use std::env;
 

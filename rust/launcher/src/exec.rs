@@ -26,17 +26,20 @@ pub unsafe fn exec(program: &CStr, words: *const *const c_char, variables: *mut 
             *variable = variable.wrapping_add(PREFIX.len());
         }
     }
+    // A name with a slash is tried as it stands, which is what one empty folder gives.
     let path = if program.to_bytes().contains(&b'/') { b"" } else { path.unwrap_or(DEFAULT_PATH) };
-    let (mut telling, mut last) = (None, libc::ENOENT);
+    // Most folders simply lack the program, so the first error of another kind is the one to report.
+    let (mut first_unusual, mut last) = (None, libc::ENOENT);
     for folder in path.split(|byte| *byte == b':') {
         last = join(folder, program).map_or(libc::ENAMETOOLONG, |file| {
             // SAFETY: `file` ends in a NUL, and the caller's promise covers the lists.
             unsafe { c::execve(file.as_ptr().cast(), words, variables) };
             c::errno()
         });
-        telling = telling.or(Some(last).filter(|errno| ![libc::ENOENT, libc::ENOTDIR].contains(errno)));
+        first_unusual =
+            first_unusual.or(Some(last).filter(|errno| ![libc::ENOENT, libc::ENOTDIR].contains(errno)));
     }
-    telling.unwrap_or(last)
+    first_unusual.unwrap_or(last)
 }
 
 /// `None` if the path is longer than any that the system takes. An empty folder is the current one.

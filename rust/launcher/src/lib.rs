@@ -46,7 +46,7 @@ pub unsafe fn main(count: c_int, words: *const *const c_char, variables: *mut *c
     };
     own.chain([errors]).chain(terminal).for_each(close_at_exec);
     let failure = terminal.and_then(|terminal| take(terminal, may_have_copies).err());
-    // SAFETY: the program's words are the end of ours, so both lists end in a null pointer.
+    // SAFETY: the program's words are the last of ours, so they end in a null pointer, as the variables do.
     report(errors, failure.unwrap_or_else(|| unsafe { exec::exec(program, words.add(4), variables) }));
     CANNOT_RUN
 }
@@ -105,6 +105,7 @@ fn file_of(descriptor: c_int) -> Option<(libc::dev_t, libc::ino_t)> {
     }
 }
 
+/// In decimal. The daemon reads it with `int`, which allows zeroes in front.
 fn report(errors: c_int, errno: c_int) {
     let digits = [1000, 100, 10, 1].map(|unit| b'0' + (errno / unit % 10) as u8);
     // SAFETY: the kernel reads only `digits`.

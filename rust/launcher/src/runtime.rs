@@ -30,7 +30,7 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     exit(101)
 }
 
-/// `core` names it, although nothing unwinds.
+/// Nothing unwinds, but an unoptimized build keeps `core`'s reference to this function, and would not link without it.
 #[unsafe(no_mangle)]
 extern "C" fn rust_eh_personality() {}
 

@@ -17,7 +17,7 @@ use crate::slots::SlotId;
 
 /// A gate with a waiter behind others examines them more often than this.
 const UNWATCHED: Duration = Duration::from_millis(750);
-/// This many claims at once are worth a pause. Fewer cost less to read than the pause would.
+/// With this many gates in the middle of their first write, a new request may pause before it claims.
 const CROWD: usize = 8;
 
 /// A request at the start of one attempt.

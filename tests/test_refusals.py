@@ -1,5 +1,6 @@
 import logging
 import os
+import pickle
 
 import pytest
 from spawngate import CapReached, Deferred, Refused, UnderPressure
@@ -61,6 +62,17 @@ def test_the_message_comes_in_six_languages(make_gate, pool):
         "fry": "en",
     }.items():
         assert refusal.message(locale) == messages[language]
+
+
+@pytest.mark.parametrize(("options", "advice"), [({}, "pass wait=True."), ({"timeout": 0.01}, "a longer timeout.")])
+@pytest.mark.parametrize("weight", [1, 2])
+def test_outside_a_pool_of_terminals_a_refusal_says_how_to_wait(make_gate, options, advice, weight):
+    gate = make_gate("jobs", limit=2)
+    with gate.acquire(weight=3 - weight):
+        refusal = refusal_of(gate, weight=weight, **options)
+    assert advice in str(refusal) == pickle.loads(pickle.dumps(refusal)).message()
+    assert "Close" not in str(refusal)
+    assert all(("wait=True" in refusal.message(language)) == (not options) for language in LANGUAGES)
 
 
 def test_decisions_are_logged(make_gate, caplog):

@@ -40,12 +40,13 @@ class CapReached(Refused):
     _pool = "terminals"
     _orca = False
     _weight = 1
+    _advice = "TryLater"
 
     def message(self, language: str = "en") -> str:
         """The text in en, es, fr, ja, ko or zh. A locale such as `fr_CA.UTF-8` works; any other gives English."""
         holder = vars(self.holders[0]) if self.holders else None
         numbers = self.in_use, self.limit, self._weight
-        return _native.full_pool_message(language or "en", self._pool, numbers, holder, self._orca)
+        return _native.full_pool_message(language or "en", self._pool, numbers, holder, self._orca, self._advice)
 
 
 class Deferred(Refused):
@@ -74,11 +75,11 @@ class LedgerError(OSError):
         return str(self.filename)
 
 
-def refusal(error: Refused, code: str, fields: dict[str, Any], pool: str, orca: bool, weight: int) -> Refused:
+def refusal(error: Refused, code: str, fields: dict[str, Any], pool: str, wording: tuple[bool, int, str]) -> Refused:
     """Called by the native module. Everything goes in `args` and `__dict__`, which is what pickling keeps."""
     vars(error).update(fields, code=code, holders=_status.frozen("holders", fields["holders"]))
     if isinstance(error, CapReached):
-        error._pool, error._orca, error._weight = pool, orca, weight
+        error._pool, error._orca, error._weight, error._advice = pool, *wording
     verb = "deferred" if isinstance(error, Deferred) else "refused"
     use = (error.in_use, error.limit)
     _log.log(_log.INFO, "%s: %s (%s), %d of %d in use, label %r", pool, verb, error.reason, *use, error.label)

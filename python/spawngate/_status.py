@@ -66,6 +66,7 @@ class WaiterStatus(Record):
 class OwnerStatus(Record):
     name: str
     pid: int
+    cwd: str | None
     foreign: bool
     state: OwnerState
     in_use: int

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from spawngate import CapReached, Refused
-from spawngate._cli.moments import parse_since
+from spawngate._cli.moments import parse_moment
 from support.waiting import eventually
 
 from .tools import COMMAND, HOSTILE, NOTHING, files_in, is_inert, log_folder, logged, spawngate, unwrapped
@@ -209,18 +209,18 @@ def test_at_a_terminal_lines_are_wrapped(store, terminal):
 
 def test_times_as_people_type_them():
     for text in ("2h", "2 hours", " 120 MIN ago", "-2h", "7200s", "1h60m"):
-        assert parse_since(text) == pytest.approx(time.time() - 7200, abs=60)
+        assert parse_moment(text) == pytest.approx(time.time() - 7200, abs=60)
     for text in ("2026-03-04 22:30", "2026-03-04T22:30:00", "2026-03-04 10:30 PM"):
-        assert parse_since(text) == datetime(2026, 3, 4, 22, 30).timestamp()
-    assert parse_since("2026-03-04") == datetime(2026, 3, 4).timestamp()
-    assert parse_since("1970-01-02T00:00:00Z") == parse_since("1970-01-02 01:00+01:00") == 86_400
+        assert parse_moment(text) == datetime(2026, 3, 4, 22, 30).timestamp()
+    assert parse_moment("2026-03-04") == datetime(2026, 3, 4).timestamp()
+    assert parse_moment("1970-01-02T00:00:00Z") == parse_moment("1970-01-02 01:00+01:00") == 86_400
     for text, hour, least, most in (
         ("22:00", 22, 0, 1),
         ("7am", 7, 0, 1),
         ("today", 0, 0, 1),
         ("Yesterday 9:00", 9, 0.6, 1.7),
     ):
-        moment = datetime.fromtimestamp(parse_since(text))
+        moment = datetime.fromtimestamp(parse_moment(text))
         assert (moment.hour, timedelta(least) <= datetime.now() - moment <= timedelta(most, 60)) == (hour, True)
 
 

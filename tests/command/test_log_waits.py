@@ -86,7 +86,8 @@ def test_a_waiter_that_is_killed_outright_is_logged_once_by_whoever_finds_it(job
     [line] = logged()
     assert [line[field] for field in ("label", "reason", "count", "in_use", "limit")] == ["mine", "killed", 1, 1, 1]
     assert line["time"] <= line["last_time"] >= was_alive - 0.001
-    assert "was killed while it waited; found dead at" in spawngate("log").stdout
+    behind = f" behind builder (pid {os.getpid()})" * (waiter == "a command")
+    assert f"was killed while it waited{behind}; found dead at" in spawngate("log").stdout
 
 
 def test_a_borrowed_slot_counts_once(make_gate, start):

@@ -37,8 +37,9 @@ def test_it_waits_for_the_promises_of_other_pools_and_leaves_nothing(start, shar
 def test_a_refusal_is_one_line_in_sizes_that_a_person_reads(make_gate, share, how):
     with make_gate("encoders", name=HOSTILE).acquire(memory=share(0.6), label="film"):
         said = spawngate("run", *how, *memory(share(0.6)), *NOTHING, code=75).stderr
-    expected = rf"spawngate: {SIZE} of memory is needed, and {SIZE} is free: .*promises: {SIZE} to a.* in encoders\n"
-    assert re.fullmatch(expected, said)
+    advice = "; to wait for it, leave out --no-wait" * ("--no-wait" in how)
+    expected = rf"{SIZE} of memory is needed, and {SIZE} is free: .*promises: {SIZE} to a.* in encoders{advice}\n"
+    assert re.fullmatch(f"spawngate: {expected}", said)
     assert is_inert(said)
 
 
@@ -131,7 +132,7 @@ def test_status_shows_each_slots_use_and_peak_in_every_format(start):
     screen = spawngate("status").stdout
     assert max(map(len, screen.splitlines())) <= 80
     assert re.search(r"memory: 1\d\d MiB used of 300 MiB, peak 1\d\d MiB", screen)
-    assert re.search(rf"{SIZE} free to admit; {SIZE} available, 1\d\d MiB promised", unwrapped(screen))
+    assert re.search(rf"{SIZE} free for new jobs; {SIZE} available, 1\d\d MiB promised", unwrapped(screen))
 
     found = {series[0]: value for series, value in metrics().items()}
     assert found["slot_memory_bytes"] == found["memory_promised_bytes"] + found["memory_used_bytes"] == 300 * MIB

@@ -10,25 +10,27 @@ from . import output
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable
+    from collections.abc import Callable, Mapping
     from typing import NoReturn
 
 ORCA_POOL = "terminals"
 _POOL = re.compile("[a-z0-9-]+")
 # The modules that act on one pool, and not on all.
 _FOR_ONE_POOL = ("limit", "budget", "pause", "wait")
+_FOR_NO_POOL = ("shims", "completion")
 
 _EXAMPLES = {
     "spawngate": "spawngate limit jobs 4\n  spawngate run -- make test\n  spawngate status",
     "status": "spawngate status terminals --watch",
     "limit": "spawngate limit terminals 128",
-    "log": "spawngate log --since 22:00",
+    "log": "spawngate log --since 22:00 --until 3am",
     "budget": "spawngate budget terminals --live 16 --rate 2",
     "sizes": "spawngate sizes jobs --forget ffmpeg",
     "wait": "spawngate wait jobs --timeout 10m",
     "pause": "spawngate pause terminals",
     "resume": "spawngate resume terminals",
     "doctor": "spawngate doctor",
+    "completion": 'eval "$(spawngate completion bash)"',
     "shims": 'eval "$(spawngate shims install)"',
 }
 
@@ -60,46 +62,53 @@ class _Parser(argparse.ArgumentParser):
         output.write(self.format_help())
 
 
-def parse(words: list[str]) -> argparse.Namespace:
-    if words[:1] == ["run"]:
-        return argparse.Namespace(subcommand="run", module="run", words=words)
-    parser = _Parser("spawngate", "One cap and one budget for all of a user's daemons and jobs on this machine.")
+def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentParser]]:
+    """The whole command's, and that of each subcommand. That of `run` is empty, since the native command parses it."""
+    parser = _Parser("spawngate", "Limit the processes, memory and cores that all of your programs use together.")
     parser.add_argument("--version", action="store_true", help="show the version and exit")
     commands = parser.add_subparsers(prog=parser.prog, dest="subcommand", metavar="COMMAND")
-    commands.add_parser("run", help="queue for a slot, then run a program in it", description="")
+    commands.add_parser("run", help="wait for a slot, then run a program in it", description="")
     for name, module, summary, add_arguments in (
-        ("status", "status", "show who holds what, who waits, and what is wrong", _add_status),
-        ("log", "log", "show refusals, long waits, pauses and trouble of the past", _add_log),
+        ("status", "status", "show who holds slots, who waits, and what is wrong", _add_status),
+        ("log", "log", "show what ran, what waited and what was refused", _add_log),
         ("limit", "limit", "show or save a pool's cap on this machine", _add_limit),
         ("budget", "budget", "show or save a pool's budget for automatic work", _add_budget),
         ("sizes", "sizes", "show or forget the sizes that --memory auto has learned", _add_sizes),
         ("pause", "pause", "defer a pool's automatic work; nothing is stopped", _add_pool),
         ("resume", "pause", "lift a pool's pause, and those of its gates", _add_pool),
-        ("wait", "wait", "return when nothing is held and nobody waits", _add_wait),
-        ("doctor", "doctor", "find what would split or break the count", _add_doctor),
+        ("wait", "wait", "return when no slot is held and nobody waits", _add_wait),
+        ("doctor", "doctor", "find what keeps programs from counting each other", _add_doctor),
+        ("shims", "shims", "make every parallel build share the cores", _add_shims),
+        ("completion", "completion", "print the script that completes this command in a shell", _add_completion),
     ):
         command = commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
         command.set_defaults(module=module)
         add_arguments(command)
-        command.add_argument("--directory", metavar="DIR", help="where the ledgers are, as a gate's directory=")
-        command.add_argument("--orca", action="store_true", help="the pool of Orca's own terminal daemons")
-    summary = "make every parallel build share the cores"
-    _add_shims(commands.add_parser("shims", help=summary, description=f"{summary.capitalize()}."))
+        if module not in _FOR_NO_POOL:
+            command.add_argument("--directory", metavar="DIR", help="where the ledgers are, as a gate's directory=")
+            command.add_argument("--orca", action="store_true", help="the pool of Orca's own terminal daemons")
+    return parser, commands.choices
+
+
+def parse(words: list[str]) -> argparse.Namespace:
+    if words[:1] == ["run"]:
+        return argparse.Namespace(subcommand="run", module="run", words=words)
+    parser, commands = parsers()
     options, unknown = parser.parse_known_args(words)
-    command = commands.choices.get(options.subcommand, parser)
+    command = commands.get(options.subcommand, parser)
     if unknown:
         command.error(f"unrecognized arguments: {' '.join(unknown)}")
     if options.version:
         output.say(f"spawngate {VERSION}")
         parser.exit()
     if options.subcommand in (None, "run"):
-        parser.error(f"name a command: {', '.join(commands.choices)}")
-    if options.module != "shims":
+        parser.error(f"name a command: {', '.join(commands)}")
+    if options.module not in _FOR_NO_POOL:
         _settle_pool(options, command)
     return options
 
 
-def _settle_pool(options: argparse.Namespace, command: _Parser) -> None:
+def _settle_pool(options: argparse.Namespace, command: argparse.ArgumentParser) -> None:
     """It is named by a word or by --pool. With the option, the word of `limit` is its cap."""
     words = [word for word in (options.named, getattr(options, "cap", None)) if word is not None]
     if options.pool is None and words and (options.module in _FOR_ONE_POOL or _POOL.fullmatch(words[0])):
@@ -122,23 +131,26 @@ def _settle_pool(options: argparse.Namespace, command: _Parser) -> None:
 def _add_status(command: _Parser) -> None:
     _add_pool_filter(command)
     add_form = command.add_mutually_exclusive_group().add_argument
-    add_form("--all", action="store_true", help="list every owner and slot, however many")
+    add_form("--all", action="store_true", help="list every program and slot, however many")
     add_form("--json", action="store_true", help="print everything as one line of JSON")
     add_form("--prometheus", action="store_true", help="print metrics in Prometheus's text format")
-    command.add_argument("--watch", action="store_true", help="again every second, until Ctrl-C")
+    command.add_argument("--watch", action="store_true", help="redraw every second, until q or Ctrl-C")
 
 
 def _add_doctor(command: _Parser) -> None:
     _add_pool_filter(command)
-    meaning = "instead, try the promises on this machine in a temporary ledger"
+    meaning = "instead, test the guarantees on this machine in a temporary ledger"
     command.add_argument("--self-test", action="store_true", help=meaning)
 
 
 def _add_shims(command: _Parser) -> None:
-    command.set_defaults(module="shims")
     command.add_argument("action", choices=("install", "remove"), help="install prints the line that sets PATH")
     meaning = "default: ~/.local/share/spawngate/shims"
     command.add_argument("folder", nargs="?", metavar="FOLDER", help=meaning)
+
+
+def _add_completion(command: _Parser) -> None:
+    command.add_argument("shell", choices=("bash", "zsh"), help="the shell that is to read it")
 
 
 def _add_limit(command: _Parser) -> None:
@@ -150,7 +162,10 @@ def _add_limit(command: _Parser) -> None:
 def _add_log(command: _Parser) -> None:
     _add_pool_filter(command)
     meaning = "an age such as 2h, a time of day, or a date"
-    command.add_argument("--since", type=_read_by(_since), metavar="TIME", help=meaning)
+    command.add_argument("--since", type=_read_by(_moment), metavar="TIME", help=meaning)
+    command.add_argument("--until", type=_read_by(_moment), metavar="TIME", help="only what began by then")
+    command.add_argument("--label", metavar="TEXT", help="only this label, or this program where there is none")
+    command.add_argument("--follow", action="store_true", help="go on printing new lines, until Ctrl-C")
     command.add_argument("--json", action="store_true", help="print one object a line")
 
 
@@ -179,10 +194,10 @@ def _typed(kind: str) -> Callable[[str], object]:
     return _read_by(lambda text: typed(kind, text))
 
 
-def _since(text: str) -> float:
-    from .moments import parse_since
+def _moment(text: str) -> float:
+    from .moments import parse_moment
 
-    return parse_since(text)
+    return parse_moment(text)
 
 
 def _read_by(read: Callable[[str], object]) -> Callable[[str], object]:

@@ -12,7 +12,7 @@ _TIMES_OF_DAY = ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p")
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
-def parse_since(text: str) -> float:
+def parse_moment(text: str) -> float:
     """In Unix seconds. A time without a zone is the local one, and a time of day is the last that has passed."""
     words, now = " ".join(text.lower().split()), datetime.now()
     day, _, rest = words.partition(" ")

@@ -20,6 +20,12 @@ def printable(text: str) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
+def folder(path: str) -> str:
+    """As a shell's prompt shows it."""
+    home = os.path.expanduser("~")
+    return "~" + path[len(home) :] if (path + os.sep).startswith(home + os.sep) else path
+
+
 def write(text: str, encoding: str | None = None) -> None:
     _send(sys.stdout, text, encoding)
 

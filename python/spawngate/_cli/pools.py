@@ -17,6 +17,10 @@ def has_no_cap(pool: str, limit: int) -> bool:
     return pool == "builds" and limit == HIGHEST_CAP
 
 
+def use(pool: str, in_use: int, limit: int) -> str:
+    return f"{in_use} in use, no cap" if has_no_cap(pool, limit) else f"{in_use} of {limit} in use"
+
+
 def opened(options: Namespace, name: str) -> Pool:
     return Pool(Settings(name, directory=options.directory, orca=options.orca))
 

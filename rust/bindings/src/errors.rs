@@ -28,6 +28,6 @@ fn refusal<'py>(classes: &Bound<'py, PyModule>, refused: &Refused) -> PyResult<B
         RefusalKind::Deadlock => "Refused",
     })?;
     let (error, fields) = (class.call1((refused.to_string(),))?, pythonize(classes.py(), refused)?);
-    classes
-        .call_method1("refusal", (error, refused.code(), fields, &refused.pool, refused.orca, refused.weight))
+    let wording = (refused.orca, refused.weight, pythonize(classes.py(), &refused.advice)?);
+    classes.call_method1("refusal", (error, refused.code(), fields, &refused.pool, wording))
 }

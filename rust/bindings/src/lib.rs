@@ -27,7 +27,8 @@ mod _native {
     };
     #[pymodule_export]
     use super::{
-        exit::wind_down, log::Delivery, messages::duration, messages::full_pool_message, messages::size,
+        exit::wind_down, log::Delivery, messages::duration, messages::full_pool_message,
+        messages::run_options, messages::size,
     };
     #[pymodule_export]
     use super::{operator::diagnose, operator::typed, sensors::read_sensors, sensors::read_sensors_from};

@@ -1,5 +1,5 @@
 use pyo3::prelude::*;
-use spawngate::{FullPool, Holder};
+use spawngate::{Advice, FullPool, Holder};
 
 use crate::arguments::Any;
 
@@ -11,10 +11,12 @@ pub fn full_pool_message(
     numbers: (u32, u32, u32),
     holder: &Any<'_>,
     orca: bool,
+    advice: &Any<'_>,
 ) -> PyResult<String> {
     let (in_use, limit, weight) = numbers;
     let holder: Option<Holder> = pythonize::depythonize(holder)?;
-    Ok(FullPool { pool, in_use, limit, weight, holder: holder.as_ref(), orca }.message(locale))
+    let advice: Advice = pythonize::depythonize(advice)?;
+    Ok(FullPool { pool, in_use, limit, weight, holder: holder.as_ref(), orca, advice }.message(locale))
 }
 
 #[pyfunction]
@@ -25,4 +27,9 @@ pub fn duration(seconds: f64) -> String {
 #[pyfunction]
 pub fn size(bytes: u64) -> String {
     spawngate::size(bytes)
+}
+
+#[pyfunction]
+pub fn run_options() -> Vec<(&'static str, Option<&'static str>, &'static str)> {
+    spawngate::RUN_OPTIONS.into()
 }

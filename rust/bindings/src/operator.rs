@@ -6,7 +6,9 @@ use pyo3::prelude::*;
 use pyo3::types::PyString;
 use pythonize::pythonize;
 use spawngate::arguments::{self, BURST, LIMIT, LIVE, RATE, STARTING};
-use spawngate::{Diagnostic, Editor, LogReader, LogRecords, MemoryReport, Operator, SizeReader, Status};
+use spawngate::{
+    Diagnostic, Editor, LogFilter, LogReader, LogRecords, MemoryReport, Operator, SizeReader, Status,
+};
 use spawngate_protocol::SavedBudget;
 use spawngate_system::{IoError, System};
 
@@ -100,9 +102,19 @@ impl Pool {
         &self.0.options.pool
     }
 
-    /// `since` is in Unix seconds.
-    fn log<'py>(&self, py: Python<'py>, since: f64) -> PyResult<Any<'py>> {
-        let log = py.detach(|| self.log_reader().log((since * 1000.0) as i64));
+    /// The times are in Unix seconds, and `after` is the `end` of an earlier result.
+    #[pyo3(signature = (since, until = f64::INFINITY, label = None, after = (0, 0)))]
+    fn log<'py>(
+        &self,
+        py: Python<'py>,
+        since: f64,
+        until: f64,
+        label: Option<OsString>,
+        after: (u64, usize),
+    ) -> PyResult<Any<'py>> {
+        let (during, label) =
+            ((since * 1000.0) as i64..=(until * 1000.0) as i64, label.map(|it| it.to_string_lossy().into()));
+        let log = py.detach(|| self.log_reader().log(&LogFilter { from: after, during, label }));
         Ok(pythonize(py, &log.map_err(|error| errors::raised(py, error))?)?)
     }
 

@@ -42,6 +42,7 @@ mod recovery;
 mod refusal;
 mod reports;
 mod requests;
+mod run_options;
 mod runtime;
 mod searches;
 mod settings;
@@ -62,10 +63,11 @@ pub use self::error::Error;
 pub use self::handle::{GateHandle, RequestHandle, SlotHandle, close_all, keeper, wind_down_all};
 pub use self::items::{item_list, parse_item_variable, parse_items};
 pub use self::log::{Level, LogForwarder, LogRecord, LogRecords, Outbox};
-pub use self::messages::FullPool;
-pub use self::operator::{Editor, LogReader, MemoryReport, Operator, SizeReader, try_claims};
+pub use self::messages::{Advice, FullPool};
+pub use self::operator::{Editor, LogFilter, LogReader, MemoryReport, Operator, SizeReader, try_claims};
 pub use self::refusal::{RefusalKind, Refused};
 pub use self::requests::{Outcome, PendingRequest};
+pub use self::run_options::RUN_OPTIONS;
 pub use self::runtime::{Blocking, Caller, Gate, Keeper, Origin};
 pub use self::settings::{
     BUILDS_POOL, ITEMS_VARIABLE, MEMORY_PER_JOB_VARIABLE, Options, PressureSource, SLOTS_VARIABLE, Settings,

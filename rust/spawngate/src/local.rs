@@ -1,9 +1,9 @@
 //! A gate's own side: its parts, and what follows from them and from its ledgers without asking the machine.
 
 use spawngate_protocol::{
-    Allowances, Bounds, Budget, Conditions, Header, Input, Inputs, Instant, Member, Mode, NO_CAP, Now,
-    Overrides, OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester, Run, Spending,
-    State, Unsaved, View, overlap, run_of, scope,
+    Allowances, Bounds, Budget, CommandNotes, Conditions, Header, Input, Inputs, Instant, Member, Mode,
+    NO_CAP, Now, Overrides, OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester,
+    Run, Spending, State, Unsaved, View, overlap, run_of, scope,
 };
 use spawngate_system::Host;
 
@@ -41,6 +41,8 @@ pub struct Local<H: Host> {
     pub learning: Learning,
     pub surroundings: Surroundings,
     pub recovery: Recovery,
+    /// Present from the request of a command on.
+    pub command: Option<CommandNotes>,
     pub timers: Timers,
     pub effects: Effects,
 }
@@ -76,6 +78,7 @@ impl<H: Host> Local<H> {
             learning: Learning::default(),
             surroundings: Surroundings::default(),
             recovery: Recovery::default(),
+            command: None,
             timers,
             effects: Effects::default(),
             host,
@@ -274,6 +277,7 @@ impl<H: Host> Local<H> {
             slots: self.slots.table(),
             waiters: &self.waiters,
             spending: &self.spending,
+            command: self.command.as_ref(),
             claimed: claimed.map(|(id, _)| id),
             pool: Header {
                 limit: Some(terms.limit),

@@ -2,6 +2,9 @@
 //!
 //! No text may read as if the daemon or the connection were gone: a client would then replace a healthy daemon.
 
+use serde::{Deserialize, Serialize};
+use spawngate_protocol::RequestOptions;
+
 use crate::status::Holder;
 use crate::text::{duration, pid_words, printable};
 
@@ -15,6 +18,11 @@ struct Language {
     processes: &'static str,
     too_few: &'static str,
     kept: &'static str,
+    /// What to do about any of the last three.
+    try_later: &'static str,
+    pass_wait: &'static str,
+    drop_no_wait: &'static str,
+    wait_longer: &'static str,
     /// The largest holder, how long its oldest slot has been held, and the full stop.
     holds: &'static str,
     oldest: &'static str,
@@ -26,12 +34,13 @@ const LANGUAGES: [Language; 6] = [
         code: "en",
         terminals: "The host is already running as many terminals as allowed ({limit}). \
             Close a terminal you no longer need, then try again.",
-        processes: "The host is already running as many {pool} processes as allowed ({limit}). \
-            Close one you no longer need, then try again.",
-        too_few: "{in_use} of {limit} {pool} slots are in use, and this needs {weight}. \
-            Try again when more are free.",
-        kept: "{in_use} of {limit} {pool} slots are in use, and the rest are kept for a waiting request that came first. \
-            Try again later.",
+        processes: "The host is already running as many {pool} processes as allowed ({limit}).",
+        too_few: "{in_use} of {limit} {pool} slots are in use, and this needs {weight}.",
+        kept: "{in_use} of {limit} {pool} slots are in use, and the rest are kept for a waiting request that came first.",
+        try_later: " Try again later.",
+        pass_wait: " To wait for a slot, pass wait=True.",
+        drop_no_wait: " To wait for a slot, leave out --no-wait.",
+        wait_longer: " Try again, or allow a longer timeout.",
         holds: " {who} holds {count}",
         oldest: ", the oldest for {age}",
         stop: ".",
@@ -40,12 +49,13 @@ const LANGUAGES: [Language; 6] = [
         code: "es",
         terminals: "El equipo ya tiene abiertos todos los terminales permitidos ({limit}). \
             Cierra un terminal que ya no necesites y vuelve a intentarlo.",
-        processes: "El equipo ya ejecuta todos los procesos de {pool} permitidos ({limit}). \
-            Cierra uno que ya no necesites y vuelve a intentarlo.",
-        too_few: "Hay {in_use} de {limit} plazas de {pool} en uso y esta solicitud necesita {weight}. \
-            Vuelve a intentarlo cuando haya más libres.",
-        kept: "Hay {in_use} de {limit} plazas de {pool} en uso y el resto está reservado para una solicitud que llegó antes. \
-            Vuelve a intentarlo más tarde.",
+        processes: "El equipo ya ejecuta todos los procesos de {pool} permitidos ({limit}).",
+        too_few: "Hay {in_use} de {limit} plazas de {pool} en uso y esta solicitud necesita {weight}.",
+        kept: "Hay {in_use} de {limit} plazas de {pool} en uso y el resto está reservado para una solicitud que llegó antes.",
+        try_later: " Vuelve a intentarlo más tarde.",
+        pass_wait: " Para esperar una plaza, usa wait=True.",
+        drop_no_wait: " Para esperar una plaza, quita --no-wait.",
+        wait_longer: " Vuelve a intentarlo o aumenta el tiempo de espera.",
         holds: " {who} ocupa {count}",
         oldest: ", el más antiguo desde hace {age}",
         stop: ".",
@@ -54,12 +64,13 @@ const LANGUAGES: [Language; 6] = [
         code: "fr",
         terminals: "L'hôte exécute déjà autant de terminaux que permis ({limit}). \
             Fermez un terminal dont vous n'avez plus besoin, puis réessayez.",
-        processes: "L'hôte exécute déjà autant de processus {pool} que permis ({limit}). \
-            Fermez-en un dont vous n'avez plus besoin, puis réessayez.",
-        too_few: "{in_use} des {limit} places de {pool} sont occupées, et cette demande en nécessite {weight}. \
-            Réessayez quand il y en aura davantage de libres.",
-        kept: "{in_use} des {limit} places de {pool} sont occupées, et les autres sont réservées à une demande arrivée plus tôt. \
-            Réessayez plus tard.",
+        processes: "L'hôte exécute déjà autant de processus {pool} que permis ({limit}).",
+        too_few: "{in_use} des {limit} places de {pool} sont occupées, et cette demande en nécessite {weight}.",
+        kept: "{in_use} des {limit} places de {pool} sont occupées, et les autres sont réservées à une demande arrivée plus tôt.",
+        try_later: " Réessayez plus tard.",
+        pass_wait: " Pour attendre une place, passez wait=True.",
+        drop_no_wait: " Pour attendre une place, retirez --no-wait.",
+        wait_longer: " Réessayez, ou allongez le délai d'attente.",
         holds: " {who} en occupe {count}",
         oldest: ", le plus ancien depuis {age}",
         stop: ".",
@@ -68,12 +79,13 @@ const LANGUAGES: [Language; 6] = [
         code: "ja",
         terminals: "ホストで実行中のターミナルが上限（{limit}）に達しています。\
             不要なターミナルを閉じてから、もう一度お試しください。",
-        processes: "ホストで実行中の {pool} プロセスが上限（{limit}）に達しています。\
-            不要なプロセスを閉じてから、もう一度お試しください。",
-        too_few: "{pool} の枠は {limit} 件中 {in_use} 件が使用中で、この要求には {weight} 件が必要です。\
-            空きが増えてから、もう一度お試しください。",
-        kept: "{pool} の枠は {limit} 件中 {in_use} 件が使用中で、残りは先に待機している要求のために確保されています。\
-            しばらくしてから、もう一度お試しください。",
+        processes: "ホストで実行中の {pool} プロセスが上限（{limit}）に達しています。",
+        too_few: "{pool} の枠は {limit} 件中 {in_use} 件が使用中で、この要求には {weight} 件が必要です。",
+        kept: "{pool} の枠は {limit} 件中 {in_use} 件が使用中で、残りは先に待機している要求のために確保されています。",
+        try_later: "しばらくしてから、もう一度お試しください。",
+        pass_wait: "空きを待つには wait=True を指定してください。",
+        drop_no_wait: "空きを待つには --no-wait を外してください。",
+        wait_longer: "もう一度試すか、タイムアウトを長くしてください。",
         holds: "{who} が {count} 件を使用しています",
         oldest: "（最長 {age}）",
         stop: "。",
@@ -82,12 +94,13 @@ const LANGUAGES: [Language; 6] = [
         code: "ko",
         terminals: "호스트에서 실행 중인 터미널이 한도({limit})에 도달했습니다. \
             필요 없는 터미널을 닫은 후 다시 시도하세요.",
-        processes: "호스트에서 실행 중인 {pool} 프로세스가 한도({limit})에 도달했습니다. \
-            필요 없는 프로세스를 닫은 후 다시 시도하세요.",
-        too_few: "{pool} 슬롯 {limit}개 중 {in_use}개가 사용 중이며, 이 요청에는 {weight}개가 필요합니다. \
-            여유가 생기면 다시 시도하세요.",
-        kept: "{pool} 슬롯 {limit}개 중 {in_use}개가 사용 중이며, 나머지는 먼저 대기 중인 요청을 위해 예약되어 있습니다. \
-            잠시 후 다시 시도하세요.",
+        processes: "호스트에서 실행 중인 {pool} 프로세스가 한도({limit})에 도달했습니다.",
+        too_few: "{pool} 슬롯 {limit}개 중 {in_use}개가 사용 중이며, 이 요청에는 {weight}개가 필요합니다.",
+        kept: "{pool} 슬롯 {limit}개 중 {in_use}개가 사용 중이며, 나머지는 먼저 대기 중인 요청을 위해 예약되어 있습니다.",
+        try_later: " 잠시 후 다시 시도하세요.",
+        pass_wait: " 슬롯을 기다리려면 wait=True를 지정하세요.",
+        drop_no_wait: " 슬롯을 기다리려면 --no-wait를 빼세요.",
+        wait_longer: " 다시 시도하거나 제한 시간을 늘리세요.",
         holds: " {who}에서 {count}개를 사용 중입니다",
         oldest: "(최장 {age})",
         stop: ".",
@@ -96,12 +109,13 @@ const LANGUAGES: [Language; 6] = [
         code: "zh",
         terminals: "主机上运行的终端已达到上限（{limit}）。\
             请关闭一个不再需要的终端，然后重试。",
-        processes: "主机上运行的 {pool} 进程已达到上限（{limit}）。\
-            请关闭一个不再需要的进程，然后重试。",
-        too_few: "{pool} 的 {limit} 个名额中已有 {in_use} 个在使用，而此请求需要 {weight} 个。\
-            请在有更多空闲名额时重试。",
-        kept: "{pool} 的 {limit} 个名额中已有 {in_use} 个在使用，其余名额已留给先到的等待请求。\
-            请稍后重试。",
+        processes: "主机上运行的 {pool} 进程已达到上限（{limit}）。",
+        too_few: "{pool} 的 {limit} 个名额中已有 {in_use} 个在使用，而此请求需要 {weight} 个。",
+        kept: "{pool} 的 {limit} 个名额中已有 {in_use} 个在使用，其余名额已留给先到的等待请求。",
+        try_later: "请稍后重试。",
+        pass_wait: "如需等待名额，请传入 wait=True。",
+        drop_no_wait: "如需等待名额，请去掉 --no-wait。",
+        wait_longer: "请重试，或延长超时时间。",
         holds: "{who} 占用了 {count} 个",
         oldest: "，最久的已有 {age}",
         stop: "。",
@@ -116,6 +130,27 @@ pub struct FullPool<'a> {
     pub weight: u32,
     pub holder: Option<&'a Holder>,
     pub orca: bool,
+    pub advice: Advice,
+}
+
+/// How the request could have had its slot.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Advice {
+    TryLater,
+    PassWait,
+    DropNoWait,
+    WaitLonger,
+}
+
+impl Advice {
+    pub(crate) fn of(options: &RequestOptions, is_command: bool) -> Self {
+        match options.timeout {
+            _ if !options.queues() && is_command => Self::DropNoWait,
+            _ if !options.queues() => Self::PassWait,
+            Some(_) => Self::WaitLonger,
+            None => Self::TryLater,
+        }
+    }
 }
 
 /// Why the cap had no room.
@@ -143,11 +178,19 @@ impl FullPool<'_> {
         if self.orca && language.code == "en" {
             return ORCA.into();
         }
+        // The reader of a terminal's refusal is its user, who cannot change the request.
+        let is_of_terminals = self.pool == "terminals";
+        let advice = match if is_of_terminals { Advice::TryLater } else { self.advice } {
+            Advice::TryLater => language.try_later,
+            Advice::PassWait => language.pass_wait,
+            Advice::DropNoWait => language.drop_no_wait,
+            Advice::WaitLonger => language.wait_longer,
+        };
         let why = match self.want() {
-            Want::Full if self.pool == "terminals" => language.terminals,
-            Want::Full => language.processes,
-            Want::TooFew => language.too_few,
-            Want::Kept => language.kept,
+            Want::Full if is_of_terminals => language.terminals.into(),
+            Want::Full => [language.processes, advice].concat(),
+            Want::TooFew => [language.too_few, advice].concat(),
+            Want::Kept => [language.kept, advice].concat(),
         };
         let numbers = [("{in_use}", self.in_use), ("{limit}", self.limit), ("{weight}", self.weight)];
         let mut text = numbers.into_iter().fold(why.replace("{pool}", self.pool), |text, (name, number)| {

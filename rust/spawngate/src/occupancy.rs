@@ -1,6 +1,6 @@
 use std::cmp::Reverse;
 
-use spawngate_protocol::{LargestHolder, Member, Record, View, WaitReason};
+use spawngate_protocol::{Entry, LargestHolder, Member, Record, Remarks, View, WaitReason};
 
 /// How full the pool was, as a record tells it.
 #[derive(Clone, Debug)]
@@ -33,16 +33,23 @@ impl Occupancy {
                 pid: member.id.pid(),
                 in_use: member.entry.header.usage.in_use,
                 memory: is_of_memory.then(|| held(member)),
+                cwd: folder_of_command(member.entry),
             }
         });
         Self { in_use: view.conditions.usage.in_use, limit: view.conditions.limit, holder }
     }
 
-    pub fn has_holder(&self) -> bool {
-        self.holder.is_some()
+    pub fn holder(&self) -> Option<&LargestHolder> {
+        self.holder.as_ref()
     }
 
     pub fn fill_in(self, record: Record) -> Record {
         Record { in_use: self.in_use, limit: self.limit, holder: self.holder, ..record }
     }
+}
+
+/// A command that holds a slot has no waiters, so the long remarks of a daemon that has some are not parsed.
+fn folder_of_command(entry: &Entry) -> Option<String> {
+    let Remarks { cwd, command, .. } = (entry.header.waiting == 0).then(|| Remarks::parse(&entry.remarks))?;
+    command.and(cwd)
 }

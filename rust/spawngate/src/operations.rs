@@ -3,12 +3,14 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Charge, Child, Entry, Instant, MAX_NESTING, MAX_SLOTS, Mode, Pause, Slot, SlotName, Trip, run_of, scope,
+    Charge, Child, CommandNotes, Entry, Instant, MAX_NESTING, MAX_SLOTS, Mode, NOTABLE_RUN, Pause, Slot,
+    SlotName, Trip, run_of, scope,
 };
 use spawngate_system::Host;
 
 use crate::effects::Task;
 use crate::error::Error;
+use crate::local::Local;
 use crate::owner::Owner;
 use crate::searches::{Finding, Search};
 use crate::slots::{Peak, SlotId, Tie};
@@ -38,6 +40,7 @@ pub fn details<H: Host>(owner: &mut Owner<H>, id: SlotId) -> Option<(Vec<String>
 pub fn tie<H: Host>(owner: &mut Owner<H>, id: SlotId, pid: u32, tie: Tie) -> Result<(), Error> {
     let (is_quiet, local) = (owner.local.is_quiet(&owner.ledgers.pool), &mut owner.local);
     let before = local.slots.table().version();
+    refresh_when_notable(local);
     let line = local.slots.tie(id, pid, tie, is_quiet, &mut local.searches, &mut local.timers)?;
     if let Some(line) = line.filter(|_| !owner.ledgers.pool.snapshot().has_older_owner()) {
         owner.append_tie(line, before);
@@ -50,6 +53,27 @@ pub fn release_ended<H: Host>(owner: &mut Owner<H>, id: SlotId) {
     local.slots.release_ended(id, is_quiet, &mut local.searches);
 }
 
+/// Before a command's request. The log then gets a record of its run.
+pub fn begin_command<H: Host>(owner: &mut Owner<H>, made: Instant) {
+    let local = &mut owner.local;
+    (local.command, local.slots.peaks.is_of_command) =
+        (Some(CommandNotes { made, ..Default::default() }), true);
+}
+
+/// A command that is killed is logged from its entry, which must therefore show that it has lasted long enough.
+fn refresh_when_notable<H: Host>(local: &mut Local<H>) {
+    let notable = local.command.as_ref().map(|notes| notes.made + NOTABLE_RUN);
+    notable.filter(|it| *it > local.host.instant()).inspect(|it| local.timers.set_by(Timer::Refresh, *it));
+}
+
+pub fn shrink<H: Host>(owner: &mut Owner<H>, id: SlotId, jobs: u32, wants: u32) {
+    let local = &mut owner.local;
+    if let Some((notes, slot)) = local.command.as_mut().zip(local.slots.table().get(id)) {
+        notes.largest_share = notes.largest_share.max(slot.weight);
+    }
+    local.slots.shrink(id, jobs, wants);
+}
+
 /// A forked helper goes on keeping the gate, which closes when the slot ends.
 pub fn become_program<H: Host>(owner: &mut Owner<H>, id: SlotId, follow: Option<u32>) {
     let local = &mut owner.local;
@@ -59,6 +83,7 @@ pub fn become_program<H: Host>(owner: &mut Owner<H>, id: SlotId, follow: Option<
     let kind = local.slots.table().get(id).and_then(|slot| slot.learned.as_ref());
     local.learn(kind.is_some_and(|it| local.learning.estimate(&it.kind).is_new()));
     local.guards.stop_sampling();
+    refresh_when_notable(local);
     local.timers.cancel(Timer::SearchPools);
     local.timers.set(Timer::UpdateFifo, local.host.instant() + LISTEN_AFTER);
     owner.publish();

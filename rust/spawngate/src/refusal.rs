@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 use spawngate_protocol::{Lack, Link, Reason, Refusal, Sizing};
 
-use crate::messages::{FullPool, Want};
+use crate::messages::{Advice, FullPool, Want};
 use crate::sizes::size;
 use crate::status::{Holder, MemoryStatus};
 use crate::text::{printable, shortened};
@@ -34,6 +34,8 @@ pub struct Refused {
     pub memory_free: Option<u64>,
     #[serde(skip)]
     pub weight: u32,
+    #[serde(skip)]
+    pub advice: Advice,
     #[serde(skip)]
     pub sizing: Sizing,
     #[serde(skip)]
@@ -74,12 +76,18 @@ impl Refused {
     /// In words, if it was refused for its memory.
     pub fn shortage(&self) -> Option<String> {
         let new = if self.sizing == Sizing::New { " since its size is not learned yet" } else { "" };
-        Some(format!("{} of memory is needed{new}, and {}", size(self.memory_needed?), self.memory.as_ref()?))
+        let (needed, memory) = (size(self.memory_needed?), self.memory.as_ref()?);
+        let advice = match self.advice {
+            Advice::PassWait => "; to wait for it, pass wait=True",
+            Advice::DropNoWait => "; to wait for it, leave out --no-wait",
+            Advice::TryLater | Advice::WaitLonger => "",
+        };
+        Some(format!("{needed} of memory is needed{new}, and {memory}{advice}"))
     }
 
     pub fn full_pool(&self) -> FullPool<'_> {
-        let Self { ref pool, in_use, limit, weight, orca, .. } = *self;
-        FullPool { pool, in_use, limit, weight, holder: self.holders.first(), orca }
+        let Self { ref pool, in_use, limit, weight, orca, advice, .. } = *self;
+        FullPool { pool, in_use, limit, weight, holder: self.holders.first(), orca, advice }
     }
 
     /// For one that was refused by the cap, if that is not simply full.

@@ -331,8 +331,13 @@ fn note_wait<H: Host>(
     if !pending.is_queued() {
         owner.reports.count_wait(reason);
     }
-    let earlier = pending.wait.take().filter(|(was, then)| was.name() == reason.name() && then.has_holder());
-    pending.wait = Some((reason, earlier.map_or(occupancy, |(_, then)| then)));
+    let earlier =
+        pending.wait.take().filter(|(was, then)| was.name() == reason.name() && then.holder().is_some());
+    let occupancy = earlier.map_or(occupancy, |(_, then)| then);
+    if let Some(notes) = &mut owner.local.command {
+        (notes.awaited, notes.holder) = (Some(reason.name().into()), occupancy.holder().cloned());
+    }
+    pending.wait = Some((reason, occupancy));
     pending.tries.start_over();
     Outcome::Wait(reason, pending.time_left(owner.local.host.instant()))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Budget, ItemList, MAX_NESTING, MAX_TEXT, MEMORY_LEDGER, Mode, OnLedgerError, Order, SlotName,
+    Budget, ItemList, MAX_CWD, MAX_NESTING, MAX_TEXT, MEMORY_LEDGER, Mode, OnLedgerError, Order, SlotName,
 };
 use spawngate_system::{Host, Location};
 
@@ -102,6 +102,8 @@ pub struct Settings {
     /// As asked for, but with the environment's mode and absolute paths.
     pub options: Options,
     pub location: Location,
+    /// The working directory, as people are shown it. `None` if it has been removed.
+    pub cwd: Option<String>,
     /// The cap from the environment, which wins over every other.
     pub forced_limit: Option<u32>,
     /// Where the environment says that an operator's caps and pauses are saved.
@@ -164,6 +166,7 @@ impl Settings {
         Ok(Self {
             options,
             location,
+            cwd: working_directory(host),
             forced_limit,
             saved_root,
             orca_settings,
@@ -204,6 +207,15 @@ fn location(host: &impl Host, options: &Options, chosen: Option<PathBuf>) -> Loc
         None if options.orca => host.orca_location(),
         None => host.default_location(&options.pool),
     }
+}
+
+fn working_directory(host: &impl Host) -> Option<String> {
+    let path = host.absolute(Path::new(".")).ok().filter(|path| path.is_absolute())?;
+    let path = path.to_string_lossy();
+    Some(match path.chars().count().saturating_sub(MAX_CWD) {
+        0 => path.into(),
+        excess => "...".chars().chain(path.chars().skip(excess + 3)).collect(),
+    })
 }
 
 struct Variables<'a, H> {

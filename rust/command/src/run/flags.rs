@@ -7,7 +7,9 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Command, value_parser};
 use spawngate::arguments::{INTENT, LABEL, ON_LEDGER_ERROR, Rule, parse_cap, parse_count, parse_time};
-use spawngate::{BUILDS_POOL, Options, is_auto, parse_item_variable, parse_items, parse_size, quoted};
+use spawngate::{
+    BUILDS_POOL, Options, RUN_OPTIONS, is_auto, parse_item_variable, parse_items, parse_size, quoted,
+};
 use spawngate_protocol::{MAX_TEXT, OnLedgerError, RequestOptions};
 use spawngate_system::System;
 
@@ -36,44 +38,6 @@ pub struct Flags {
     pub program: Vec<OsString>,
 }
 
-/// Each has its name, that of its value if it takes one, and its help.
-const OPTIONS: &[(&str, Option<&str>, &str)] = &[
-    ("pool", Some("POOL"), "the pool (default: jobs, or builds with\n--jobs auto)"),
-    (
-        "limit",
-        Some("N"),
-        "the cap, or cpus, unless a variable or\n`spawngate limit` sets one\n(default: the lowest of the pool's gates)",
-    ),
-    ("intent", Some("INTENT"), "one of interactive, user-resume,\nautomatic-restore, automation"),
-    ("weight", Some("N"), "how many slots it counts for (default: 1)"),
-    (
-        "jobs",
-        Some("JOBS"),
-        "auto: a fair share of the cores; MIN..MAX: as\nmany slots as are free; or just N. It tells\nmake, cargo and the like, and an argument\n{jobs} becomes the number",
-    ),
-    (
-        "memory",
-        Some("SIZE"),
-        "its expected peak, as 700M or 1.5G, or auto\nto learn it; it waits until that is free",
-    ),
-    ("memory-per-job", Some("SIZE"), "with --jobs: no more jobs than fit in memory"),
-    (
-        "items",
-        Some("LIST"),
-        "names to hand out, as 0,1 or 9000..9099; the\nprogram finds its own in SPAWNGATE_ITEMS",
-    ),
-    ("item-env", Some("NAME"), "and also in this variable"),
-    ("timeout", Some("TIME"), "the longest wait, as 30 or 10m\n(default: for ever)"),
-    ("no-wait", None, "without a slot or memory, exit with 75 at once"),
-    ("no-defer", None, "wait through a pause and critical pressure"),
-    ("quiet", None, "say nothing about a wait"),
-    ("label", Some("TEXT"), "shown in status; at most 256 characters"),
-    ("follow-group", None, "keep the slot for its whole process group"),
-    ("on-ledger-error", Some("HOW"), "local: run it anyway (default); raise: exit 1"),
-    ("directory", Some("DIR"), "where the ledgers are, as a gate's directory="),
-    ("orca", None, "the pool of Orca's own terminal daemons"),
-];
-
 fn command() -> Command {
     let option = |&(name, value, help): &(&'static str, Option<&'static str>, &'static str)| {
         let option = Arg::new(name).long(name).help(help);
@@ -88,7 +52,7 @@ fn command() -> Command {
         .args_override_self(true)
         .help_template(
             "usage: spawngate run [options] -- PROGRAM [ARGUMENT ...]\n\n\
-            Queue for a slot, then run a program in it.\n\n\
+            Wait for a slot, then run a program in it.\n\n\
             options:\n{options}\n\n\
             example:\n  \
             spawngate run --pool ffmpeg --limit 4 --timeout 10m -- ffmpeg -i a.mov a.mp4\n  \
@@ -96,7 +60,7 @@ fn command() -> Command {
             spawngate run --pool ports --items 9000..9099 --item-env PORT -- pytest\n  \
             spawngate run --jobs auto -- make",
         )
-        .args(OPTIONS.iter().map(option))
+        .args(RUN_OPTIONS.iter().map(option))
         .arg(program.hide(true))
 }
 

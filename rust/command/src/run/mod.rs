@@ -79,14 +79,15 @@ fn run_in<'a>(
     gate.check_ledger()?;
     let build = wish.map(|wish| Build::new(wish, program.words, gate.limit(&Blocking)));
     let request = build.map_or(flags.request, |build| build.request(flags.request));
-    let (slot, weight) =
-        waiting::acquire(gate, request, gate.host().instant(), flags).map_err(|error| match error {
-            Error::TooLarge { .. } if flags.memory_per_job.is_some() => CommandError::usage(format!(
-                "argument --memory-per-job: for a share of {}, {error}",
-                request.weight
-            )),
-            error => error.into(),
-        })?;
+    let made = gate.host().instant();
+    gate.begin_command(made);
+    let (slot, weight) = waiting::acquire(gate, request, made, flags).map_err(|error| match error {
+        Error::TooLarge { .. } if flags.memory_per_job.is_some() => CommandError::usage(format!(
+            "argument --memory-per-job: for a share of {}, {error}",
+            request.weight
+        )),
+        error => error.into(),
+    })?;
     program.variables.push((SLOTS_VARIABLE, SlotName::join(&gate.slots_around(slot)).into()));
     // For the shims inside it, whose jobs are this build's.
     program

@@ -4,6 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, MAX_TEXT, MAX_WAITERS, Waiter};
 use super::slot::is_default;
+use crate::time::Instant;
+
+/// The most characters of a working directory. A longer one keeps its end.
+pub const MAX_CWD: usize = 512;
 
 #[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -17,6 +21,12 @@ pub struct Remarks {
     /// The beginning of its gate's list of items.
     #[serde(skip_serializing_if = "is_default")]
     pub items: Option<String>,
+    /// The working directory in which its gate was made.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
+    /// Present if its owner is a `spawngate run`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub command: Option<CommandNotes>,
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -28,6 +38,37 @@ pub struct Described {
     /// What keeps it back, if only its own gate can see that.
     #[serde(default, skip_serializing_if = "is_default")]
     pub reason: Option<String>,
+}
+
+/// What the log needs to know of a command besides its slot. The command publishes it, so that whoever finds the entry of
+/// one that was killed can write the record.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct CommandNotes {
+    /// When it asked for its slot.
+    pub made: Instant,
+    /// What it last waited for, and who held the most of that.
+    #[serde(skip_serializing_if = "is_default")]
+    pub awaited: Option<String>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub holder: Option<LargestHolder>,
+    /// The highest weight that its slot has had before the present one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub largest_share: u32,
+}
+
+/// The owner that had the most of what a request lacked.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct LargestHolder {
+    pub name: String,
+    pub pid: u32,
+    pub in_use: u32,
+    /// What its slots had asked for, in bytes, if the request lacked memory. The holder may then be in another pool.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub memory: Option<u64>,
+    /// Its working directory, if it is a command.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
 }
 
 impl Remarks {
@@ -61,7 +102,12 @@ impl Remarks {
 
     fn is_within_limits(&self) -> bool {
         let of_waiters = self.waiters.iter().flat_map(|it| it.label.iter().chain(&it.reason));
+        let holder = self.command.as_ref().and_then(|it| it.holder.as_ref());
+        let of_command = self.command.iter().flat_map(|it| &it.awaited).chain(holder.map(|it| &it.name));
+        let mut texts = of_waiters.chain(of_command).chain(&self.ignored).chain(&self.items);
+        let mut folders = self.cwd.iter().chain(holder.and_then(|it| it.cwd.as_ref()));
         self.waiters.len().max(self.ignored.len()) <= MAX_WAITERS
-            && of_waiters.chain(&self.ignored).chain(&self.items).all(|text| text.chars().count() <= MAX_TEXT)
+            && texts.all(|text| text.chars().count() <= MAX_TEXT)
+            && folders.all(|text| text.chars().count() <= MAX_CWD)
     }
 }

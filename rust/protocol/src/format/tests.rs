@@ -353,6 +353,19 @@ fn an_entrys_waiters_are_those_of_its_remarks_while_it_has_any() {
 }
 
 #[test]
+fn the_notes_of_a_command_are_written_as_they_were_read_unless_a_text_is_too_long() {
+    let stored = include_str!("../../../../tests/stored/entry-1-notes.held");
+    let remarks_of = |text: &str| Remarks::parse(&Entry::parse(text.as_bytes(), true).unwrap().remarks);
+    let mut written = Vec::new();
+    remarks_of(stored).write(&mut written).unwrap();
+    assert_eq!(str::from_utf8(&written).ok(), stored.split_inclusive('\n').nth(2));
+    for (text, most) in [("/home/ana/web", MAX_CWD), ("/home/ana/api", MAX_CWD), ("cargo", MAX_TEXT)] {
+        let is_read = |length| remarks_of(&stored.replace(text, &"é".repeat(length))).command.is_some();
+        assert!(is_read(most) && !is_read(most + 1));
+    }
+}
+
+#[test]
 fn a_stored_spawn_is_written_as_it_was_read_and_its_word_is_hashed_as_it_was() {
     let stored = include_str!("../../../../tests/stored/entry-1-spawn.held");
     let entry = Entry::parse(stored.as_bytes(), true).unwrap();

@@ -1,4 +1,7 @@
 //! Keeping the log within its bound. The oldest lines are dropped, and what they counted stays in the totals.
+//!
+//! A busy machine logs routine events all the time, and they must not push out a rare refusal. So routine lines and the
+//! others each have half of the room, and whatever the other half leaves unused.
 
 use rustc_hash::FxHashMap;
 use serde::Serialize;
@@ -8,6 +11,7 @@ use super::tally::Tally;
 
 pub const MAX_ARCHIVE: usize = 1024 * 1024;
 const COUNTED: [Event; 3] = [Event::Refused, Event::Deferred, Event::Waited];
+const ROUTINE: [Event; 3] = [Event::Ran, Event::Waited, Event::Peak];
 /// Far more than there are. Only a damaged log comes near either.
 const MOST_TOTALS: usize = 64;
 const LONGEST_REASON: usize = 32;
@@ -42,15 +46,22 @@ pub fn archive(records: Vec<Record>) -> Vec<u8> {
     }
     let mut ordered: Vec<_> = tally.into_lines().into_iter().enumerate().collect();
     ordered.sort_by_key(|(line, _)| last_written.get(line));
-    let mut records: Vec<_> = ordered.into_iter().map(|(_, record)| record).collect();
-    let (mut lines, mut size) = (Vec::new(), ROOM_FOR_TOTALS);
-    while let Some(line) = records.last().map(Record::line).filter(|line| size + line.len() <= MAX_ARCHIVE) {
-        size += line.len();
-        lines.push(line);
-        records.pop();
+    let lines: Vec<_> = ordered.into_iter().map(|(_, record)| (record.line(), record)).collect();
+    let class_of = |record: &Record| usize::from(record.is_any(&ROUTINE));
+    let (room, mut sizes) = (MAX_ARCHIVE - ROOM_FOR_TOTALS, [0; 2]);
+    lines.iter().for_each(|(line, record)| sizes[class_of(record)] += line.len());
+    let allowed = [sizes[1], sizes[0]].map(|of_other| room - of_other.min(room / 2));
+    let mut kept = Vec::new();
+    for (line, record) in lines {
+        let class = class_of(&record);
+        if sizes[class] > allowed[class] {
+            sizes[class] -= line.len();
+            dropped.push(record);
+        } else {
+            kept.push(line);
+        }
     }
-    dropped.append(&mut records);
-    summed(&dropped).iter().map(Record::line).chain(lines.into_iter().rev()).flatten().collect()
+    summed(&dropped).iter().map(Record::line).chain(kept).flatten().collect()
 }
 
 fn summed<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<Record> {
@@ -60,9 +71,8 @@ fn summed<'a>(records: impl IntoIterator<Item = &'a Record>) -> Vec<Record> {
         match sums.iter().position(|sum| (&sum.event, &sum.reason) == (&record.event, &record.reason)) {
             Some(at) => sums[at].absorb(record),
             None if sums.len() < MOST_TOTALS => {
-                let nobody =
-                    Record { name: String::new(), label: None, holder: None, detail: None, ..record.clone() };
-                sums.push(Record { dropped: true, ..nobody });
+                let nobody = Record { name: String::new(), label: None, cwd: None, ..record.clone() };
+                sums.push(Record { holder: None, detail: None, dropped: true, ..nobody });
             }
             None => {}
         }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::format::is_default;
+use crate::format::{LargestHolder, is_default};
 
 /// A shorter wait is not recorded.
 pub const NOTABLE_WAIT: Duration = Duration::from_secs(1);
@@ -24,6 +24,7 @@ pub enum Event {
     Budget,
     Trouble,
     Peak,
+    Ran,
 }
 
 impl Event {
@@ -39,6 +40,7 @@ impl Event {
             Self::Budget => "budget",
             Self::Trouble => "trouble",
             Self::Peak => "peak",
+            Self::Ran => "ran",
         }
     }
 }
@@ -59,6 +61,9 @@ pub struct Record {
     pub pid: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub label: Option<String>,
+    /// A command's working directory.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub cwd: Option<String>,
     pub in_use: u32,
     pub limit: u32,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -68,6 +73,11 @@ pub struct Record {
     pub waited_ms: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub longest_wait_ms: u64,
+    /// For how long a command held its slot, and the highest weight that the slot had.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub share: Option<u32>,
     /// In bytes: the most that was asked for, and the highest peak.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<u64>,
@@ -79,16 +89,6 @@ pub struct Record {
     /// It stands for lines that have been dropped, and is only for the totals.
     #[serde(default, skip_serializing_if = "is_default")]
     pub dropped: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct LargestHolder {
-    pub name: String,
-    pub pid: u32,
-    pub in_use: u32,
-    /// What its slots had asked for, in bytes, if the request lacked memory. The holder may then be in another pool.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub memory: Option<u64>,
 }
 
 impl Record {

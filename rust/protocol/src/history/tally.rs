@@ -10,7 +10,7 @@ use super::record::{Event, Record};
 const REPEATS_WITHIN_MS: u64 = 60_000;
 /// Of these events. Each of the others has something of its own to tell.
 const REPEATED: [Event; 4] = [Event::Refused, Event::Deferred, Event::Observed, Event::Trouble];
-/// Events that differ at most in their labels are a storm while they come this close together.
+/// Events that differ at most in their labels and working directories are a storm while they come this close together.
 const STORM_WITHIN_MS: u64 = 5000;
 /// A storm has this many lines, and one more for the rest.
 const LINES_OF_A_STORM: u32 = 32;
@@ -18,7 +18,7 @@ const LINES_OF_A_STORM: u32 = 32;
 #[derive(Default)]
 pub struct Tally {
     lines: Vec<Record>,
-    /// The latest line of each kind and label.
+    /// The latest line of each kind, label and working directory.
     latest: FxHashMap<u64, usize>,
     storms: FxHashMap<u64, Storm>,
 }
@@ -48,10 +48,15 @@ impl Tally {
 
     /// Returns the position of the line that now counts it.
     pub fn add(&mut self, record: Record) -> usize {
+        // Each run keeps a line of its own, however many end together.
+        if record.is_any(&[Event::Ran]) {
+            self.lines.push(record);
+            return self.lines.len() - 1;
+        }
         let mut hasher = DefaultHasher::new();
         (&record.event, &record.name, &record.reason, &record.detail).hash(&mut hasher);
         let kind = hasher.finish();
-        record.label.hash(&mut hasher);
+        (&record.label, &record.cwd).hash(&mut hasher);
         let (like, new, lines) = (hasher.finish(), self.lines.len(), &mut self.lines);
 
         let storm = self.storms.entry(kind).or_insert(Storm { newest: new, lines: 0, rest: None });
@@ -67,7 +72,7 @@ impl Tally {
             Some(at) => lines[at].absorb(&record),
             None if is_rest => {
                 storm.rest = Some(new);
-                lines.push(Record { label: None, rest: true, ..record });
+                lines.push(Record { label: None, cwd: None, rest: true, ..record });
             }
             None => {
                 storm.lines += 1;

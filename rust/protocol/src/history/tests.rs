@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::fixtures;
+use crate::{Charge, CommandNotes, Slot, fixtures};
 
 const STORED: &str = include_str!("../../../../tests/stored/log-1.jsonl");
 
@@ -26,7 +26,7 @@ fn a_stored_log_loses_no_field_and_has_every_event() {
     use Event::*;
     let (records, damaged) = parsed(STORED.as_bytes());
     assert_eq!((records.iter().flat_map(Record::line).collect::<Vec<_>>(), damaged), (STORED.into(), 0));
-    for event in [Refused, Deferred, Waited, Observed, Paused, Resumed, Limit, Budget, Trouble, Peak] {
+    for event in [Refused, Deferred, Waited, Observed, Paused, Resumed, Limit, Budget, Trouble, Peak, Ran] {
         assert!(records.iter().any(|record| record.event == event.name()), "{event:?}");
     }
 }
@@ -103,6 +103,41 @@ fn a_full_archive_drops_what_was_written_first_and_keeps_the_totals() {
         [("refused".into(), "host_cap".into(), 9999), ("deferred".into(), "host_cap".into(), 1)]
     );
     assert_eq!(archive(kept), bytes);
+}
+
+#[test]
+fn runs_and_refusals_never_push_each_other_below_half_of_an_archive() {
+    let many = |event, count: i64| (0..count).map(move |n| at(event, n * 100_000, n));
+    let kept = |first: (Event, i64), second: (Event, i64)| {
+        let bytes = archive(many(first.0, first.1).chain(many(second.0, second.1)).collect());
+        assert!((MAX_ARCHIVE * 9 / 10..=MAX_ARCHIVE).contains(&bytes.len()));
+        let (records, _) = parsed(&bytes);
+        [first.0, second.0]
+            .map(|event| records.iter().filter(|it| !it.dropped && it.is_any(&[event])).count())
+    };
+    for routine in [Event::Ran, Event::Waited, Event::Peak] {
+        assert_eq!(kept((Event::Refused, 1000), (routine, 20_000))[0], 1000);
+        assert_eq!(kept((routine, 1000), (Event::Refused, 20_000))[0], 1000);
+        assert!(kept((Event::Refused, 20_000), (routine, 20_000)).iter().all(|count| *count > 2500));
+    }
+}
+
+#[test]
+fn runs_that_end_together_keep_a_line_each() {
+    assert_eq!(counts((0..100).map(|_| at(Event::Ran, 0, "same"))), [1; 100]);
+}
+
+#[test]
+fn a_run_is_recorded_from_five_seconds_on_with_its_wait_and_its_largest_share() {
+    let at_ms = |ms| fixtures::at_ms(ms).instant;
+    let slot = Slot::starting(at_ms(3000), 2, Charge::Interactive, None);
+    let notes =
+        CommandNotes { made: at_ms(1000), awaited: Some("memory".into()), largest_share: 3, holder: None };
+    let now = fixtures::at_ms(9000);
+    assert_eq!(record_of_run(&notes, &slot, at_ms(5999), now), None);
+    let record = record_of_run(&notes, &slot, at_ms(6000), now).unwrap();
+    assert_eq!((record.waited_ms, record.held_ms, record.share), (2000, Some(3000), Some(3)));
+    assert_eq!((record.first_unix_ms, record.last_unix_ms), (now.unix_ms - 8000, now.unix_ms));
 }
 
 #[test]

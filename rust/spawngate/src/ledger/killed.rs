@@ -1,23 +1,39 @@
-//! Requests whose owner was killed while they waited. It could not log them, so whoever removes its entry does.
+//! An owner that was killed could not log its waits or its run, so whoever removes its entry does.
 
-use spawngate_protocol::{Entry, Event, Instant, NOTABLE_WAIT, Now, Record, Remarks};
+use spawngate_protocol::{Entry, Event, Instant, NOTABLE_WAIT, Now, Record, Remarks, record_of_run};
 
-/// `entry` is the last version of an owner that has died. The death lies between that version and `now`, so each record
-/// has those two times. The caller fills in the pool's count.
-pub fn records_of_waiters(pid: u32, entry: &Entry, now: Now) -> Vec<Record> {
-    let header = &entry.header;
+/// `entry` is the last version of an owner that has died, so each length is only what that version shows. A command's
+/// helper outlives its program and logs the run itself, unless `has_lost_helper`. The caller fills in the pool's count.
+pub fn records_of_killed(
+    pid: u32,
+    entry: &Entry,
+    now: Now,
+    has_lost_helper: impl FnOnce() -> bool,
+) -> Vec<Record> {
+    let (header, Remarks { cwd, command, .. }) = (&entry.header, Remarks::parse(&entry.remarks));
     let ms_since = |earlier: Instant| now.instant.since(earlier).as_millis() as i64;
     let waiters = Remarks::waiters_of(entry)
         .into_iter()
         .filter(|it| now.instant.since(it.waiter.since) >= NOTABLE_WAIT);
-    let records = waiters.map(|described| Record {
+    let waits = waiters.map(|described| {
+        let waited = Some(header.updated.since(described.waiter.since)).filter(|it| *it >= NOTABLE_WAIT);
+        let waited_ms = waited.unwrap_or_default().as_millis() as u64;
+        Record {
+            label: described.label,
+            holder: command.as_ref().and_then(|it| it.holder.clone()),
+            memory: described.waiter.memory.map(|memory| memory.bytes),
+            waited_ms,
+            longest_wait_ms: waited_ms,
+            ..Record::new(Event::Waited, now.unix_ms.saturating_sub(ms_since(header.updated)))
+        }
+    });
+    let run = command.as_ref().and_then(|it| record_of_run(it, entry.slots().first()?, header.updated, now));
+    let of_owner = |record| Record {
         name: header.name.clone(),
         pid,
-        label: described.label,
         reason: Some("killed".into()),
-        memory: described.waiter.memory.map(|memory| memory.bytes),
-        last_unix_ms: now.unix_ms,
-        ..Record::new(Event::Waited, now.unix_ms.saturating_sub(ms_since(header.updated)))
-    });
-    records.collect()
+        cwd: cwd.clone().filter(|_| command.is_some()),
+        ..record
+    };
+    waits.chain(run.filter(|_| has_lost_helper())).map(of_owner).collect()
 }

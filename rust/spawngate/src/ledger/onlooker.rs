@@ -14,7 +14,7 @@ use crate::searches::Searches;
 pub struct Onlooker<H: Host> {
     pub directories: Directories<H::Directory>,
     pub reader: Reader<H::Directory>,
-    /// What the log should say of the waiters whose entries it has removed.
+    /// What the log should say of the owners whose entries it has removed.
     pub killed: Vec<Record>,
 }
 

@@ -48,8 +48,8 @@ pub struct PeerFile<Pin> {
     pub(super) is_ticket: bool,
     /// When this reader next keeps its files from cleaners, if their owner does not.
     pub(super) keep_at: Instant,
-    /// For the log, once its owner is found dead: the requests that were waiting.
-    pub(super) killed_waiters: Vec<Record>,
+    /// For the log, once its owner is found dead: its waits and its run.
+    pub(super) unlogged: Vec<Record>,
     /// Its slots could not be read. Its header alone may be sound, and must not make it count again at the next scan.
     has_bad_slots: bool,
 }
@@ -79,7 +79,7 @@ pub fn new_peer<Pin>(names: Names) -> Peer<PeerFile<Pin>> {
         ticket: Default::default(),
         is_ticket: false,
         keep_at: Instant(0),
-        killed_waiters: Vec::new(),
+        unlogged: Vec::new(),
         has_bad_slots: false,
     };
     Peer::new(names, file)

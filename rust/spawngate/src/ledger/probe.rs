@@ -11,7 +11,7 @@ use spawngate_system::{Directory, Host};
 
 use super::directories::Directories;
 use super::files::{copy_entry, remove_files};
-use super::killed::records_of_waiters;
+use super::killed::records_of_killed;
 use super::peer_file::{Extent, PeerOf, path_of, read_peer};
 use crate::searches::{Search, Searches};
 use crate::settings::Options;
@@ -41,7 +41,7 @@ pub struct Probe<'a, H: Host> {
     buffer: Vec<u8>,
     /// This process, and those of the ledger's other owners.
     owners: Vec<Process>,
-    /// What the log should say of the waiters of the dead.
+    /// What the log should say of the dead.
     pub killed: Vec<Record>,
 }
 
@@ -83,8 +83,10 @@ impl<'a, H: Host> Probe<'a, H> {
             {
                 read_peer(peer, self.host, self.directories, Extent::Whole, &mut self.buffer)?;
             }
-            if life == State::Gone && peer.entry.header.waiting > 0 {
-                peer.file.killed_waiters = records_of_waiters(id.pid(), &peer.entry, self.host.now());
+            if life == State::Gone {
+                let now = self.host.now();
+                let has_lost_helper = || About(self, &peer.names, false).marker_lock() == Lock::Abandoned;
+                peer.file.unlogged = records_of_killed(id.pid(), &peer.entry, now, has_lost_helper);
             }
             peer.state = examiner.state_of(life, peer.state, &peer.entry);
         }
@@ -102,9 +104,10 @@ impl<'a, H: Host> Probe<'a, H> {
     }
 
     fn remove(&mut self, peer: &mut PeerOf<H::Directory>) -> bool {
-        // Several readers may get here, and only the one whose removal succeeds logs the waiters.
-        if !peer.file.killed_waiters.is_empty() && self.directories.remove(&path_of(peer)) {
-            self.killed.append(&mut peer.file.killed_waiters);
+        // Several readers may get here, and only the one whose removal succeeds writes the records.
+        if !peer.file.unlogged.is_empty() && self.directories.remove(&path_of(peer)) {
+            let last_unix_ms = self.host.unix_ms();
+            self.killed.extend(peer.file.unlogged.drain(..).map(|record| Record { last_unix_ms, ..record }));
         }
         if let Some(ticket) = peer.file.ticket_path() {
             self.directories.remove(&ticket);

@@ -6,8 +6,8 @@
 //! erase the claim, until the admission has decided.
 
 use spawngate_protocol::{
-    Claim, Header, Health, Names, OwnWaiters, Remarks, RequestId, Slot, Spending, TieLine, Usage, VERSION,
-    encode_plain, ticket_name,
+    Claim, CommandNotes, Header, Health, Names, OwnWaiters, Remarks, RequestId, Slot, Spending, TieLine,
+    Usage, VERSION, encode_plain, ticket_name,
 };
 use spawngate_system::Host;
 
@@ -25,6 +25,7 @@ pub struct Draft<'a> {
     pub slots: &'a SlotTable,
     pub waiters: &'a OwnWaiters,
     pub spending: &'a Spending,
+    pub command: Option<&'a CommandNotes>,
     /// The waiter that a claim stands in for. So a grant takes one write, not two.
     pub claimed: Option<RequestId>,
     /// The headers of the two entries, less what the fields above give.
@@ -59,7 +60,12 @@ impl Draft<'_> {
             waiters: self.waiters.described(self.claimed),
             ignored: self.settings.ignored.clone(),
             items: Some(items.collect()).filter(|it: &String| !it.is_empty()),
+            ..self.remarks_on_owner()
         }
+    }
+
+    fn remarks_on_owner(&self) -> Remarks {
+        Remarks { cwd: self.settings.cwd.clone(), command: self.command.cloned(), ..Remarks::default() }
     }
 
     fn pool_version(&self) -> Version<&Header> {
@@ -267,9 +273,12 @@ impl<H: Host> Publisher<H> {
             ..draft.memory.clone()
         });
         self.bytes.clear();
-        match self
-            .encode(&header, |bytes| serde_json::to_writer(&mut *bytes, &slots).map(|()| bytes.push(b'\n')))
-        {
+        let encoded = self.encode(&header, |bytes| {
+            serde_json::to_writer(&mut *bytes, &slots)?;
+            bytes.push(b'\n');
+            draft.remarks_on_owner().write(bytes)
+        });
+        match encoded {
             Ok(()) => ledger.publish(&self.bytes, None),
             Err(error) => ledger.fail(error),
         }

@@ -1,6 +1,7 @@
 //! A pool's log, as the command shows it.
 
 use std::collections::BTreeSet;
+use std::ops::RangeInclusive;
 
 use serde::Serialize;
 use spawngate_protocol::{LargestHolder, Record, Tally, Total, totals};
@@ -8,7 +9,7 @@ use spawngate_system::{Host, IoError};
 
 use crate::all_pools::pools_in;
 use crate::settings::Settings;
-use crate::stored::{History, Lines, logs_beside, saved_folder};
+use crate::stored::{History, Lines, Position, logs_beside, saved_folder};
 
 #[derive(Serialize)]
 pub struct Log {
@@ -17,6 +18,26 @@ pub struct Log {
     /// Since the log began, whatever it has dropped.
     pub totals: Vec<Total>,
     pub damaged: u64,
+    pub end: Position,
+    pub has_gap: bool,
+}
+
+/// Which lines are wanted.
+pub struct LogFilter {
+    pub from: Position,
+    /// A line is wanted if any part of its time is in this range, which is in Unix milliseconds.
+    pub during: RangeInclusive<i64>,
+    /// A line that has no label goes by its program's name.
+    pub label: Option<String>,
+}
+
+impl LogFilter {
+    fn wants(&self, record: &Record) -> bool {
+        !record.dropped
+            && record.last_unix_ms >= *self.during.start()
+            && record.first_unix_ms <= *self.during.end()
+            && self.label.as_ref().is_none_or(|label| label == record.label.as_ref().unwrap_or(&record.name))
+    }
 }
 
 /// The names of these fields are a promise. Times are in seconds.
@@ -28,6 +49,7 @@ pub struct LogLine {
     name: String,
     pid: u32,
     label: Option<String>,
+    cwd: Option<String>,
     reason: Option<String>,
     detail: Option<String>,
     in_use: u32,
@@ -37,6 +59,8 @@ pub struct LogLine {
     last_time: f64,
     any_label: bool,
     waited: Option<f64>,
+    held: Option<f64>,
+    share: Option<u32>,
     memory: Option<u64>,
     memory_peak: Option<u64>,
 }
@@ -48,13 +72,14 @@ pub struct LogReader<'a, H> {
 
 impl<H: Host> LogReader<'_, H> {
     /// A user who has no home has no log.
-    pub fn log(&self, since_unix_ms: i64) -> Result<Log, IoError> {
+    pub fn log(&self, filter: &LogFilter) -> Result<Log, IoError> {
         let history = History::beside(self.host, saved_folder(self.host, self.settings).as_deref());
-        let Lines { mut records, damaged } = history.map_or(Ok(Lines::default()), |it| it.read())?;
+        let Lines { mut records, damaged, end, has_gap } =
+            history.map_or(Ok(Lines::default()), |it| it.read(filter.from))?;
         let totals = totals(&records);
-        records.retain(|record| !record.dropped && record.last_unix_ms >= since_unix_ms);
+        records.retain(|record| filter.wants(record));
         let lines = Tally::of(records).into_lines().into_iter().map(|record| self.shown(record)).collect();
-        Ok(Log { lines, totals, damaged })
+        Ok(Log { lines, totals, damaged, end, has_gap })
     }
 
     /// The pools in the same directory as this one that have a log.
@@ -74,6 +99,7 @@ impl<H: Host> LogReader<'_, H> {
             name: record.name,
             pid: record.pid,
             label: record.label,
+            cwd: record.cwd,
             reason: record.reason.map(Into::into),
             detail: record.detail.map(Into::into),
             in_use: record.in_use,
@@ -82,7 +108,10 @@ impl<H: Host> LogReader<'_, H> {
             count: record.count,
             last_time: record.last_unix_ms as f64 / 1000.0,
             any_label: record.rest,
-            waited: (record.longest_wait_ms > 0).then_some(record.longest_wait_ms as f64 / 1000.0),
+            waited: (record.longest_wait_ms > 0 || record.held_ms.is_some())
+                .then_some(record.longest_wait_ms as f64 / 1000.0),
+            held: record.held_ms.map(|ms| ms as f64 / 1000.0),
+            share: record.share,
             memory: record.memory,
             memory_peak: record.memory_peak,
         }

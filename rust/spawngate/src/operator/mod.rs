@@ -7,7 +7,7 @@ mod saving;
 mod sizes;
 mod trial;
 
-pub use self::log::LogReader;
+pub use self::log::{LogFilter, LogReader};
 pub use self::memory::MemoryReport;
 pub use self::pool::Operator;
 pub use self::saving::Editor;

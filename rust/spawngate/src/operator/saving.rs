@@ -91,6 +91,7 @@ impl<H: Host> Editor<'_, H> {
             in_use: status.in_use,
             limit: status.limit,
             holder: holder.map(|it| LargestHolder {
+                cwd: None,
                 name: it.name.clone(),
                 pid: it.pid,
                 in_use: it.in_use,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use spawngate_protocol::{
     Cycle, Event, Input, Inputs, NOTABLE_WAIT, Now, Reason, Record, Refusal, Sizing, Slot, Submission,
-    Verdict, WaitReason, shortage,
+    Verdict, WaitReason, record_of_run, shortage,
 };
 use spawngate_system::Host;
 
@@ -15,6 +15,7 @@ use crate::error::Error;
 use crate::inquiry::{Attempt, Observed};
 use crate::ledger::Ledgers;
 use crate::local::Local;
+use crate::messages::Advice;
 use crate::occupancy::Occupancy;
 use crate::refusal::{RefusalKind, Refused, describe_cycle};
 use crate::sizes::size;
@@ -79,6 +80,7 @@ impl Reports {
             holders: largest_holders(view.members.clone(), view.scope, now.instant),
             label: submission.label.clone(),
             weight: submission.options.weight,
+            advice: Advice::of(&submission.options, local.command.is_some()),
             sizing: submission.options.sizing,
             memory_needed,
             memory_free: memory.as_ref().map(|memory| memory.free),
@@ -120,7 +122,13 @@ impl Reports {
     ) {
         let waited = local.host.instant().since(submission.made);
         if waited >= NOTABLE_WAIT {
-            let (reason, detail) = (Some(reason.name().into()), (!is_granted).then_some("it gave up".into()));
+            let is_new = reason == WaitReason::Memory && submission.options.sizing == Sizing::New;
+            let detail = if is_granted {
+                is_new.then_some("its size was not learned yet")
+            } else {
+                Some("it gave up")
+            };
+            let (reason, detail) = (Some(reason.name().into()), detail.map(Into::into));
             self.recorder.add(about(
                 submission,
                 waited,
@@ -148,14 +156,19 @@ impl Reports {
             std::mem::take(&mut local.slots.peaks.to_log),
             ledgers.take_killed(),
         );
-        if events.is_empty() && ended.iter().all(|slot| slot.tied().is_none()) && killed.is_empty() {
+        let run = local.command.as_ref().zip(ended.first()).and_then(|(notes, slot)| {
+            let now = local.host.now();
+            record_of_run(notes, slot, now.instant, now).map(|record| of_gate(local, record))
+        });
+        let has_peak = ended.iter().any(|slot| slot.memory.is_some() && slot.tied().is_some());
+        if events.is_empty() && !has_peak && killed.is_empty() && run.is_none() {
             return;
         }
         // Headers alone count a borrowed or adopted slot twice.
         ledgers.pool.read_slots();
         let occupancy = Occupancy::of(&local.view(ledgers, local.host.now(), Inputs::default(), false), None);
-        for record in killed {
-            self.recorder.add(Record { holder: None, ..occupancy.clone().fill_in(record) });
+        for record in killed.into_iter().chain(run) {
+            self.recorder.add(Record { holder: record.holder.clone(), ..occupancy.clone().fill_in(record) });
         }
         for (event, words) in events {
             let detail = Some(words.chars().take(MOST_WORDS).collect::<String>().into());
@@ -219,8 +232,12 @@ impl Reports {
 }
 
 fn new_record<H: Host>(local: &Local<H>, event: Event, occupancy: Occupancy) -> Record {
+    occupancy.fill_in(of_gate(local, Record::new(event, local.host.unix_ms())))
+}
+
+fn of_gate<H: Host>(local: &Local<H>, record: Record) -> Record {
     let (name, pid) = (local.settings.options.name.clone(), local.host.identity().process.pid);
-    occupancy.fill_in(Record { name, pid, ..Record::new(event, local.host.unix_ms()) })
+    Record { name, pid, cwd: local.command.as_ref().and_then(|_| local.settings.cwd.clone()), ..record }
 }
 
 fn about(submission: &Submission, waited: Duration, record: Record) -> Record {

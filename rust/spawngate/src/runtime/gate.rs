@@ -180,6 +180,11 @@ impl<H: Host> Gate<H> {
         self.with_slot(caller, id, |owner| operations::tie(owner, id, pid, tie)).unwrap_or(Ok(()))
     }
 
+    /// For a command, before its request, which was `made` then. The log gets a record of a long run.
+    pub fn begin_command(&self, made: Instant) {
+        self.with(&Blocking, |owner| operations::begin_command(owner, made));
+    }
+
     /// For a command that is about to `exec`. The slot lasts as long as this process, or as the group to `follow`.
     pub fn become_program(&self, id: SlotId, follow: Option<u32>) {
         self.with(&Blocking, |owner| operations::become_program(owner, id, follow));
@@ -224,7 +229,7 @@ impl<H: Host> Gate<H> {
     /// Lowers a build's share to `jobs`, and tells the others how many it `wants`. The first call says that the share can
     /// move, and must come before the slot can lend.
     pub fn shrink(&self, id: SlotId, jobs: u32, wants: u32) {
-        self.with(&Blocking, |owner| owner.local.slots.shrink(id, jobs, wants));
+        self.with(&Blocking, |owner| operations::shrink(owner, id, jobs, wants));
     }
 
     /// Returns whether the slot was still held.

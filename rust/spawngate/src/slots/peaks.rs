@@ -21,9 +21,10 @@ impl Peak {
 #[derive(Default)]
 pub struct Peaks {
     shared: BTreeMap<SlotId, Peak>,
-    /// The slots with a `memory` that have ended, until their peaks are logged.
+    /// The slots that have ended and may have a record in the log: those with a `memory`, and that of a command.
     pub to_log: Vec<Slot>,
-    /// Those of them whose size is learned, until their runs are noted.
+    pub is_of_command: bool,
+    /// The ended slots whose size is learned, until their runs are noted.
     pub to_learn_from: Vec<Slot>,
     /// The `since` of the youngest such slot that has had a process.
     pub youngest_learner: Option<Instant>,
@@ -47,6 +48,6 @@ impl Peaks {
     pub(super) fn note_end(&mut self, id: SlotId, slot: Slot) {
         self.shared.remove(&id);
         self.to_learn_from.extend(slot.learned.is_some().then(|| slot.clone()));
-        self.to_log.extend(slot.memory.is_some().then_some(slot));
+        self.to_log.extend((slot.memory.is_some() || self.is_of_command).then_some(slot));
     }
 }

@@ -133,6 +133,7 @@ impl StatusSource<'_> {
         let owner = OwnerStatus {
             name: header.name.clone(),
             pid: member.id.pid(),
+            cwd: Remarks::parse(&member.entry.remarks).cwd,
             foreign: !member.id.is_in(self.scope),
             state: member.state,
             in_use: usage.in_use,

@@ -36,6 +36,8 @@ pub struct Status {
 pub struct OwnerStatus {
     pub name: String,
     pub pid: u32,
+    /// `None` if its entry does not say.
+    pub cwd: Option<String>,
     /// It is in another pid namespace, and so are its slots' pids.
     pub foreign: bool,
     pub state: State,

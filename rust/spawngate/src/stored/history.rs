@@ -36,7 +36,14 @@ pub struct History<'a, H> {
 pub struct Lines {
     pub records: Vec<Record>,
     pub damaged: u64,
+    /// Where the next reading can go on.
+    pub end: Position,
+    /// Some lines after the position that was asked for are in an archive, where they cannot be told from older ones.
+    pub has_gap: bool,
 }
+
+/// A segment, and how many of its bytes have been read. The default is the beginning of the log.
+pub type Position = (u64, usize);
 
 struct Listing {
     /// 0 if there is none.
@@ -89,8 +96,8 @@ impl<'a, H: Host> History<'a, H> {
         Ok(())
     }
 
-    pub fn read(&self) -> Result<Lines, IoError> {
-        let try_reading = || self.read_up_to(&self.list()?, u64::MAX);
+    pub fn read(&self, from: Position) -> Result<Lines, IoError> {
+        let try_reading = || self.read_between(&self.list()?, from, u64::MAX);
         let mut tries = (1..TRIES).map(|_| try_reading());
         tries.find(|read| !read.as_ref().is_err_and(IoError::is_not_found)).unwrap_or_else(try_reading)
     }
@@ -132,7 +139,7 @@ impl<'a, H: Host> History<'a, H> {
     fn archive_before(&self, full: u64) -> Result<(), IoError> {
         let listing = self.tidy()?;
         if listing.segments.first().is_some_and(|first| *first < full) {
-            match self.read_up_to(&listing, full - 1) {
+            match self.read_between(&listing, Position::default(), full - 1) {
                 Ok(lines) => {
                     files::write_bytes(self.host, &self.path(full - 1, ARCHIVE), &archive(lines.records))?
                 }
@@ -161,19 +168,27 @@ impl<'a, H: Host> History<'a, H> {
         });
     }
 
-    fn read_up_to(&self, listing: &Listing, last: u64) -> Result<Lines, IoError> {
+    fn read_between(&self, listing: &Listing, from: Position, last: u64) -> Result<Lines, IoError> {
         let read = |path: PathBuf| {
             self.host.read_file(&path, MAX_ARCHIVE).map_err(|error| IoError::io(&error, &path))
         };
-        let mut lines = Lines::default();
-        if listing.archive > 0 {
+        // A log that has been removed begins again with its first segment.
+        let (first, skipped) =
+            if listing.segments.last().is_some_and(|it| *it >= from.0) { from } else { (0, 0) };
+        let has_gap = (1..=listing.archive).contains(&first);
+        let mut lines = Lines { has_gap, end: (listing.archive + 1, 0), ..Lines::default() };
+        if listing.archive > 0 && first == 0 {
             lines.damaged += parse_records(&read(self.path(listing.archive, ARCHIVE))?, &mut lines.records);
         }
-        for segment in listing.segments.iter().filter(|it| **it <= last) {
+        for segment in listing.segments.iter().filter(|it| (first..=last).contains(*it)) {
             let bytes = read(self.path(*segment, SEGMENT))?;
-            let last_end = bytes.iter().skip(FULL as usize - 1).position(|byte| *byte == b'\n');
-            let counted = last_end.map_or(&bytes[..], |past| &bytes[..FULL as usize + past]);
-            lines.damaged += parse_records(counted, &mut lines.records);
+            let is_newline = |byte: &u8| *byte == b'\n';
+            let past_full = bytes.iter().skip(FULL as usize - 1).position(is_newline);
+            let whole_lines = || bytes.iter().rposition(is_newline).map_or(0, |at| at + 1);
+            let end = past_full.map_or_else(whole_lines, |past| FULL as usize + past);
+            let start = if *segment == first && skipped <= end { skipped } else { 0 };
+            lines.damaged += parse_records(&bytes[start..end], &mut lines.records);
+            lines.end = (*segment, end);
         }
         // After a newer archive, a writer that was late may have made an empty file under a segment's name.
         if self.list()?.archive != listing.archive {

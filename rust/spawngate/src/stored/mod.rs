@@ -9,7 +9,7 @@ mod saved;
 mod state_dir;
 
 pub use self::files::{homeless, remove, write};
-pub use self::history::{History, Lines, append_to_log, logs_beside};
+pub use self::history::{History, Lines, Position, append_to_log, logs_beside};
 pub use self::overrides::overrides_in;
 pub use self::runs::{MAX_KINDS, RunFile, StoredRuns, kind_id, runs_in, sizes_beside};
 pub use self::saved::{BUDGET_FILE, LIMIT_FILE, Saved, copy_to_ledgers, read_copy, saved_folder, write_copy};

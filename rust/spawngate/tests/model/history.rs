@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 
 use serde_json::{Value, json};
-use spawngate::{Blocking, LogReader, Outcome};
+use spawngate::{Blocking, LogFilter, LogReader, Outcome};
 use spawngate_protocol::RequestOptions;
 
 use crate::daemon::{Daemon, settings};
@@ -19,7 +19,7 @@ fn log(pool: &Pool) -> Value {
     let host = pool.solo.process(0, None);
     json!(
         LogReader { host: &host, settings: &settings(&host, pool.options.clone()) }
-            .log(i64::MIN)
+            .log(&LogFilter { from: (0, 0), during: i64::MIN..=i64::MAX, label: None })
             .expect("a log")
     )
 }

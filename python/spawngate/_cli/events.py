@@ -1,0 +1,97 @@
+"""The lines of the log, in words."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from .._native import duration, size
+from . import moments, output, pools, reasons
+
+# A command's records of its wait and of its peak are written within this many seconds of the times in that of its run.
+_SLACK = 1
+
+
+def sentences(lines: list[dict[str, Any]]) -> list[str]:
+    """One for each line, except that a wait or a peak is left out if the line of its run says the same."""
+    runs = {
+        (line["pool"], line["pid"]): line for line in lines if line["event"] == "ran" and line["reason"] != "killed"
+    }
+    return [_sentence(line) for line in lines if not _repeats(line, runs.get((line["pool"], line["pid"])))]
+
+
+def _repeats(line: dict[str, Any], run: dict[str, Any] | None) -> bool:
+    if run is None or line["event"] not in ("waited", "peak") or line["count"] > 1 or line["detail"]:
+        return False
+    return bool(run["time"] <= line["time"] <= run["last_time"] + _SLACK)
+
+
+def _sentence(line: dict[str, Any]) -> str:
+    began, label = moments.shown(line["time"]), line["label"]
+    ended = moments.shown(line["last_time"]).removeprefix(began[:11])
+    labelled = ", any label" if line["any_label"] else f' "{label}"' * (label is not None)
+    if line["event"] == "ran":
+        facts = _run(line, ended)
+    else:
+        facts = [_what(line)]
+        if line["count"] > 1:
+            facts.append(f"{line['count']:,} times" + f" until {ended}" * (not began.endswith(ended)))
+        if line["reason"] == "killed":
+            facts.append(f"found dead at {ended}")
+        else:
+            facts.append(pools.use(line["pool"], line["in_use"], line["limit"]) + _holder(line["holder"]))
+    return f"{began} {line['pool']}: {_who(line, labelled)}: {'; '.join(facts)}"
+
+
+def _who(owner: dict[str, Any], labelled: str = "") -> str:
+    where = f" in {output.folder(owner['cwd'])}" if owner.get("cwd") else ""
+    return f"{owner['name'] or 'a program'} (pid {owner['pid']}){labelled}{where}"
+
+
+def _holder(holder: dict[str, Any] | None) -> str:
+    if not holder:
+        return ""
+    if "memory" in holder:
+        return f"; {_who(holder)} had asked for the most memory, {size(holder['memory'])}"
+    return f", {holder['in_use']} by {_who(holder)}"
+
+
+def _behind(line: dict[str, Any]) -> str:
+    return f" behind {_who(line['holder'])}" if line["holder"] else ""
+
+
+def _run(line: dict[str, Any], ended: str) -> list[str]:
+    # Release 0.2 does not know these fields, and drops them when it shortens the log.
+    if line["held"] is None:
+        return [f"ran until {ended}"]
+    is_killed, facts = line["reason"] == "killed", []
+    if line["waited"] >= 0.5:
+        awaited = "" if is_killed else f" for {reasons.AWAITED.get(line['reason'], line['reason'])}"
+        facts.append(f"waited {duration(line['waited'])}{awaited}{_behind(line)}")
+    length = f"at least {duration(line['held'])}" if is_killed else f"{duration(line['held'])}, until {ended},"
+    facts.append(f"ran for {length} with a share of {line['share']}")
+    if line["memory"] or line["memory_peak"]:
+        facts.append(_peak(line))
+    return facts + [f"its helper was killed, and its end was noticed at {ended}"] * is_killed
+
+
+def _peak(line: dict[str, Any]) -> str:
+    unknown = "unknown, since it was too short to measure or the system does not say"
+    peak = unknown if line["memory_peak"] is None else size(line["memory_peak"])
+    asked = f"; it asked for {size(line['memory'])}" if line["memory"] else ""
+    return f"memory peak {'up to ' * (line['count'] > 1)}{peak}{asked}"
+
+
+def _what(line: dict[str, Any]) -> str:
+    event, reason, detail = line["event"], line["reason"], line["detail"]
+    waited = f"{'up to ' * (line['count'] > 1)}{duration(line['waited'])}" if line["waited"] else ""
+    if event in ("refused", "deferred"):
+        asked = f", and it asked for {size(line['memory'])}" if line["memory"] and reason == "pressure" else ""
+        why = detail or reasons.REFUSED.get(reason, reason)
+        return f"{event}{f' after {waited}' * bool(waited)} ({reason}): {why}{asked}"
+    if event == "waited" and reason == "killed":
+        return f"was killed while it waited{_behind(line)}" + f", after at least {waited}" * bool(waited)
+    if event == "waited":
+        return f"waited {waited} for {reasons.AWAITED.get(reason, reason)}" + f", and {detail}" * bool(detail)
+    if event == "peak":
+        return _peak(line)
+    return f"{event}: {detail}" if detail else str(event)

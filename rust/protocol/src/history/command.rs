@@ -1,0 +1,31 @@
+//! The record of one `spawngate run`.
+
+use std::time::Duration;
+
+use super::record::{Event, Record};
+use crate::format::{CommandNotes, Slot};
+use crate::time::{Instant, Now};
+
+/// A command that ends sooner, its wait included, is not recorded.
+pub const NOTABLE_RUN: Duration = Duration::from_secs(5);
+
+/// For a command that held `slot` until `end`, if that was long enough. The caller fills in who it was.
+pub fn record_of_run(notes: &CommandNotes, slot: &Slot, end: Instant, now: Now) -> Option<Record> {
+    let ms = |span: Duration| span.as_millis() as u64;
+    let began = now.unix_ms.saturating_sub_unsigned(ms(now.instant.since(notes.made)));
+    let waited_ms = if notes.awaited.is_some() { ms(slot.since.since(notes.made)) } else { 0 };
+    (end.since(notes.made) >= NOTABLE_RUN).then(|| Record {
+        last_unix_ms: now.unix_ms,
+        reason: notes.awaited.clone().map(Into::into),
+        label: slot.label.clone(),
+        holder: notes.holder.clone(),
+        waited_ms,
+        longest_wait_ms: waited_ms,
+        held_ms: Some(ms(end.since(slot.since))),
+        share: Some(slot.weight.max(notes.largest_share)),
+        // A promise for each job moves with the share, so no one figure stands for it.
+        memory: slot.memory.as_ref().filter(|it| it.per_job.is_none()).map(|it| it.granted()),
+        memory_peak: slot.memory.as_ref().and_then(|it| it.peak),
+        ..Record::new(Event::Ran, began)
+    })
+}

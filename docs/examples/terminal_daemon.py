@@ -78,6 +78,21 @@ class Daemon:
         """Asks for them all at once. Each keeps its place for as long as it takes, so nothing is tried again."""
         request = {"intent": "automatic-restore", "wait": True, "defer": False}
         asyncio.gather(*(self.start(session, **request) for session in self.sessions.values()), return_exceptions=True)
+        self.reporter = asyncio.create_task(self.report_held_back())
+
+    async def report_held_back(self):
+        """A restored session counts against budget.live until it ends, so the rest may wait for a long time."""
+        while waiting := sum(session.state == "waiting" for session in self.sessions.values()):
+            status = self.gate.status()
+            if status.in_use >= status.limit:
+                return logging.warning(f"{waiting} saved sessions wait, because the cap of {status.limit} is reached.")
+            if status.budget.live_in_use >= status.budget.live:
+                return logging.warning(
+                    f"{waiting} saved sessions wait, because budget.live allows {status.budget.live} restored ones at "
+                    "a time. Each starts when its user resumes it. To restore them all, run: "
+                    f"spawngate budget terminals --live {status.budget.live_in_use + waiting}"
+                )
+            await asyncio.sleep(1)
 
     def start(self, session, **request):
         """A task that ends when the session has a process."""

@@ -3,6 +3,8 @@
 import itertools
 import json
 import re
+import subprocess
+import sys
 import time
 
 import psutil
@@ -75,6 +77,15 @@ class Daemon:
 
     def children(self):
         return [child for child in psutil.Process(self.process.pid).children() if not has_ended(child.pid)]
+
+
+def test_it_says_what_holds_back_its_saved_sessions_and_that_advice_works(servers, folder, capfd):
+    spawngate = lambda *words: subprocess.run([sys.executable, "-m", "spawngate", *words], check=True)  # noqa: E731
+    spawngate("budget", "terminals", "--rate=100")
+    daemon, said = Daemon(servers, folder / "daemon", saved=11), []
+    advice = r"3 saved sessions wait, because budget.live allows 8 .* run: spawngate (.*)\n"
+    spawngate(*eventually(lambda: said.append(capfd.readouterr().err) or re.search(advice, "".join(said)))[1].split())
+    assert len(daemon.named("running", 11)) == 11
 
 
 def assert_paced(starts):

@@ -4,6 +4,7 @@ import html
 import os
 import pty
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -12,35 +13,50 @@ from contextlib import ExitStack
 from pathlib import Path
 
 COLOURS = {"1": "#ffffff", "2": "#8b949e", "31": "#ff7b72", "32": "#7ee787", "33": "#e3b341"}
-GROWS = [sys.executable, "-c", "heap = b'x' * (210 << 20); import sys; sys.stdin.read()"]
-DAEMONS = {
-    "term-host": f"""
-gate.popen({GROWS}, label="build", memory="700M")
+MAKEFILE = "all: $(shell seq 200)\n%:\n\t@for i in $$(seq 15); do sleep 0.1; done\n"
+GROWS = "#!{}\nimport sys\nheap = b'x' * ({} << 20)\nsys.stdin.read()\n"
+GPUS = "--pool=gpus --items=0,1"
+# Each in its folder, with the megabytes that it takes.
+COMMANDS = [
+    ("src/api", "--jobs=auto make", 0),
+    ("src/web", "--jobs=auto make", 0),
+    ("models", f"{GPUS} --memory=1G --label=large ./train", 610),
+    ("models", f"{GPUS} --label=small ./train", 0),
+    ("models", f"{GPUS} --label=tiny ./train", 0),
+]
+DAEMON = """
+import sys, spawngate
+gate = spawngate.Gate(limit=16, name="term-host")
 for label in "vim", "psql": gate.popen(["cat"], label=label)
-gate.popen(["cat"], label="logs", intent="automatic-restore")""",
-    "agent-host": "gate.popen(['cat'], label='review'); print(flush=True); os._exit(0)",
-    "jupyter": "gate.popen(['cat'], label='analysis')",
-}
+sys.stdin.read()
+"""
 
 
-def shown():
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as processes:
-        os.environ.update(SPAWNGATE_DIR=folder, SPAWNGATE_SAVED_DIR=f"{folder}/.saved", COLUMNS="80", TERM="xterm")
+def shown(columns=80):
+    with tempfile.TemporaryDirectory() as home, ExitStack() as processes:
+        os.environ.update(HOME=home, SPAWNGATE_DIR=f"{home}/.ledgers", SPAWNGATE_SAVED_DIR=f"{home}/.saved")
+        os.environ.update(SPAWNGATE_CPUS="8", COLUMNS=str(columns), TERM="xterm")
         os.environ.pop("NO_COLOR", None)
 
-        def start(*command):
-            return processes.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE))
+        # The commands' helpers write the log just after their programs have ended.
+        processes.callback(time.sleep, 1)
 
-        with ExitStack() as waiting:
-            for name, code in DAEMONS.items():
-                prelude = f"import os, sys, spawngate\ngate = spawngate.Gate(limit=6, name={name!r})\n"
-                start(sys.executable, "-c", f"{prelude}{code}\nprint(flush=True); sys.stdin.read()").stdout.readline()
-                time.sleep(2)
-            waiting.callback(start("spawngate", "run", "--pool", "terminals", "--label", "nightly", "make", "-v").kill)
-            time.sleep(3)
-            master, terminal = pty.openpty()
-            subprocess.run(["spawngate", "status"], stdout=terminal, check=True)
-            return os.read(master, 65536).decode()
+        def start(folder, *command):
+            process = subprocess.Popen(command, cwd=folder, stdin=subprocess.PIPE, start_new_session=True)
+            processes.enter_context(process)
+            processes.callback(os.killpg, process.pid, signal.SIGKILL)
+            time.sleep(2)
+
+        start(home, sys.executable, "-c", DAEMON)
+        for name, words, megabytes in COMMANDS:
+            (folder := Path(home, name)).mkdir(parents=True, exist_ok=True)
+            (folder / "Makefile").write_text(MAKEFILE)
+            (folder / "train").write_text(GROWS.format(sys.executable, megabytes))
+            (folder / "train").chmod(0o700)
+            start(folder, "spawngate", "run", "--quiet", *words.split())
+        master, terminal = pty.openpty()
+        subprocess.run(["spawngate", "status"], stdout=terminal, check=True)
+        return os.read(master, 65536).decode()
 
 
 def draw(text):

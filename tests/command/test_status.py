@@ -5,17 +5,13 @@ import os
 import re
 import shutil
 import signal
-import unicodedata
 
 import pytest
 from spawngate import Budget
 from support.waiting import eventually
+from wcwidth import wcswidth as columns
 
-from .tools import COMMAND, HOSTILE, NOTHING, is_inert, pools, spawngate, unwrapped
-
-
-def columns(line):
-    return sum(2 if unicodedata.east_asian_width(letter) in "WF" else 1 for letter in line)
+from .tools import COMMAND, HOLDER, HOSTILE, NOTHING, is_inert, pools, spawngate, unwrapped
 
 
 def row(text, start):
@@ -68,7 +64,7 @@ def test_it_shows_orphans_waiters_the_budget_and_pauses(make_peer, sleepers):
     shown = spawngate("status").stdout
     assert shown.startswith("terminals: 1 of 1 in use, FULL, 1 waiting, PAUSED\n")
     assert "automatic: 1 of 8 live" in shown
-    assert row(shown, "crashed")[-1] == "exited"
+    assert row(shown, "crashed")[5] == "exited,"
     assert (row(shown, "agent")[1], row(shown, "agent")[-2:]) == (str(orphan), ["orphan,", "automatic"])
     assert f"patient (pid {waiter.pid}) is paused" in shown
     assert "the program called pause() to lift it: spawngate resume terminals" in unwrapped(shown)
@@ -148,9 +144,9 @@ def test_watch_redraws_within_the_window_until_ctrl_c(terminal, make_gate):
     screen.until(r"(?s)0 of 9 in use.*\x1b\[J")
     with gate.acquire(), gate.acquire(), gate.acquire():
         screen.until("3 of 9 in use")
-        frame = screen.until(r"\x1b\[J")
-    assert frame.count("\n") == 5
-    assert "and 3 more lines" in frame
+        assert screen.until(r"\x1b\[J").count("\n") <= 5
+        screen.resize(3, 80)
+        screen.until("and 2 more lines")
     screen.type("\x03")
     screen.rest()
     assert screen.process.wait() == 0
@@ -207,6 +203,68 @@ def test_the_busy_pool_is_on_the_screen_whatever_its_name(terminal, make_gate):
         screen.until("zebra: 1 of 256 in use")
         assert "a: 0 of 256" in screen.until("more lines")
     assert [pool["pool"] for pool in pools()] == [*"abcde", "zebra"]
+
+
+@pytest.mark.unix
+def test_watch_shows_the_waiters_of_four_busy_pools_until_q(terminal, make_gate, start):
+    with contextlib.ExitStack() as held:
+        for pool in "abcz":
+            for gate in [make_gate(pool, limit=60) for _ in range(10)]:
+                for _ in range(6):
+                    held.enter_context(gate.acquire())
+        start("run", "--pool=z", "--label=patient", *NOTHING)
+        eventually(lambda: gate.status().waiting)
+        screen = terminal(*COMMAND, "status", "--watch", rows=30, columns=100, env={"NO_COLOR": "1"})
+        frame = screen.until(r"(?s)\x1b\[2K.*?\x1b\[J")
+    assert re.findall(r"(\w): 60 of 60|(patient)", frame) == [("z", ""), ("", "patient"), *[(it, "") for it in "abc"]]
+    screen.type("q")
+    assert screen.process.wait() == 0
+
+
+@pytest.mark.unix
+@pytest.mark.parametrize("ending", ["q", "Ctrl-C", "SIGTERM"])
+def test_watch_leaves_the_terminal_as_it_found_it(terminal, ending):
+    script = 'trap : INT; stty -g; sh -c \'echo $$; exec "$@"\' sh "$@"; echo; echo "modes $(stty -g)"'
+    screen = terminal("sh", "-c", script, "sh", *COMMAND, "status", "--watch")
+    before, pid = screen.until(r"\n\d+\r\n").split()
+    screen.until("No pool is in use")
+    if ending == "SIGTERM":
+        os.kill(int(pid), signal.SIGTERM)
+    else:
+        screen.type({"q": "q", "Ctrl-C": "\x03"}[ending])
+    assert screen.rest().split()[-2:] == ["modes", before]
+
+
+@pytest.mark.unix
+@pytest.mark.parametrize("width", [50, 80, 160])
+def test_each_command_has_one_row_with_its_folder(start, tmp_path, width):
+    names = ["api", "web", "端末", "docs"]
+    for name in names:
+        (folder := tmp_path / "worktrees" / name).mkdir(parents=True)
+        start("run", "--jobs=auto", "cat", cwd=folder)
+    eventually(lambda: sum(bool(slot["pid"]) for pool in pools() for it in pool["owners"] for slot in it["slots"]) == 4)
+    headline, heading, *rows = spawngate("status", env={"COLUMNS": width}).stdout.splitlines()
+    assert re.fullmatch(r"builds: \d+ in use, no cap", headline)
+    assert sorted((row.split()[0], row.rpartition("/")[2]) for row in rows) == sorted(("cat", name) for name in names)
+    assert max(map(columns, [heading, *rows])) <= width
+
+
+@pytest.mark.unix
+def test_folders_that_end_alike_are_shown_whole(start, tmp_path):
+    folders = [tmp_path / name / ("x" * 60) for name in ("one", "two")]
+    for folder in folders:
+        folder.mkdir(parents=True)
+        start("run", *HOLDER, cwd=folder).stdout.readline()
+    shown = "".join(spawngate("status").stdout.split())
+    assert all(str(folder) in shown for folder in folders)
+
+
+@pytest.mark.parametrize("name", ["a", "端末", "e\u0301", "\u2764\ufe0f", "\u1112\u1161\u11ab", "\U0001f44d\U0001f3fd"])
+def test_the_columns_line_up_in_any_script(make_gate, name):
+    gates = [make_gate(name=name * count) for count in (1, 3, 60)]
+    heading, *rows = spawngate("status").stdout.splitlines()[1:]
+    ends = {columns(row[: row.index(str(os.getpid()))]) + len(str(os.getpid())) for row in rows if "    0" in row}
+    assert (ends, sum(str(os.getpid()) in row for row in rows)) == ({heading.index("PID") + 3}, len(gates))
 
 
 def test_a_mistyped_pool_is_not_shown_as_a_healthy_one(jobs):

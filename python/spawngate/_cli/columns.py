@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import shutil
 import sys
-import unicodedata
+from bisect import bisect_right
 
 from .output import printable
 
@@ -23,7 +23,13 @@ def shown(text: str) -> str:
 
 
 def width(text: str) -> int:
-    return len(text) if text.isascii() else sum(map(_width_of_letter, text))
+    """Of a text that has no control characters."""
+    if text.isascii():
+        return len(text)
+    # Its tables take longer to load than the rest of a status.
+    from wcwidth import wcswidth
+
+    return int(wcswidth(text))
 
 
 def fitted(text: str, room: int) -> str:
@@ -32,6 +38,15 @@ def fitted(text: str, room: int) -> str:
     if width(text) > room:
         text = _head(text, room - 3) + "..."
     return text + " " * (room - width(text))
+
+
+def tail(text: str, room: int) -> str:
+    """At most `room` columns, keeping the end."""
+    text = shown(text)
+    if width(text) <= room:
+        return text
+    kept = bisect_right(range(1, len(text)), room - 3, key=lambda length: width(text[-length:]))
+    return "..." + text[len(text) - kept :]
 
 
 def wrapped(text: str, first: str, later: str, room: int) -> list[str]:
@@ -48,17 +63,10 @@ def wrapped(text: str, first: str, later: str, room: int) -> list[str]:
 def _head(text: str, room: int) -> str:
     if text.isascii():
         return text[:room]
-    for position, letter in enumerate(text):
-        room -= _width_of_letter(letter)
-        if room < 0:
-            return text[:position]
-    return text
-
-
-def _width_of_letter(letter: str) -> int:
-    # This selector makes the symbol before it a wide emoji.
-    if letter == "\ufe0f":
-        return 1
-    if unicodedata.category(letter) in ("Mn", "Me"):
-        return 0
-    return 2 if unicodedata.east_asian_width(letter) in "WF" else 1
+    # A letter's width can depend on the one before it, so each beginning is measured as a whole.
+    length = min(room, len(text))
+    while (excess := width(text[:length]) - room) > 0:
+        length -= (excess + 1) // 2
+    while length < len(text) and width(text[: length + 1]) <= room:
+        length += 1
+    return text[:length]

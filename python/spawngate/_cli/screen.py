@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import sys
 import time
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._native import duration, size
 from .._status import BudgetStatus, MemoryStatus, OwnerStatus, SlotStatus, Status, WaiterStatus, frozen
@@ -16,20 +18,30 @@ from .table import Row
 _BOLD, _DIM, _RED, _GREEN, _YELLOW = "1", "2", "1;31", "32", "33"
 _STATES = {"stopped": "stopped", "stale": "not responding", "gone": "exited"}
 
-# Without --all.
-_OWNERS_LISTED = 12
-_SLOTS_LISTED = 5
-_WAITERS_LISTED = 8
-_PAUSES_LISTED = 5
-_ITEMS_LISTED = 8
+
+class Detail(NamedTuple):
+    """How many of each a pool lists."""
+
+    owners: int
+    slots: int
+    waiters: int
+    pauses: int
+    items: int
+
+
+EVERYTHING = Detail(*[sys.maxsize] * 5)
+USUAL = Detail(owners=12, slots=5, waiters=8, pauses=5, items=8)
+# For a window that is too low for the usual.
+LESS = (Detail(8, 2, 6, 2, 8), Detail(4, 0, 4, 1, 4), Detail(2, 0, 2, 1, 2), Detail(1, 0, 1, 1, 1))
 
 _SLOW_START = 60
 DAY = 24 * 3600
 
 
 class Screen:
-    def __init__(self, options: Namespace, *, has_colour: bool) -> None:
+    def __init__(self, options: Namespace, detail: Detail, *, has_colour: bool) -> None:
         self._options = options
+        self._detail = detail
         self._has_colour = has_colour
         self._room = columns.room()
         self._has_shown_memory = False
@@ -52,19 +64,19 @@ class Screen:
         if setbacks:
             command = pools.command_line(self._options, "log", status.pool)
             yield from self._paragraph(f"in the last 24 h: {setbacks}; see: {command}", _YELLOW)
-        if status.shared:
+        if status.shared and _has_automatic_work(status):
             yield from self._budget(status.budget)
         # It is the same for all pools.
         if status.memory and (_asks_for_memory(status) if self._has_shown_memory else concerns_memory(status)):
             self._has_shown_memory = True
             yield from self._memory(status.memory, status)
         rows = [*self._owners(status), *self._waiters(status)]
-        yield from (self._paint(line, style) for line, style in table.lines(rows, self._room))
+        for line, style in table.lines(rows, self._room, whole_folders=self._options.all):
+            yield self._paint(line, style)
 
     def _headline(self, status: Status) -> Iterator[str]:
         is_full = status.in_use >= status.limit
-        in_use = "in use, no cap" if pools.has_no_cap(status.pool, status.limit) else f"of {status.limit} in use"
-        facts = [f"{status.in_use} {in_use}" if status.shared else "cannot be counted"]
+        facts = [pools.use(status.pool, status.in_use, status.limit) if status.shared else "cannot be counted"]
         facts += ["FULL"] * is_full + [f"{status.waiting} waiting"] * bool(status.waiting)
         facts += ["PAUSED"] * bool(status.pauses)
         colour = _RED if is_full or not status.shared else _YELLOW if status.pauses else _GREEN
@@ -72,7 +84,7 @@ class Screen:
             yield self._paint(line, f"{_BOLD};{colour}")
 
     def _pauses(self, status: Status) -> Iterator[str]:
-        listed = status.pauses if self._options.all else status.pauses[:_PAUSES_LISTED]
+        listed = status.pauses[: self._detail.pauses]
         for pause in listed:
             who = "paused" if pause.pid is None else f"{pause.name} (pid {pause.pid}) is paused"
             yield from self._paragraph(f"{who} for {duration(pause.age)}: {pause.reason}", _YELLOW)
@@ -84,7 +96,7 @@ class Screen:
     def _slow_starts(self, status: Status) -> Iterator[str]:
         starting = [(slot, owner) for owner in status.owners for slot in owner.slots if slot.starting]
         slow = [(slot, owner) for slot, owner in starting if slot.charge != "interactive" and slot.age > _SLOW_START]
-        for slot, owner in slow if self._options.all else slow[:_SLOTS_LISTED]:
+        for slot, owner in slow[: self._detail.pauses]:
             which = (slot.label or "a slot") + f" (pid {slot.pid})" * bool(slot.pid)
             yield from self._paragraph(
                 f"{which} of {_name(owner)} has been starting for {duration(slot.age)}, and holds back other restores",
@@ -103,7 +115,7 @@ class Screen:
     def _memory(self, memory: MemoryStatus, status: Status) -> Iterator[str]:
         wanted = max((waiter.memory or 0 for owner in status.owners for waiter in owner.waiters), default=0)
         yield from self._paragraph(
-            f"memory of {'the cgroup' if memory.cgroup else 'the machine'}: {size(memory.free)} free to admit; "
+            f"memory of {'the cgroup' if memory.cgroup else 'the machine'}: {size(memory.free)} free for new jobs; "
             f"{size(memory.available)} available, {size(memory.promised)} promised, {size(memory.floor)} floor; "
             f"{size(memory.used)} used by slots of all pools",
             _YELLOW if wanted > memory.free else None,
@@ -114,8 +126,8 @@ class Screen:
         owners = [owner for owner in status.owners if owner.in_use or owner.slots or not owner.waiters]
         owners.sort(key=lambda owner: (-owner.in_use, -_age(owner), owner.pid))
         if owners:
-            yield Row("OWNER, and its slots", "PID", "SLOTS", "AGE", ["NOTES"], _DIM, is_heading=True)
-        listed = owners if self._options.all else owners[:_OWNERS_LISTED]
+            yield Row("PROGRAM", "PID", "SLOTS", "AGE", ["NOTES"], _DIM, is_heading=True)
+        listed = owners[: self._detail.owners]
         for owner in listed:
             yield from self._owner(owner, status)
         if rest := owners[len(listed) :]:
@@ -123,19 +135,24 @@ class Screen:
 
     def _owner(self, owner: OwnerStatus, status: Status) -> Iterator[Row]:
         notes = _notes(owner, status) + [f"{owner.waiting} waiting"] * bool(owner.waiting)
-        age = duration(_age(owner)) if owner.slots else ""
-        yield Row(_name(owner), owner.pid, owner.in_use, age, notes, _BOLD if owner.in_use else None)
         slots = sorted(owner.slots, key=lambda slot: -slot.age)
-        listed = slots if self._options.all else slots[:_SLOTS_LISTED]
-        yield from (_slot(slot, owner, self._options.all) for slot in listed)
-        if rest := slots[len(listed) :]:
+        # A command has become its program, so the owner and its slot are one process.
+        if len(slots) == 1 and slots[0].pid == owner.pid:
+            row, name = _slot(slots[0], owner, self._detail.items), _labelled(owner, slots[0].label)
+            notes = [*dict.fromkeys([*row.notes, *notes])]
+            yield row._replace(name=name, notes=notes, style=row.style or _BOLD, folder=owner.cwd)
+            return
+        age, listed = duration(_age(owner)) if slots else "", slots[: self._detail.slots]
+        yield Row(_name(owner), owner.pid, owner.in_use, age, notes, _BOLD if owner.in_use else None, owner.cwd)
+        yield from (_slot(slot, owner, self._detail.items) for slot in listed)
+        if listed and (rest := slots[len(listed) :]):
             yield Row(f"  and {len(rest)} newer", "", sum(slot.weight for slot in rest), "", ["see --all"], _DIM)
 
     def _waiters(self, status: Status) -> Iterator[Row]:
         """The longest wait of each owner comes first, so that one backlog hides nobody."""
         found = [(n > 0, waiter, owner) for owner in status.owners for n, waiter in enumerate(_longest_first(owner))]
         found.sort(key=lambda it: (it[0], -it[1].age))
-        listed = sorted(found if self._options.all else found[:_WAITERS_LISTED], key=lambda it: -it[1].age)
+        listed = sorted(found[: self._detail.waiters], key=lambda it: -it[1].age)
         if listed:
             yield Row("WAITING", "PID", "SLOTS", "AGE", ["FOR"], _DIM, is_heading=True)
         yield from (_waiter(waiter, owner, status) for _, waiter, owner in listed)
@@ -158,7 +175,9 @@ def _longest_first(owner: OwnerStatus) -> list[WaiterStatus]:
 
 
 def _calm(status: Status) -> tuple[float, ...]:
-    return status.shared, not status.waiting, -status.in_use / status.limit, not (status.problems or status.pauses)
+    is_well = not (status.problems or status.pauses)
+    room = (os.cpu_count() or 1) if pools.has_no_cap(status.pool, status.limit) else status.limit
+    return status.shared, not status.waiting, -min(status.in_use / room, 1), is_well
 
 
 def setbacks_in(lines: list[dict[str, Any]]) -> str:
@@ -179,6 +198,11 @@ def concerns_memory(status: Status) -> bool:
     return _asks_for_memory(status) or bool(status.memory and (status.memory.promised or status.memory.used))
 
 
+def _has_automatic_work(status: Status) -> bool:
+    waits = any(waiter.charge == "automatic" for owner in status.owners for waiter in owner.waiters)
+    return waits or status.budget.live_in_use > 0 or status.budget.tokens < 1
+
+
 def _asks_for_memory(status: Status) -> bool:
     return any(item.memory for owner in status.owners for items in (owner.slots, owner.waiters) for item in items)
 
@@ -190,19 +214,19 @@ def _use(slot: SlotStatus) -> str:
     return f"memory: {size(slot.memory_used)} used of {asked}, peak {size(slot.memory_peak or 0)}"
 
 
-def _items(names: tuple[str, ...], lists_all: bool) -> str:
-    listed = names if lists_all else names[:_ITEMS_LISTED]
+def _items(names: tuple[str, ...], most: int) -> str:
+    listed = names[:most]
     rest = len(names) - len(listed)
     return f"item{'s' * (len(names) > 1)} {','.join(listed)}" + f" and {rest} more" * bool(rest)
 
 
-def _slot(slot: SlotStatus, owner: OwnerStatus, lists_all: bool) -> Row:
-    notes = [_items(slot.items, lists_all)] if slot.items else []
+def _slot(slot: SlotStatus, owner: OwnerStatus, most_items: int) -> Row:
+    notes = [_items(slot.items, most_items)] if slot.items else []
     notes += ["orphan"] * slot.orphan + ["starting"] * slot.starting + [slot.charge] * (slot.charge != "interactive")
     notes += [f"{slot.borrowed} borrowed"] * bool(slot.borrowed) + ["foreign pid"] * bool(owner.foreign and slot.pid)
     style = _YELLOW if slot.orphan or (slot.memory_peak or 0) > (slot.memory or 0) else None
-    name, below = f"  {slot.label or '(no label)'}", _use(slot) if slot.memory else ""
-    return Row(name, slot.pid or "", slot.weight, duration(slot.age), notes, style, below)
+    name, memory = f"  {slot.label or '(no label)'}", _use(slot) if slot.memory else ""
+    return Row(name, slot.pid or "", slot.weight, duration(slot.age), notes, style, memory=memory)
 
 
 def _waiter(waiter: WaiterStatus, owner: OwnerStatus, status: Status) -> Row:
@@ -211,8 +235,13 @@ def _waiter(waiter: WaiterStatus, owner: OwnerStatus, status: Status) -> Row:
     if waiter.reason == "host_cap" and waiter.weight > 1:
         awaited = f"{waiter.weight} free slots"
     notes = [awaited] + [wanted] * bool(wanted and wanted != awaited) + ([] if owner.in_use else _notes(owner, status))
-    name = _name(owner) + f": {waiter.label}" * bool(waiter.label)
-    return Row(name, owner.pid, waiter.weight, duration(waiter.age), notes)
+    # The row of an owner that holds slots has its folder already.
+    folder = None if owner.in_use else owner.cwd
+    return Row(_labelled(owner, waiter.label), owner.pid, waiter.weight, duration(waiter.age), notes, folder=folder)
+
+
+def _labelled(owner: OwnerStatus, label: str | None) -> str:
+    return _name(owner) + f": {label}" * bool(label)
 
 
 def _name(owner: OwnerStatus) -> str:

@@ -11,8 +11,8 @@ from argparse import Namespace
 from collections.abc import Iterator
 from typing import Any
 
-from . import columns, metrics, output, pools
-from .screen import DAY, Screen, setbacks_in
+from . import columns, keys, metrics, output, pools
+from .screen import DAY, EVERYTHING, LESS, USUAL, Screen, setbacks_in
 
 _REDRAW_EVERY = 1.0
 
@@ -22,19 +22,28 @@ def main(options: Namespace) -> int:
     if not options.watch:
         output.write(_report(options), encoding)
         return 0
-    redraws = _takes_escapes() and not (options.json or options.prometheus)
     try:
-        if redraws:
-            output.write("\x1b[H\x1b[2J")
+        if _takes_escapes() and not (options.json or options.prometheus):
+            return _redraw(options)
         while True:
-            report = _report(options)
-            output.write(_frame(report) if redraws else report if options.json else report + "\n", encoding)
+            output.write(_report(options) + "\n" * (not options.json), encoding)
             time.sleep(_REDRAW_EVERY)
     except KeyboardInterrupt:
         return 0
 
 
-def _report(options: Namespace) -> str:
+def _redraw(options: Namespace) -> int:
+    with keys.listening() as quits_within:
+        output.write("\x1b[H\x1b[2J")
+        while True:
+            height = max((os.get_terminal_size().lines or 24) - 1, 2)
+            output.write(_frame(_report(options, height), height))
+            if quits_within(_REDRAW_EVERY):
+                return 0
+
+
+def _report(options: Namespace, height: float = math.inf) -> str:
+    """One for people lists fewer rows of each pool if it would be more than `height` lines."""
     mistake = pools.unknown(options)
     if mistake and not (options.json or options.prometheus):
         return "\n".join(columns.wrapped(mistake, "", "  ", columns.room())) + "\n"
@@ -49,7 +58,12 @@ def _report(options: Namespace) -> str:
     # A reboot leaves a pool nothing but its log.
     logged = setbacks.keys() - {status["pool"] for status in statuses}
     statuses += pools.statuses([pools.opened(options, name) for name in logged])
-    return Screen(options, has_colour=_takes_escapes() and not os.environ.get("NO_COLOR")).render(statuses, setbacks)
+    has_colour = _takes_escapes() and not os.environ.get("NO_COLOR")
+    for detail in [EVERYTHING] if options.all else [USUAL, *LESS]:
+        report = Screen(options, detail, has_colour=has_colour).render(statuses, setbacks)
+        if report.count("\n") <= height:
+            break
+    return report
 
 
 def _logs(options: Namespace, since: float) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -66,9 +80,9 @@ def _takes_escapes() -> bool:
     return is_capable and output.is_terminal(sys.stdout)
 
 
-def _frame(report: str) -> str:
+def _frame(report: str, room: int) -> str:
     """Drawn over the last one. It leaves no mode set, so a kill has nothing to put back."""
-    lines, room = report.splitlines(), max((os.get_terminal_size().lines or 24) - 1, 2)
+    lines = report.splitlines()
     if len(lines) > room:
         lines[room - 1 :] = [f"... and {len(lines) - room + 1} more lines"]
     no_wrap, wrap, home, clear_line, clear_below = "\x1b[?7l", "\x1b[?7h", "\x1b[H", "\x1b[2K", "\x1b[J"

@@ -18,8 +18,8 @@ GROWS = "#!{}\nimport sys\nheap = b'x' * ({} << 20)\nsys.stdin.read()\n"
 GPUS = "--pool=gpus --items=0,1"
 # Each in its folder, with the megabytes that it takes.
 COMMANDS = [
-    ("src/api", "--jobs=auto make", 0),
-    ("src/web", "--jobs=auto make", 0),
+    ("src/api", "--jobs=auto make -s", 0),
+    ("src/web", "--jobs=auto make -s", 0),
     ("models", f"{GPUS} --memory=1G --label=large ./train", 610),
     ("models", f"{GPUS} --label=small ./train", 0),
     ("models", f"{GPUS} --label=tiny ./train", 0),

@@ -17,7 +17,7 @@ from support.waiting import eventually
 from .tools import COMMAND, HOSTILE, NOTHING, files_in, is_inert, log_folder, logged, spawngate, unwrapped
 
 STORED = Path(__file__).parents[1] / "stored/log-1.jsonl"
-MANUAL = (Path(__file__).parents[2] / "docs/status.md").read_text(encoding="utf-8")
+MANUAL, HOW_TO = ((Path(__file__).parents[2] / f"docs/{it}.md").read_text("utf-8") for it in ("status", "history"))
 
 
 def be_refused(gate, times=1, **request):
@@ -180,8 +180,8 @@ def test_a_stored_log_opens_whole(store, additions):
         'spawngate_refusals_total{pool="terminals",reason="host_cap"} 45\n'
         in spawngate("status", "--prometheus").stdout
     )
-    shown = spawngate("log", env={"TZ": "UTC"}).stdout
-    example = re.search(r"```text\n(2026-.*?)```", MANUAL, re.S)[1]
+    shown = spawngate("log", env={"TZ": "UTC", "HOME": "/home/ana"}).stdout
+    example = "".join(re.findall(r"```text\n(2026-.*?)```", HOW_TO, re.S)).replace(" jobs: ", " terminals: ")
     assert all(unwrapped(line) in shown or os.name == "nt" for line in re.split(r"\n(?=\d)", example))
 
 

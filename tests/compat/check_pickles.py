@@ -77,7 +77,9 @@ def test_a_refusal(sender, receive, kind, before, code):
     holders = sender.run(f"[[getattr(holder, name) for name in {HOLDER}] for holder in sent.holders]")
     assert [[getattr(holder, name) for name in HOLDER] for holder in refusal.holders] == holders
     if kind is CapReached:
-        assert refusal.message("ja") == sender.run("sent.message('ja')")
+        # The sentence between these two is advice, which has changed.
+        new, old = refusal.message("ja").split("。"), sender.run("sent.message('ja')").split("。")
+        assert (len(new), new[0], new[2:]) == (len(old), old[0], old[2:])
 
 
 def test_errors(sender, receive, tmp_path):

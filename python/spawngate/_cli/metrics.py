@@ -15,7 +15,7 @@ _GAUGES = {
     "limit": "The cap.",
     "in_use": "Starting and live slots, by weight.",
     "waiting": "Requests that wait.",
-    "orphans": "Slots, by weight, whose process has outlived its owner.",
+    "orphans": "Slots, by weight, whose process has outlived its daemon.",
     "oldest_slot_age_seconds": "How long the oldest slot has been held.",
     "oldest_waiter_age_seconds": "How long the oldest request has waited.",
     "shared": "1 if the ledger can be used.",

@@ -1,7 +1,7 @@
 //! Telling build tools their *share*: the number of jobs that `--jobs` was granted.
 //!
 //! The share only bounds work. A number that the caller has set is lowered to it and never raised, and a tool that is
-//! serial by default is made parallel only when it is the program itself. docs/builds.md has the rule for each tool.
+//! serial by default is made parallel only when it is the program itself. docs/shares.md has the rule for each tool.
 
 mod call;
 mod config;

@@ -64,7 +64,9 @@ def test_the_message_comes_in_six_languages(make_gate, pool):
         assert refusal.message(locale) == messages[language]
 
 
-@pytest.mark.parametrize(("options", "advice"), [({}, "pass wait=True."), ({"timeout": 0.01}, "a longer timeout.")])
+@pytest.mark.parametrize(
+    ("options", "advice"), [({}, "Pass wait=True to wait"), ({"timeout": 0.01}, "Allow a longer timeout")]
+)
 @pytest.mark.parametrize("weight", [1, 2])
 def test_outside_a_pool_of_terminals_a_refusal_says_how_to_wait(make_gate, options, advice, weight):
     gate = make_gate("jobs", limit=2)

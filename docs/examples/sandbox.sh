@@ -1,7 +1,9 @@
 #!/bin/sh
-# Runs a command with a /tmp and pids of its own, and leave to write only in the working directory and the ledgers.
+# Runs a command with a /tmp and pids of its own. It may write only in the working directory and spawngate's folders.
 ledgers=/tmp/.spawngate-$(id -u)
-mirror=/dev/shm/.spawngate-$(id -u)
-mkdir -p -m 700 "$ledgers" "$mirror"
+of_services=/dev/shm/.spawngate-$(id -u)
+state=${SPAWNGATE_SAVED_DIR:-$HOME/.local/state/spawngate}
+mkdir -p -m 700 "$ledgers" "$of_services" "$state"
 exec bwrap --ro-bind / / --dev /dev --tmpfs /tmp --unshare-pid --proc /proc --die-with-parent \
-    --bind "$PWD" "$PWD" --bind "$ledgers" "$ledgers" --bind "$mirror" "$mirror" -- "$@"
+    --bind "$PWD" "$PWD" --bind "$ledgers" "$ledgers" --bind "$of_services" "$of_services" \
+    --bind "$state" "$state" -- "$@"

@@ -9,6 +9,7 @@ A client sends one line of JSON and gets one back, with "error" and "message" if
     {"do": "list"}
     {"do": "restore"}                    lifts the pause that follows a crash
 
+FOLDER/sessions.json has the saved sessions, as {"work": [["bash"], "ana"]}.
 Set the cap with SPAWNGATE_MAX_TERMINALS. SPAWNGATE_MODE=observe counts without pacing.
 """
 
@@ -156,7 +157,7 @@ class Daemon:
             case {"do": "list"}:
                 pass
             case _:
-                raise ValueError("no such request, or not for a session of that name")
+                raise ValueError("no such request or session, or the session must be resumed first")
         return {"sessions": {name: session.state for name, session in self.sessions.items()}}
 
     async def serve(self, reader, writer):

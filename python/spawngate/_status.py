@@ -59,6 +59,7 @@ class WaiterStatus(Record):
     charge: Charge
     age: float
     memory: int | None
+    sizing: Literal["declared", "learned", "new"]
     label: str | None
     reason: str
 

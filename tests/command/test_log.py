@@ -181,7 +181,7 @@ def test_a_stored_log_opens_whole(store, additions):
         in spawngate("status", "--prometheus").stdout
     )
     shown = spawngate("log", env={"TZ": "UTC", "HOME": "/home/ana"}).stdout
-    example = "".join(re.findall(r"```text\n(2026-.*?)```", HOW_TO, re.S)).replace(" jobs: ", " terminals: ")
+    example = re.sub(" (jobs|builds): ", " terminals: ", "".join(re.findall(r"```text\n(2026-.*?)```", HOW_TO, re.S)))
     assert all(unwrapped(line) in shown or os.name == "nt" for line in re.split(r"\n(?=\d)", example))
 
 

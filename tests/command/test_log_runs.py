@@ -79,7 +79,10 @@ def test_a_slow_command_tells_where_it_ran_whom_it_waited_for_and_what_it_got(st
     )
     assert (of_second["share"], of_second["memory"]) == (3, 50 << 20)
     [told] = spawngate("log", "--label=slow").stdout.splitlines()
-    for part in (f"in {here}: waited 2", f"for a free slot behind {of_first['name']} (pid {first.pid}) in {there}"):
+    for part in (
+        f"in {here}: waited 2",
+        f"for a free slot, longest behind {of_first['name']} (pid {first.pid}) in {there}",
+    ):
         assert part in told
     assert "with a share of 3; memory peak " in told
 
@@ -98,7 +101,7 @@ def test_only_a_command_of_five_seconds_is_logged_and_each_has_its_own_line(star
 
 @pytest.mark.linux
 @pytest.mark.skipif(not shutil.which("make"), reason="needs make")
-def test_a_build_logs_its_largest_share_and_not_its_last(start, clock, tmp_path):
+def test_a_build_logs_its_largest_share_and_its_mean(start, clock, tmp_path):
     (tmp_path / "Makefile").write_text("all:\n\t@cat\n")
     options = {"cwd": tmp_path, "env": {**clock.env, "SPAWNGATE_CPUS": 8}}
     build = start("run", "--jobs=auto", "make", **options)
@@ -106,8 +109,12 @@ def test_a_build_logs_its_largest_share_and_not_its_last(start, clock, tmp_path)
     eventually(lambda: share() == [8])
     clock.skip_to(10)
     eventually(lambda: share() < [8])
+    clock.skip_to(100)
     build.communicate()
-    assert runs(1)[0]["share"] == 8
+    [line] = runs(1)
+    assert (line["share"], line["detail"]) == (8, "it could have used 8")
+    assert 1 < line["mean_share"] < 4
+    assert "on average and 8 at most" in spawngate("log").stdout
     assert "4096" not in spawngate("log").stdout + spawngate("status").stdout
 
 
@@ -186,6 +193,11 @@ def test_two_times_choose_what_was_running_between_them(log):
     said = spawngate("log", "--since=2026-12-29 03:00", "--until=2026-12-29 02:00", code=2).stderr
     assert "--until is 2026-12-29 02:00:00, which is before --since, 2026-12-29 03:00:00" in said
     assert "argument --until: must be an age" in spawngate("log", "--until=soon", code=2).stderr
+
+
+def test_a_time_of_day_in_until_is_never_before_since(log):
+    since, until = (datetime.fromtimestamp(time.time() + it).strftime("%H:%M") for it in (-3600, 7200))
+    assert logged(f"--since={since}", f"--until={until}") == logged("--until=now") == logged() != []
 
 
 def test_a_label_chooses_its_own_lines_and_those_of_a_program_that_has_none(log):

@@ -1,10 +1,14 @@
 """What the log says of a wait: whom it was for, how full the pool was, and how it ended."""
 
 import os
+import re
 import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
 
 import pytest
+from spawngate import Budget
 from support.waiting import eventually
 
 from .conftest import end_family
@@ -28,6 +32,37 @@ def test_it_names_who_was_waited_for(jobs, start):
         await_long_waits(3)
     holder = {"name": "builder", "pid": os.getpid(), "in_use": 1}
     assert [(line["in_use"], line["holder"]) for line in lines_of("waited", 3)] == [(1, holder)] * 3
+
+
+@pytest.mark.parametrize("ending", ["granted", "killed"])
+def test_of_two_holders_in_turn_it_names_the_one_that_was_waited_for_longer(jobs, start, ending):
+    with jobs.acquire():
+        long = start("run", "--label=long", *HOLDER)
+        eventually(lambda: jobs.status().waiting)
+        waiter = start("run", "--label=late", *NOTHING)
+        eventually(lambda: jobs.status().waiting == 2)
+    long.stdout.readline()
+    eventually(lambda: jobs.status().owners[0].slots[0].age > 2.5)
+    if ending == "killed":
+        end_family(waiter)
+    long.communicate()
+    holder = eventually(lambda: logged("--label=late"))[0]["holder"]
+    assert (holder["pid"], holder["label"], holder["cwd"]) == (long.pid, "long", os.getcwd())
+
+
+def test_it_gives_the_reason_that_lasted_longest_and_is_found_at_any_time_of_the_wait(make_gate):
+    gate = make_gate("jobs", budget=Budget(live=1), pressure=None)
+    with ThreadPoolExecutor() as threads, gate.acquire(intent="automation") as slot:
+        slot.started()
+        gate.pause()
+        waiter = threads.submit(gate.acquire, intent="automation", wait=True, defer=False)
+        eventually(lambda: gate.status().waiting)
+        gate.resume()
+        meanwhile = datetime.now().isoformat()
+        eventually(lambda: gate.status().owners[0].waiters[0].age > 2)
+    waiter.result().release()
+    assert [line["reason"] for line in lines_of("waited", 1)] == ["live_cap"]
+    assert "waited" in [line["event"] for line in logged(f"--since={meanwhile}", f"--until={meanwhile}")]
 
 
 def test_a_wait_or_a_refusal_for_memory_names_who_had_it_in_another_pool(make_gate, make_peer, start, share):
@@ -86,8 +121,9 @@ def test_a_waiter_that_is_killed_outright_is_logged_once_by_whoever_finds_it(job
     [line] = logged()
     assert [line[field] for field in ("label", "reason", "count", "in_use", "limit")] == ["mine", "killed", 1, 1, 1]
     assert line["time"] <= line["last_time"] >= was_alive - 0.001
-    behind = f" behind builder (pid {os.getpid()})" * (waiter == "a command")
-    assert f"was killed while it waited{behind}; found dead at" in spawngate("log").stdout
+    behind = f", longest behind builder (pid {os.getpid()})" * (waiter == "a command")
+    told = rf"was killed while it waited, after at most \d+ s{re.escape(behind)}; found dead at"
+    assert re.search(told, spawngate("log").stdout)
 
 
 def test_a_borrowed_slot_counts_once(make_gate, start):

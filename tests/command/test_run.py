@@ -41,17 +41,17 @@ def test_a_refusal_is_its_message_and_75(jobs, option):
     with jobs.acquire():
         refused = spawngate("run", *option, "--", *PYTHON, "print('ran')", code=75)
     assert refused.stdout == ""
-    assert refused.stderr.startswith("spawngate: The host is already running as many jobs processes as allowed (1).")
+    assert refused.stderr.startswith("spawngate: The pool jobs is full: 1 of 1 slots are in use.")
     assert f"builder (pid {os.getpid()}) holds 1" in refused.stderr
 
 
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({"LANG": "fr_CA.UTF-8"}, "L'hôte"),
-        ({"LANG": "fr_CA.UTF-8", "LC_MESSAGES": "ja_JP.UTF-8"}, "ホスト"),
-        ({"LC_MESSAGES": "ja_JP.UTF-8", "LC_ALL": "es_MX.UTF-8"}, "El equipo"),
-        ({"LANG": "de_DE.UTF-8"}, "The host"),
+        ({"LANG": "fr_CA.UTF-8"}, "est plein"),
+        ({"LANG": "fr_CA.UTF-8", "LC_MESSAGES": "ja_JP.UTF-8"}, "満杯"),
+        ({"LC_MESSAGES": "ja_JP.UTF-8", "LC_ALL": "es_MX.UTF-8"}, "El grupo"),
+        ({"LANG": "de_DE.UTF-8"}, "The pool"),
     ],
 )
 def test_a_refusal_is_in_the_users_language(jobs, variables, words):

@@ -145,3 +145,15 @@ def test_slots_with_one_label_have_a_series_each(jobs, make_gate):
     with gate.acquire(memory="1M", label="tab"), gate.acquire(memory="2M", label="tab"):
         found = {series[2:]: value for series, value in metrics().items() if series[0] == "slot_memory_bytes"}
     assert found == {("host", "tab", "1"): MIB, ("host", "tab", "2"): 2 * MIB}
+
+
+@needs_namespaces
+def test_a_size_is_learned_from_jobs_whose_helpers_end_with_their_sandboxes(start, clock):
+    sandbox = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc"]
+    for _ in range(3):
+        job = start("run", "--memory=auto", "--label=job", *HOLDER, prefix=sandbox)
+        job.stdout.readline()
+        # When the first process of a pid namespace ends, the kernel kills the others.
+        job.communicate()
+    clock.skip_to(61)
+    assert '"runs": 3, "new": false' in spawngate("sizes", "--json", env=clock.env).stdout

@@ -267,6 +267,18 @@ def test_the_columns_line_up_in_any_script(make_gate, name):
     assert (ends, sum(str(os.getpid()) in row for row in rows)) == ({heading.index("PID") + 3}, len(gates))
 
 
+def test_a_narrow_screen_splits_no_item_and_no_size_and_keeps_the_ends_of_labels(make_gate):
+    gate = make_gate("ports", items=range(9000, 9100))
+    with contextlib.ExitStack() as held:
+        for fold in "12":
+            held.enter_context(gate.acquire(weight=8, memory="1M", label=f"train the large model on fold {fold}"))
+        for width in (40, 46, 53, 60):
+            shown = spawngate("status", env={"COLUMNS": width}).stdout
+            assert set(map(str, range(9000, 9016))) <= set(re.findall(r"\d+", shown))
+            assert not re.search(r"\d\n +[MG]iB", shown)
+            assert re.findall(r"ld \d", shown) == ["ld 1", "ld 2"]
+
+
 def test_a_mistyped_pool_is_not_shown_as_a_healthy_one(jobs):
     assert spawngate("status", "--pool", "jbos").stdout == "jbos: no such pool; the pools are jobs\n"
     for words in (["status", "--json"], ["status", "--prometheus"], ["log"]):

@@ -77,9 +77,9 @@ def test_a_refusal(sender, receive, kind, before, code):
     holders = sender.run(f"[[getattr(holder, name) for name in {HOLDER}] for holder in sent.holders]")
     assert [[getattr(holder, name) for name in HOLDER] for holder in refusal.holders] == holders
     if kind is CapReached:
-        # The sentence between these two is advice, which has changed.
+        # The wording has changed, but for the last sentence, which names the holder.
         new, old = refusal.message("ja").split("。"), sender.run("sent.message('ja')").split("。")
-        assert (len(new), new[0], new[2:]) == (len(old), old[0], old[2:])
+        assert ("chrome" in new[0], "2 枠中 2" in new[0], new[2:]) == (True, True, old[2:])
 
 
 def test_errors(sender, receive, tmp_path):

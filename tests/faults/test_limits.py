@@ -53,7 +53,7 @@ def sound_entry(make_gate, ledger):
     """The path, header and slots of a live owner's entry."""
     with make_gate(limit=4).acquire():
         (path,) = ledger.glob("*.held")
-        yield path, *map(json.loads, path.read_text().splitlines())
+        yield path, *map(json.loads, path.read_text().splitlines()[:2])
 
 
 @pytest.mark.parametrize(("limit", "shape"), SHAPES.values(), ids=SHAPES)

@@ -43,7 +43,7 @@ each_with_pids = pytest.mark.parametrize(
 def test_one_user_has_one_count_whichever_side_comes_first(machine, inside):
     for holds, asks in ((inside, []), ([], inside), (inside, inside)):
         holder = machine.hold(*holds)
-        assert "as many jobs processes as allowed" in machine.call(*asks, *RUN, "--no-wait", "true", code=75)
+        assert "The pool jobs is full" in machine.call(*asks, *RUN, "--no-wait", "true", code=75)
         holder.communicate()
         assert machine.call(*asks, *RUN, "--timeout", "10", "true") == ""
     assert [path.name for path in machine.sandbox.path("/tmp").glob(".spawngate-*")] == [f".spawngate-{USER}"]
@@ -60,9 +60,16 @@ def test_a_killed_sandbox_frees_its_slot_for_the_host_and_for_other_sandboxes(ma
     assert waiter.wait() == 0
 
 
+@pytest.mark.parametrize("is_writable", [True, False])
+def test_doctor_says_when_a_sandbox_cannot_keep_a_log(machine, is_writable):
+    inside = shlex.split(SHARED["bwrap, pids"] + " --ro-bind /tmp/work /tmp/work" * (not is_writable))
+    said = unwrapped(machine.call(*inside, *COMMAND, "doctor"))
+    assert ("cannot write in /tmp/work/saved, so it keeps no log" in said) != is_writable
+
+
 def test_foreign_pids_are_marked(machine):
     machine.hold(*shlex.split(SHARED["bwrap, pids"]))
-    assert machine.call(*COMMAND, "status").count("foreign pid") == 2
+    assert re.search(r"\n  sh +2 +1 +\d+ s  foreign pid", machine.call(*COMMAND, "status"))
     assert "sh (foreign pid 2) holds 1" in machine.call(*RUN, "--no-wait", "true", code=75)
 
 

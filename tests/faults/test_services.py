@@ -112,7 +112,7 @@ def test_a_sandbox_with_only_tmp_keeps_its_count_and_doctor_says_whom_it_misses(
 def test_a_gate_that_cannot_write_in_the_mirror_counts_services_and_says_that_they_miss_it(machine):
     holder = machine.hold(*PRIVATE)
     inside = [*BWRAP, "--ro-bind", "/dev/shm", "/dev/shm"]
-    assert "as many jobs" in machine.call(*inside, *RUN, "--no-wait", "true", code=75)
+    assert "The pool jobs is full" in machine.call(*inside, *RUN, "--no-wait", "true", code=75)
     holder.communicate()
     assert "isolated services cannot count" in machine.call(*inside, *RUN, "--on-ledger-error", "raise", "true")
     assert "isolated services cannot count" in unwrapped(machine.call(*inside, *OWN_PIDS, *COMMAND, "doctor", code=1))

@@ -1,5 +1,6 @@
 """`spawngate run` as a service's command."""
 
+import json
 import os
 import shutil
 import signal
@@ -59,6 +60,14 @@ def test_a_daemon_is_restarted_after_each_crash(install, example):
     assert status("daemons")["in_use"] == (example == "foreground.service")
     systemctl("stop", "mydaemon")
     assert (shown("mydaemon", "Result"), status("daemons")["owners"]) == ("success", [])
+
+
+def test_the_hardened_unit_is_counted_and_writes_the_log(install):
+    pid = install("hardened.service")
+    eventually(lambda: status("daemons")["owners"][0]["slots"][0]["age"] > 5, **SLOWLY)
+    systemctl("stop", "mydaemon")
+    lines = map(json.loads, run("spawngate log daemons --json").splitlines())
+    assert [(line["event"], line["reason"]) for line in lines if line["pid"] == pid] == [("ran", None)]
 
 
 def test_a_unit_stops_after_its_program_has_left_it():

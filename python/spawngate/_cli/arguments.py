@@ -75,7 +75,7 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
         ("budget", "budget", "show or save a pool's budget for automatic work", _add_budget),
         ("sizes", "sizes", "show or forget the sizes that --memory auto has learned", _add_sizes),
         ("pause", "pause", "defer a pool's automatic work; nothing is stopped", _add_pool),
-        ("resume", "pause", "lift a pool's pause, and those of its gates", _add_pool),
+        ("resume", "pause", "let a pool's automatic work go on after a pause", _add_pool),
         ("wait", "wait", "return when no slot is held and nobody waits", _add_wait),
         ("doctor", "doctor", "find what keeps programs from counting each other", _add_doctor),
         ("shims", "shims", "make every parallel build share the cores", _add_shims),
@@ -85,7 +85,7 @@ def parsers() -> tuple[argparse.ArgumentParser, Mapping[str, argparse.ArgumentPa
         command.set_defaults(module=module)
         add_arguments(command)
         if module not in _FOR_NO_POOL:
-            command.add_argument("--directory", metavar="DIR", help="where the ledgers are, as a gate's directory=")
+            command.add_argument("--directory", metavar="DIR", help="where the pools' files are, if not in /tmp")
             command.add_argument("--orca", action="store_true", help="the pool of Orca's own terminal daemons")
     return parser, commands.choices
 
@@ -194,10 +194,12 @@ def _typed(kind: str) -> Callable[[str], object]:
     return _read_by(lambda text: typed(kind, text))
 
 
-def _moment(text: str) -> float:
+def _moment(text: str) -> str:
+    """It stays text, since the day of a time in --until depends on --since."""
     from .moments import parse_moment
 
-    return parse_moment(text)
+    parse_moment(text)
+    return text
 
 
 def _read_by(read: Callable[[str], object]) -> Callable[[str], object]:

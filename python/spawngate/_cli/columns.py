@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import shutil
 import sys
 from bisect import bisect_right
@@ -9,6 +10,8 @@ from bisect import bisect_right
 from .output import printable
 
 _NARROWEST = 40
+# At a space, but not between a number and its unit. Also after the comma of a list that has no spaces.
+_BREAK = re.compile(r" (?!(?:s|min|h|d|[KMGT]iB)\b)|(?<=,)(?!\d{3}\b)")
 
 
 def room() -> int:
@@ -33,10 +36,10 @@ def width(text: str) -> int:
 
 
 def fitted(text: str, room: int) -> str:
-    """Exactly `room` columns wide."""
+    """Exactly `room` columns wide. Labels often differ only at their end, so the middle is what is left out."""
     text = shown(text)
     if width(text) > room:
-        text = _head(text, room - 3) + "..."
+        text = _head(text, room - room // 2) + tail(text, room // 2)
     return text + " " * (room - width(text))
 
 
@@ -54,7 +57,12 @@ def wrapped(text: str, first: str, later: str, room: int) -> list[str]:
     lines, rest, indent = [], shown(text), first
     while width(rest) > room - len(indent):
         head = _head(rest, room - len(indent))
-        head = rest[: len(head) + 1].rpartition(" ")[0] or head
+        head = head[
+            : max(
+                (it.start() for it in _BREAK.finditer(rest, 1, len(head) + 5) if it.start() <= len(head)),
+                default=len(head),
+            )
+        ]
         lines.append(indent + head)
         rest, indent = rest[len(head) :].lstrip(" "), later
     return [*lines, indent + rest]

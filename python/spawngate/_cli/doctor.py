@@ -6,6 +6,7 @@ import os
 import sys
 from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 from .._native import Pool, diagnose
 from .._status import Status, frozen
@@ -165,7 +166,11 @@ def _explain_container(base: str) -> Iterator[str]:
 
 
 def _explain_home(pool: Pool) -> Iterator[str]:
-    if not pool.sees_home():
+    if folder := pool.saved_folder():
+        root = Path(folder).parents[1]
+        if not os.access(next(it for it in (root, *root.parents) if os.path.exists(it)), os.W_OK):
+            yield f"this process cannot write in {root}, so it keeps no log or learned sizes. To keep them, allow that"
+    else:
         yield (
             "this process cannot see a home folder. It keeps no log or learned sizes, and has a saved cap or budget "
             "only from the ledger's copy, which is missing after a reboot or a logout until a program that sees the "

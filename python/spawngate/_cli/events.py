@@ -20,15 +20,14 @@ def sentences(lines: list[dict[str, Any]]) -> list[str]:
 
 
 def _repeats(line: dict[str, Any], run: dict[str, Any] | None) -> bool:
-    if run is None or line["event"] not in ("waited", "peak") or line["count"] > 1 or line["detail"]:
+    if run is None or line["event"] not in ("waited", "peak") or line["count"] > 1:
         return False
-    return bool(run["time"] <= line["time"] <= run["last_time"] + _SLACK)
+    return line["detail"] in (None, run["detail"]) and bool(run["time"] <= line["time"] <= run["last_time"] + _SLACK)
 
 
 def _sentence(line: dict[str, Any]) -> str:
-    began, label = moments.shown(line["time"]), line["label"]
+    began = moments.shown(line["time"])
     ended = moments.shown(line["last_time"]).removeprefix(began[:11])
-    labelled = ", any label" if line["any_label"] else f' "{label}"' * (label is not None)
     if line["event"] == "ran":
         facts = _run(line, ended)
     else:
@@ -37,12 +36,14 @@ def _sentence(line: dict[str, Any]) -> str:
             facts.append(f"{line['count']:,} times" + f" until {ended}" * (not began.endswith(ended)))
         if line["reason"] == "killed":
             facts.append(f"found dead at {ended}")
-        else:
+        elif line["event"] != "peak":
             facts.append(pools.use(line["pool"], line["in_use"], line["limit"]) + _holder(line["holder"]))
-    return f"{began} {line['pool']}: {_who(line, labelled)}: {'; '.join(facts)}"
+    return f"{began} {line['pool']}: {_who(line)}: {'; '.join(facts)}"
 
 
-def _who(owner: dict[str, Any], labelled: str = "") -> str:
+def _who(owner: dict[str, Any]) -> str:
+    label = owner.get("label")
+    labelled = ", any label" if owner.get("any_label") else f' "{label}"' * (label is not None)
     where = f" in {output.folder(owner['cwd'])}" if owner.get("cwd") else ""
     return f"{owner['name'] or 'a program'} (pid {owner['pid']}){labelled}{where}"
 
@@ -56,7 +57,7 @@ def _holder(holder: dict[str, Any] | None) -> str:
 
 
 def _behind(line: dict[str, Any]) -> str:
-    return f" behind {_who(line['holder'])}" if line["holder"] else ""
+    return f", longest behind {_who(line['holder'])}" if line["holder"] else ""
 
 
 def _run(line: dict[str, Any], ended: str) -> list[str]:
@@ -67,11 +68,23 @@ def _run(line: dict[str, Any], ended: str) -> list[str]:
     if line["waited"] >= 0.5:
         awaited = "" if is_killed else f" for {reasons.AWAITED.get(line['reason'], line['reason'])}"
         facts.append(f"waited {duration(line['waited'])}{awaited}{_behind(line)}")
-    length = f"at least {duration(line['held'])}" if is_killed else f"{duration(line['held'])}, until {ended},"
-    facts.append(f"ran for {length} with a share of {line['share']}")
+    length = f"at least {duration(line['held'])}" if is_killed else f"{duration(line['held'])} until {ended}"
+    facts.append(f"ran for {length}{_share(line)}")
     if line["memory"] or line["memory_peak"]:
         facts.append(_peak(line))
-    return facts + [f"its helper was killed, and its end was noticed at {ended}"] * is_killed
+    facts += [line["detail"]] * bool(line["detail"])
+    return facts + [f"its end was not seen, and was noticed at {ended}"] * is_killed
+
+
+def _share(line: dict[str, Any]) -> str:
+    largest, mean = line["share"], line["mean_share"]
+    if mean is None:
+        return "" if largest == 1 else f" with a weight of {largest}"
+    return (
+        f" with a share of {largest}"
+        if mean == largest
+        else f" with a share of {mean:g} on average and {largest} at most"
+    )
 
 
 def _peak(line: dict[str, Any]) -> str:
@@ -89,9 +102,14 @@ def _what(line: dict[str, Any]) -> str:
         why = detail or reasons.REFUSED.get(reason, reason)
         return f"{event}{f' after {waited}' * bool(waited)} ({reason}): {why}{asked}"
     if event == "waited" and reason == "killed":
-        return f"was killed while it waited{_behind(line)}" + f", after at least {waited}" * bool(waited)
+        least = line["waited"] or 0
+        most = duration(least + line["last_time"] - line["time"])
+        length = f"between {duration(least)} and {most}" if least and line["count"] == 1 else f"at most {most}"
+        memory = f"; it asked for {size(line['memory'])}" if line["memory"] else ""
+        return f"was killed while it waited, after {length}{_behind(line)}{memory}"
     if event == "waited":
-        return f"waited {waited} for {reasons.AWAITED.get(reason, reason)}" + f", and {detail}" * bool(detail)
+        ending = "was cancelled or ended by a signal" if detail == "it gave up" else detail
+        return f"waited {waited} for {reasons.AWAITED.get(reason, reason)}" + f", and {ending}" * bool(detail)
     if event == "peak":
-        return _peak(line)
+        return _peak(line) + f"; {detail}" * bool(detail)
     return f"{event}: {detail}" if detail else str(event)

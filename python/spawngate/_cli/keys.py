@@ -49,8 +49,9 @@ else:
                 termios.tcsetattr(0, termios.TCSANOW, usual)
 
     def _wait(seconds: float) -> bool:
-        if not _is_in_foreground():
-            return _sleep(seconds)
+        # After Ctrl-Z and `bg`, another frame would be drawn over the shell's prompt.
+        while os.tcgetpgrp(0) != os.getpgrp():
+            time.sleep(seconds)
         # A shell puts its own modes back when it suspends a job.
         tty.setcbreak(0, termios.TCSANOW)
         if not select.select([0], [], [], seconds)[0]:

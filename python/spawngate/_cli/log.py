@@ -15,8 +15,8 @@ _FOLLOW_EVERY = 0.5
 
 
 def main(options: Namespace) -> int:
-    since = -math.inf if options.since is None else options.since
-    until = math.inf if options.until is None else options.until
+    since = -math.inf if options.since is None else moments.parse_moment(options.since)
+    until = math.inf if options.until is None else moments.parse_moment(options.until, since)
     if until < since:
         raise ValueError(f"--until is {moments.shown(until)}, which is before --since, {moments.shown(since)}")
     if mistake := pools.unknown(options):
@@ -24,7 +24,7 @@ def main(options: Namespace) -> int:
     reader = _Reader(options, since, until)
     lines = reader.new_lines()
     if not (lines or options.json or options.follow):
-        output.say(f"Nothing is in the log{_conditions(options)}.")
+        output.say(f"Nothing is in the log{_conditions(since, until, options.label)}.")
     _print(lines, options)
     try:
         while options.follow and time.time() <= until:
@@ -68,7 +68,7 @@ def _print(lines: list[dict[str, Any]], options: Namespace) -> None:
     output.write("".join(f"{line}\n" for line in shown))
 
 
-def _conditions(options: Namespace) -> str:
-    times = {"since": options.since, "until": options.until}
-    words = "".join(f" {word} {moments.shown(moment)}" for word, moment in times.items() if moment is not None)
-    return words + f' with the label "{options.label}"' * (options.label is not None)
+def _conditions(since: float, until: float, label: str | None) -> str:
+    times = {"since": since, "until": until}
+    words = "".join(f" {word} {moments.shown(moment)}" for word, moment in times.items() if math.isfinite(moment))
+    return words + f' with the label "{label}"' * (label is not None)

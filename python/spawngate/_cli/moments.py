@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import time
 from datetime import date, datetime, timedelta
@@ -12,14 +13,20 @@ _TIMES_OF_DAY = ("%H:%M", "%H:%M:%S", "%I%p", "%I:%M%p")
 _DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
-def parse_moment(text: str) -> float:
-    """In Unix seconds. A time without a zone is the local one, and a time of day is the last that has passed."""
+def parse_moment(text: str, not_before: float = -math.inf) -> float:
+    """In Unix seconds. A time without a zone is the local one, and a time of day is the last that has passed.
+
+    If that would be earlier than `not_before`, it is the next one instead.
+    """
     words, now = " ".join(text.lower().split()), datetime.now()
     day, _, rest = words.partition(" ")
     if day in _DAYS_BACK and (moment := _on(now.date() - timedelta(_DAYS_BACK[day]), rest or "0:00")):
         return moment.timestamp()
     if moment := _on(now.date(), words):
-        return (moment - timedelta(moment > now)).timestamp()
+        last = moment - timedelta(moment > now)
+        return (last + timedelta(last.timestamp() < not_before)).timestamp()
+    if words == "now":
+        return time.time()
     # A bare number could be seconds, an hour or a year.
     if re.search("[a-z]$", age := words.removeprefix("-").removesuffix(" ago")):
         try:

@@ -32,7 +32,13 @@ class Detail(NamedTuple):
 EVERYTHING = Detail(*[sys.maxsize] * 5)
 USUAL = Detail(owners=12, slots=5, waiters=8, pauses=5, items=8)
 # For a window that is too low for the usual.
-LESS = (Detail(8, 2, 6, 2, 8), Detail(4, 0, 4, 1, 4), Detail(2, 0, 2, 1, 2), Detail(1, 0, 1, 1, 1))
+LESS = (
+    Detail(8, 2, 6, 2, 8),
+    Detail(4, 0, 4, 1, 4),
+    Detail(4, 0, 2, 1, 2),
+    Detail(2, 0, 2, 1, 2),
+    Detail(1, 0, 1, 1, 1),
+)
 
 _SLOW_START = 60
 DAY = 24 * 3600
@@ -61,13 +67,15 @@ class Screen:
             yield from self._paragraph(f"to find the cause: {pools.command_line(self._options, 'doctor')}")
         yield from self._pauses(status)
         yield from self._slow_starts(status)
-        if setbacks:
+        if setbacks and self._detail not in LESS:
             command = pools.command_line(self._options, "log", status.pool)
-            yield from self._paragraph(f"in the last 24 h: {setbacks}; see: {command}", _YELLOW)
+            parts = [f"in the last 24 h: {setbacks};", f"see: {command}"]
+            for part in [" ".join(parts)] if len(" ".join(parts)) + 2 <= self._room else parts:
+                yield from self._paragraph(part, _YELLOW)
         if status.shared and _has_automatic_work(status):
-            yield from self._budget(status.budget)
+            yield from self._budget(status.budget, status)
         # It is the same for all pools.
-        if status.memory and (_asks_for_memory(status) if self._has_shown_memory else concerns_memory(status)):
+        if status.memory and concerns_memory(status) and not self._has_shown_memory:
             self._has_shown_memory = True
             yield from self._memory(status.memory, status)
         rows = [*self._owners(status), *self._waiters(status)]
@@ -103,14 +111,17 @@ class Screen:
                 _YELLOW,
             )
 
-    def _budget(self, budget: BudgetStatus) -> Iterator[str]:
+    def _budget(self, budget: BudgetStatus, status: Status) -> Iterator[str]:
         is_full = budget.live_in_use >= budget.live
         yield from self._paragraph(
             f"automatic: {budget.live_in_use} of {budget.live} live{' (FULL)' * is_full}, "
             f"{budget.starting_in_use} of {budget.starting} starting, "
-            f"{int(budget.tokens)} of {budget.burst} tokens at {budget.rate:g}/s",
+            f"rate {budget.rate:g}/s, {int(budget.tokens)} of a burst of {budget.burst} left",
             _YELLOW if is_full else None,
         )
+        if any(waiter.reason == "live_cap" for owner in status.owners for waiter in owner.waiters):
+            command = pools.command_line(self._options, "budget", status.pool, "--live", "N")
+            yield from self._paragraph(f"to allow more: {command}")
 
     def _memory(self, memory: MemoryStatus, status: Status) -> Iterator[str]:
         wanted = max((waiter.memory or 0 for owner in status.owners for waiter in owner.waiters), default=0)
@@ -234,7 +245,8 @@ def _waiter(waiter: WaiterStatus, owner: OwnerStatus, status: Status) -> Row:
     awaited = wanted if waiter.reason == "memory" else reasons.AWAITED.get(waiter.reason, waiter.reason)
     if waiter.reason == "host_cap" and waiter.weight > 1:
         awaited = f"{waiter.weight} free slots"
-    notes = [awaited] + [wanted] * bool(wanted and wanted != awaited) + ([] if owner.in_use else _notes(owner, status))
+    notes = [awaited] + [f"then {wanted}"] * bool(wanted and wanted != awaited)
+    notes += ["size not learned yet"] * (waiter.sizing == "new") + ([] if owner.in_use else _notes(owner, status))
     # The row of an owner that holds slots has its folder already.
     folder = None if owner.in_use else owner.cwd
     return Row(_labelled(owner, waiter.label), owner.pid, waiter.weight, duration(waiter.age), notes, folder=folder)

@@ -47,7 +47,9 @@ def _install(folder: Path, is_named: bool) -> None:
         output.complain(f"not on PATH: {', '.join(missing)}. Delete the shim of a tool that you do not have")
     elif missing:
         output.complain(f"not on PATH, so without a shim: {', '.join(missing)}. Run this again once you install one")
-    output.complain(f"{len(tools)} shims are in {folder}. Put this line at the end of your shell's startup file:")
+    # Under `eval`, the line on standard output is not seen.
+    unseen = "" if output.is_terminal(sys.stdout) else f" {path_line(folder)}"
+    output.complain(f"{len(tools)} shims are in {folder}. Put this at the end of your shell's startup file:{unseen}")
     output.write(path_line(folder) + "\n", sys.getfilesystemencoding())
 
 

@@ -83,8 +83,8 @@ impl Pool {
         py.detach(|| spawngate::try_claims(System::current(), &self.0)).map(|it| (it.to_string(), it.kind()))
     }
 
-    fn sees_home(&self, py: Python<'_>) -> bool {
-        py.detach(|| self.operator().sees_home())
+    fn saved_folder(&self, py: Python<'_>) -> Option<OsString> {
+        py.detach(|| self.operator().saved_folder()).map(Into::into)
     }
 
     /// Whether it is the pool in which Orca's own daemons are.

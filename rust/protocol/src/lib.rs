@@ -44,11 +44,11 @@ pub use self::count::{Evidence, Examiner, Member, State, counted_slots};
 pub use self::fail_open::{Course, Health, OnLedgerError, course};
 pub use self::fingerprint::fingerprint;
 pub use self::format::{
-    Child, CommandNotes, DRAFTS, Described, Entry, FormatError, Header, HeldItems, ISOLATED, ItemList,
-    ItemSummary, LargestHolder, Learned, Loan, MAX_CWD, MAX_HEADER, MAX_ITEM_BYTES, MAX_NESTING, MAX_SLOTS,
-    MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause, PerJob,
-    PoolPause, Promise, QUEUE, Rank, Remarks, Run, RunMarker, RunProgram, SAVED_COPY, SavedBudget, Share,
-    Sizing, Slot, SlotName, Spawn, TieLine, Unclean, Unsaved, VERSION, WAKE, Waiter, WantedMemory,
+    BuildNotes, Child, CommandNotes, DRAFTS, Described, Entry, FormatError, Header, HeldItems, ISOLATED,
+    ItemList, ItemSummary, LargestHolder, Learned, Loan, MAX_CWD, MAX_HEADER, MAX_ITEM_BYTES, MAX_NESTING,
+    MAX_SLOTS, MAX_STORED, MAX_TEXT, MEMORY_LEDGER, Name, Names, Overrides, OwnerId, POOL_PAUSE, Pass, Pause,
+    PerJob, PoolPause, Promise, QUEUE, Rank, Remarks, Run, RunMarker, RunProgram, SAVED_COPY, SavedBudget,
+    Share, Sizing, Slot, SlotName, Spawn, TieLine, Unclean, Unsaved, VERSION, WAKE, Waiter, WantedMemory,
     decode_stored, encode_plain, encode_stored, fifo_of, new_stem, parse_orca_limit, parse_plain,
     parse_ticket, scope, ticket_name, ticket_owner,
 };
@@ -57,14 +57,14 @@ pub use self::guards::{
     Breaker, LastRun, Monitor, Pressure, ProcessTrees, Reading, SignalChange, Trip, memory_taken, percent,
 };
 pub use self::history::{
-    Event, MAX_ARCHIVE, NOTABLE_RUN, NOTABLE_WAIT, Record, Tally, Total, archive, parse_records,
+    Event, MAX_ARCHIVE, NOT_LEARNED, NOTABLE_RUN, NOTABLE_WAIT, Record, Tally, Total, archive, parse_records,
     record_of_run, totals,
 };
 pub use self::liveness::{Liveness, Standing, TURN_TIMEOUT};
 pub use self::loans::{Loans, overlap};
 pub use self::memory::{
-    Cgroup, CgroupPair, Estimate, Footprint, Limits, Measurement, Memory, Promised, Sampling, Trees, Uses,
-    kept_runs, mature_promise, run_of,
+    Cgroup, CgroupPair, Estimate, Footprint, Limits, MATURE_AFTER, Measurement, Memory, Promised, Sampling,
+    Trees, Uses, kept_runs, mature_promise, run_of,
 };
 pub use self::nesting::{Lineage, Nesting, Requester};
 pub use self::orphans::{CommandLine, Orphan, Orphans};

@@ -1,9 +1,9 @@
 //! A gate's own side: its parts, and what follows from them and from its ledgers without asking the machine.
 
 use spawngate_protocol::{
-    Allowances, Bounds, Budget, CommandNotes, Conditions, Header, Input, Inputs, Instant, Member, Mode,
-    NO_CAP, Now, Overrides, OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId, Requester,
-    Run, Spending, State, Unsaved, View, overlap, run_of, scope,
+    Allowances, Bounds, Budget, BuildNotes, CommandNotes, Conditions, Header, Input, Inputs, Instant, Member,
+    Mode, NO_CAP, Now, Overrides, OwnWaiters, OwnerId, Paused, PoolPause, Pressure, Rank, RequestId,
+    Requester, Run, Spending, State, Unsaved, View, overlap, run_of, scope,
 };
 use spawngate_system::Host;
 
@@ -84,6 +84,10 @@ impl<H: Host> Local<H> {
             host,
             settings,
         }
+    }
+
+    pub fn build_notes(&mut self) -> Option<&mut BuildNotes> {
+        self.command.as_mut()?.build.as_mut()
     }
 
     pub fn is_idle(&self) -> bool {

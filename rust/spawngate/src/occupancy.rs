@@ -28,12 +28,14 @@ impl Occupancy {
             if is_of_memory { &view.memory_members } else { &view.members }.iter().filter(|it| held(it) > 0);
         // A borrower and a racer's claim are younger than the true holder, so a tie goes to the oldest.
         let holder = holders.min_by_key(|it| (Reverse(held(it)), it.entry.header.oldest)).map(|member| {
+            let cwd = folder_of_command(member.entry);
             LargestHolder {
+                label: cwd.as_ref().and_then(|_| member.entry.slots().first()?.label.clone()),
                 name: member.entry.header.name.clone(),
                 pid: member.id.pid(),
                 in_use: member.entry.header.usage.in_use,
                 memory: is_of_memory.then(|| held(member)),
-                cwd: folder_of_command(member.entry),
+                cwd,
             }
         });
         Self { in_use: view.conditions.usage.in_use, limit: view.conditions.limit, holder }

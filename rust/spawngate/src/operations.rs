@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Charge, Child, CommandNotes, Entry, Instant, MAX_NESTING, MAX_SLOTS, Mode, NOTABLE_RUN, Pause, Slot,
-    SlotName, Trip, run_of, scope,
+    BuildNotes, Charge, Child, CommandNotes, Entry, Instant, MAX_NESTING, MAX_SLOTS, Mode, NOTABLE_RUN,
+    Pause, Slot, SlotName, Trip, run_of, scope,
 };
 use spawngate_system::Host;
 
@@ -54,10 +54,10 @@ pub fn release_ended<H: Host>(owner: &mut Owner<H>, id: SlotId) {
 }
 
 /// Before a command's request. The log then gets a record of its run.
-pub fn begin_command<H: Host>(owner: &mut Owner<H>, made: Instant) {
-    let local = &mut owner.local;
+pub fn begin_command<H: Host>(owner: &mut Owner<H>, made: Instant, jobs: Option<u32>) {
+    let (local, build) = (&mut owner.local, jobs.map(|wanted| BuildNotes { wanted, ..Default::default() }));
     (local.command, local.slots.peaks.is_of_command) =
-        (Some(CommandNotes { made, ..Default::default() }), true);
+        (Some(CommandNotes { made, build, ..Default::default() }), true);
 }
 
 /// A command that is killed is logged from its entry, which must therefore show that it has lasted long enough.
@@ -68,8 +68,9 @@ fn refresh_when_notable<H: Host>(local: &mut Local<H>) {
 
 pub fn shrink<H: Host>(owner: &mut Owner<H>, id: SlotId, jobs: u32, wants: u32) {
     let local = &mut owner.local;
-    if let Some((notes, slot)) = local.command.as_mut().zip(local.slots.table().get(id)) {
-        notes.largest_share = notes.largest_share.max(slot.weight);
+    let (slot, now) = (local.slots.table().get(id).cloned(), local.host.instant());
+    if let Some((notes, slot)) = local.build_notes().zip(slot) {
+        notes.note_share(&slot, now);
     }
     local.slots.shrink(id, jobs, wants);
 }

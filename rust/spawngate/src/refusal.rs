@@ -103,9 +103,9 @@ impl Refused {
     fn why_deferred(&self) -> &'static str {
         self.why_not_full().unwrap_or(match self.reason {
             Reason::LiveCap if !self.at_cap => "as much automatic work is running as the budget allows",
-            Reason::LiveCap | Reason::HostCap => "the host is running as many as allowed",
+            Reason::LiveCap | Reason::HostCap => "the pool is full",
             Reason::Paused => "automatic work is paused",
-            Reason::Pressure | Reason::Memory => "the host is under pressure",
+            Reason::Pressure | Reason::Memory => "the machine is under pressure",
             Reason::Deadline | Reason::Deadlock => "its turn did not come in time",
         })
     }

@@ -25,9 +25,8 @@ const SHORT_PAUSE: Duration = Duration::from_millis(10);
 pub struct PendingRequest {
     submission: Submission,
     tries: Tries,
-    /// While it is in the queue. By the end of a wait the holder has gone, so the log is given the pool as it was when
-    /// the reason last changed.
-    wait: Option<(WaitReason, Occupancy)>,
+    /// What it was last told to wait for, while it is in the queue.
+    wait: Option<WaitReason>,
     granted: Option<SlotId>,
 }
 
@@ -126,7 +125,7 @@ pub fn abort<H: Host>(owner: &mut Owner<H>, pending: &mut PendingRequest) {
 
 /// A caller may wake for no reason. Far down a long queue, that must not cost a reading of the whole queue.
 fn sleep_on<H: Host>(owner: &Owner<H>, pending: &PendingRequest) -> Option<Outcome> {
-    let (reason, _) = pending.wait.as_ref().filter(|_| owner.local.sleep.is_asleep())?;
+    let reason = pending.wait.as_ref().filter(|_| owner.local.sleep.is_asleep())?;
     let left = pending.time_left(owner.local.host.instant());
     (!left.is_zero() && owner.local.waiters.is_asleep(pending.submission.id))
         .then_some(Outcome::Wait(*reason, left))
@@ -331,21 +330,16 @@ fn note_wait<H: Host>(
     if !pending.is_queued() {
         owner.reports.count_wait(reason);
     }
-    let earlier =
-        pending.wait.take().filter(|(was, then)| was.name() == reason.name() && then.holder().is_some());
-    let occupancy = earlier.map_or(occupancy, |(_, then)| then);
-    if let Some(notes) = &mut owner.local.command {
-        (notes.awaited, notes.holder) = (Some(reason.name().into()), occupancy.holder().cloned());
-    }
-    pending.wait = Some((reason, occupancy));
+    owner.reports.note_wait(&mut owner.local, pending.submission.id, reason, &occupancy.into());
+    pending.wait = Some(reason);
     pending.tries.start_over();
     Outcome::Wait(reason, pending.time_left(owner.local.host.instant()))
 }
 
 /// For a request that leaves the queue, other than by a refusal.
 fn end_wait<H: Host>(owner: &mut Owner<H>, pending: &mut PendingRequest) {
-    if let Some(wait) = pending.wait.clone() {
-        owner.reports.record_wait(&owner.local, &pending.submission, wait, pending.granted.is_some());
+    if pending.is_queued() {
+        owner.reports.record_wait(&owner.local, &pending.submission, pending.granted.is_some());
         leave_queue(owner, pending);
     }
 }
@@ -353,6 +347,7 @@ fn end_wait<H: Host>(owner: &mut Owner<H>, pending: &mut PendingRequest) {
 fn leave_queue<H: Host>(owner: &mut Owner<H>, pending: &mut PendingRequest) {
     let (local, submission) = (&mut owner.local, &pending.submission);
     if pending.wait.take().is_some() {
+        owner.reports.wait_causes.forget(submission.id);
         local.sleep.forget_waiter(local.waiters.rank_of(submission, Charge::Interactive));
         local.waiters.remove(submission.id, None);
     }

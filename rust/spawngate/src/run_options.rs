@@ -33,11 +33,11 @@ pub const RUN_OPTIONS: &[(&str, Option<&str>, &str)] = &[
     ("item-env", Some("NAME"), "also put its items in this variable"),
     ("timeout", Some("TIME"), "the longest wait, as 30 or 10m\n(default: for ever)"),
     ("no-wait", None, "without a slot or memory, exit with 75 at once"),
-    ("no-defer", None, "wait through a pause and critical pressure"),
+    ("no-defer", None, "automatic work waits through a pause, or while\nthe machine is nearly out of memory"),
     ("quiet", None, "say nothing about a wait"),
     ("label", Some("TEXT"), "shown in status and the log, and the name\nunder which its size is learned"),
     ("follow-group", None, "keep the slot for its whole process group"),
     ("on-ledger-error", Some("HOW"), "local: run it anyway (default); raise: exit 1"),
-    ("directory", Some("DIR"), "where the ledgers are, as a gate's directory="),
+    ("directory", Some("DIR"), "where the pools' files are, if not in /tmp"),
     ("orca", None, "the pool of Orca's own terminal daemons"),
 ];

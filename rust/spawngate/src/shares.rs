@@ -73,5 +73,7 @@ pub fn within_memory<H: Host>(owner: &mut Owner<H>, most: u32, inputs: Inputs) -
     let (mut inquiry, _) = owner.inquire(owner.local.host.now(), inputs, false);
     inquiry.list();
     inquiry.probe();
-    memory_allows(&inquiry.view(), most)
+    let allowed = memory_allows(&inquiry.view(), most)?;
+    owner.local.build_notes().into_iter().for_each(|notes| notes.lacked_memory |= allowed < most);
+    Ok(allowed)
 }

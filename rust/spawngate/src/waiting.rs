@@ -1,14 +1,17 @@
 //! What a gate with waiters does whenever something may have changed: work out whose turn it is, and wake them.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use spawngate_protocol::{Input, Inputs, Instant, Place, Pressure, State, Turns};
+use rustc_hash::FxHashMap;
+use spawngate_protocol::{Input, Inputs, Instant, Place, Pressure, State, Turns, Verdict};
 use spawngate_system::{Host, Notice};
 
 use crate::all_pools::{Findings, PoolSearch};
 use crate::effects::Task;
 use crate::ledger::Ledgers;
 use crate::local::{Local, Terms};
+use crate::occupancy::Occupancy;
 use crate::owner::Owner;
 use crate::readings::SavedSettings;
 use crate::timers::{POLL_INTERVAL, Timer};
@@ -174,6 +177,7 @@ impl Waiting {
     }
 
     fn act_on<H: Host>(&mut self, owner: &mut Owner<H>, turns: Turns, inputs: Inputs) {
+        note_causes(owner, &turns, inputs);
         let (local, ledgers) = (&mut owner.local, &mut owner.ledgers);
         let now = local.host.instant();
         for turn in &turns.own {
@@ -225,6 +229,25 @@ impl Waiting {
         }
         if local.sleep.is_far() && !goes && ledgers.pool.snapshot().peers.len() > REMEMBERED {
             ledgers.each().into_iter().for_each(|ledger| ledger.reader_mut().shrink());
+        }
+    }
+}
+
+/// For the log.
+fn note_causes<H: Host>(Owner { local, ledgers, reports, .. }: &mut Owner<H>, turns: &Turns, inputs: Inputs) {
+    if !reports.wait_causes.take_turn(local.host.instant()) {
+        return;
+    }
+    let mut by_reason = FxHashMap::default();
+    for turn in &turns.own {
+        let Verdict::Wait(reason) = turn.verdict else { continue };
+        let occupancy = by_reason.entry(reason.name()).or_insert_with(|| {
+            let view = local.view(ledgers, local.host.now(), inputs, inputs.has(Input::Limits));
+            Arc::new(Occupancy::of(&view, Some(reason)))
+        });
+        // A command that is killed is logged from its entry. One that is far down the queue must stay cheap.
+        if reports.note_wait(local, turn.id, reason, occupancy) && !local.sleep.is_far() {
+            ledgers.pool.expire();
         }
     }
 }

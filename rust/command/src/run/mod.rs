@@ -80,7 +80,7 @@ fn run_in<'a>(
     let build = wish.map(|wish| Build::new(wish, program.words, gate.limit(&Blocking)));
     let request = build.map_or(flags.request, |build| build.request(flags.request));
     let made = gate.host().instant();
-    gate.begin_command(made);
+    gate.begin_command(made, build.map(|it| it.fair_most.min(it.cores.unwrap_or(u32::MAX))));
     let (slot, weight) = waiting::acquire(gate, request, made, flags).map_err(|error| match error {
         Error::TooLarge { .. } if flags.memory_per_job.is_some() => CommandError::usage(format!(
             "argument --memory-per-job: for a share of {}, {error}",

@@ -30,7 +30,7 @@ pub use self::name::{
 pub use self::overrides::{Overrides, SavedBudget, Unsaved};
 pub use self::plain::{encode_plain, parse_orca_limit, parse_plain};
 pub use self::rank::Rank;
-pub use self::remarks::{CommandNotes, Described, LargestHolder, MAX_CWD, Remarks};
+pub use self::remarks::{BuildNotes, CommandNotes, Described, LargestHolder, MAX_CWD, Remarks};
 pub use self::runs::{Run, RunProgram};
 pub(crate) use self::slot::is_default;
 pub use self::slot::{Child, Learned, Loan, PerJob, Promise, Share, Slot, SlotName, Spawn};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::entry::{Entry, MAX_TEXT, MAX_WAITERS, Waiter};
-use super::slot::is_default;
+use super::slot::{Slot, is_default};
 use crate::time::Instant;
 
 /// The most characters of a working directory. A longer one keeps its end.
@@ -47,14 +47,35 @@ pub struct Described {
 pub struct CommandNotes {
     /// When it asked for its slot.
     pub made: Instant,
-    /// What it last waited for, and who held the most of that.
+    /// What it has waited for longest, and behind whom.
     #[serde(skip_serializing_if = "is_default")]
     pub awaited: Option<String>,
     #[serde(skip_serializing_if = "is_default")]
     pub holder: Option<LargestHolder>,
-    /// The highest weight that its slot has had before the present one.
+    /// Present if it is a build.
     #[serde(skip_serializing_if = "is_default")]
-    pub largest_share: u32,
+    pub build: Option<BuildNotes>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct BuildNotes {
+    /// The most jobs that it would have taken.
+    pub wanted: u32,
+    pub lacked_memory: bool,
+    /// Of its share up to `until`: the largest, and the sum over each millisecond.
+    pub largest: u32,
+    pub job_ms: u64,
+    pub until: Instant,
+}
+
+impl BuildNotes {
+    /// `slot` has had its present weight since the last call.
+    pub fn note_share(&mut self, slot: &Slot, now: Instant) {
+        let ms = now.since(self.until.max(slot.since)).as_millis() as u64;
+        self.job_ms = self.job_ms.saturating_add(ms.saturating_mul(slot.weight.into()));
+        (self.largest, self.until) = (self.largest.max(slot.weight), now);
+    }
 }
 
 /// The owner that had the most of what a request lacked.
@@ -66,7 +87,9 @@ pub struct LargestHolder {
     /// What its slots had asked for, in bytes, if the request lacked memory. The holder may then be in another pool.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<u64>,
-    /// Its working directory, if it is a command.
+    /// Its label and its working directory, if it is a command.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub label: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cwd: Option<String>,
 }
@@ -103,7 +126,11 @@ impl Remarks {
     fn is_within_limits(&self) -> bool {
         let of_waiters = self.waiters.iter().flat_map(|it| it.label.iter().chain(&it.reason));
         let holder = self.command.as_ref().and_then(|it| it.holder.as_ref());
-        let of_command = self.command.iter().flat_map(|it| &it.awaited).chain(holder.map(|it| &it.name));
+        let of_command = self
+            .command
+            .iter()
+            .flat_map(|it| &it.awaited)
+            .chain(holder.into_iter().flat_map(|it| it.label.iter().chain([&it.name])));
         let mut texts = of_waiters.chain(of_command).chain(&self.ignored).chain(&self.items);
         let mut folders = self.cwd.iter().chain(holder.and_then(|it| it.cwd.as_ref()));
         self.waiters.len().max(self.ignored.len()) <= MAX_WAITERS

@@ -83,6 +83,14 @@ impl Slot {
         self.tied().map(|Child { pid, start, .. }| SlotName { pid, start, since: self.since })
     }
 
+    /// Whether it promises most of the memory because its kind is new.
+    pub fn has_unlearned_size(&self) -> bool {
+        self.learned
+            .as_ref()
+            .zip(self.memory.as_ref())
+            .is_some_and(|(learned, it)| it.granted() > learned.bytes)
+    }
+
     pub fn item_names(&self) -> Vec<String> {
         self.items.iter().flat_map(|items| items.each()).map(Into::into).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::record::{Event, Record};
+use super::record::{Event, NOT_LEARNED, Record};
 use crate::format::{CommandNotes, Slot};
 use crate::time::{Instant, Now};
 
@@ -14,6 +14,19 @@ pub fn record_of_run(notes: &CommandNotes, slot: &Slot, end: Instant, now: Now) 
     let ms = |span: Duration| span.as_millis() as u64;
     let began = now.unix_ms.saturating_sub_unsigned(ms(now.instant.since(notes.made)));
     let waited_ms = if notes.awaited.is_some() { ms(slot.since.since(notes.made)) } else { 0 };
+    let (held_ms, mut build) = (ms(end.since(slot.since)), notes.build);
+    build.iter_mut().for_each(|build| build.note_share(slot, end));
+    let mean_share =
+        build.map(|it| if held_ms == 0 { it.largest.into() } else { it.job_ms as f64 / held_ms as f64 });
+    let of_build = build.map(|it| {
+        format!(
+            "it could have used {}{}",
+            it.wanted,
+            if it.lacked_memory { ", but memory was short" } else { "" }
+        )
+    });
+    let is_held_back = build.zip(mean_share).is_some_and(|(it, mean)| mean.round() < it.wanted.into());
+    let detail = of_build.filter(|_| is_held_back).map(Into::into);
     (end.since(notes.made) >= NOTABLE_RUN).then(|| Record {
         last_unix_ms: now.unix_ms,
         reason: notes.awaited.clone().map(Into::into),
@@ -21,8 +34,10 @@ pub fn record_of_run(notes: &CommandNotes, slot: &Slot, end: Instant, now: Now) 
         holder: notes.holder.clone(),
         waited_ms,
         longest_wait_ms: waited_ms,
-        held_ms: Some(ms(end.since(slot.since))),
-        share: Some(slot.weight.max(notes.largest_share)),
+        held_ms: Some(held_ms),
+        detail: detail.or(slot.has_unlearned_size().then_some(NOT_LEARNED.into())),
+        share: Some(build.map_or(slot.weight, |it| it.largest)),
+        mean_share: mean_share.map(|mean| (mean * 10.0).round() / 10.0),
         // A promise for each job moves with the share, so no one figure stands for it.
         memory: slot.memory.as_ref().filter(|it| it.per_job.is_none()).map(|it| it.granted()),
         memory_peak: slot.memory.as_ref().and_then(|it| it.peak),

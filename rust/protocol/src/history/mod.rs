@@ -9,5 +9,5 @@ mod tests;
 
 pub use self::archive::{MAX_ARCHIVE, Total, archive, totals};
 pub use self::command::{NOTABLE_RUN, record_of_run};
-pub use self::record::{Event, NOTABLE_WAIT, Record, parse_records};
+pub use self::record::{Event, NOT_LEARNED, NOTABLE_WAIT, Record, parse_records};
 pub use self::tally::Tally;

@@ -9,6 +9,8 @@ use crate::format::{LargestHolder, is_default};
 
 /// A shorter wait is not recorded.
 pub const NOTABLE_WAIT: Duration = Duration::from_secs(1);
+/// The `detail` of a job whose kind was new.
+pub const NOT_LEARNED: &str = "its size was not learned yet";
 /// Longer than any that a gate writes.
 const MAX_LINE: usize = 16 * 1024;
 
@@ -78,6 +80,9 @@ pub struct Record {
     pub held_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub share: Option<u32>,
+    /// Of a build: its share, averaged over that time.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mean_share: Option<f64>,
     /// In bytes: the most that was asked for, and the highest peak.
     #[serde(default, skip_serializing_if = "is_default")]
     pub memory: Option<u64>,
@@ -102,6 +107,12 @@ impl Record {
             event: event.name().into(),
             ..Self::default()
         }
+    }
+
+    /// A wait is recorded when it ends, except in the record of a whole run.
+    pub fn began_unix_ms(&self) -> i64 {
+        let waited = if self.is_any(&[Event::Ran]) { 0 } else { self.longest_wait_ms };
+        self.first_unix_ms.saturating_sub_unsigned(waited)
     }
 
     pub fn line(&self) -> Vec<u8> {

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::{Charge, CommandNotes, Slot, fixtures};
+use crate::{BuildNotes, Charge, CommandNotes, Slot, fixtures};
 
 const STORED: &str = include_str!("../../../../tests/stored/log-1.jsonl");
 
@@ -131,12 +131,15 @@ fn runs_that_end_together_keep_a_line_each() {
 fn a_run_is_recorded_from_five_seconds_on_with_its_wait_and_its_largest_share() {
     let at_ms = |ms| fixtures::at_ms(ms).instant;
     let slot = Slot::starting(at_ms(3000), 2, Charge::Interactive, None);
+    let build = BuildNotes { wanted: 8, lacked_memory: true, largest: 3, job_ms: 3000, until: at_ms(4000) };
     let notes =
-        CommandNotes { made: at_ms(1000), awaited: Some("memory".into()), largest_share: 3, holder: None };
+        CommandNotes { made: at_ms(1000), awaited: Some("memory".into()), build: Some(build), holder: None };
     let now = fixtures::at_ms(9000);
     assert_eq!(record_of_run(&notes, &slot, at_ms(5999), now), None);
     let record = record_of_run(&notes, &slot, at_ms(6000), now).unwrap();
     assert_eq!((record.waited_ms, record.held_ms, record.share), (2000, Some(3000), Some(3)));
+    assert_eq!(record.mean_share, Some(2.3));
+    assert_eq!(record.detail.as_deref(), Some("it could have used 8, but memory was short"));
     assert_eq!((record.first_unix_ms, record.last_unix_ms), (now.unix_ms - 8000, now.unix_ms));
 }
 

@@ -11,7 +11,7 @@ use crate::format::{Run, RunProgram, Sizing, Slot};
 use crate::time::Instant;
 
 const LEAST_SIZE: u64 = 64 << 20;
-pub(super) const MATURE_AFTER: Duration = Duration::from_secs(60);
+pub const MATURE_AFTER: Duration = Duration::from_secs(60);
 const RUNS_KEPT: usize = 10;
 const RUNS_NEEDED: usize = 3;
 /// A run that is longer than this and has no peak cannot be measured here, so it teaches nothing.

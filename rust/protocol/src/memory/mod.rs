@@ -10,7 +10,7 @@ mod sampling;
 mod tests;
 mod trees;
 
-pub use self::learning::{Estimate, kept_runs, mature_promise, run_of};
+pub use self::learning::{Estimate, MATURE_AFTER, kept_runs, mature_promise, run_of};
 pub(crate) use self::limits::Level;
 pub use self::limits::{Cgroup, CgroupPair, Limits, Memory};
 pub(crate) use self::promises::Commitment;

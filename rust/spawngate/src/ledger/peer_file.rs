@@ -14,7 +14,7 @@ use super::files::may_pass;
 /// would leave its owner's slots uncounted, so it must be seen this often in a row.
 const READS_OF_NOTHING: u32 = 3;
 
-const SHORT: u64 = 1024;
+const SHORT: u64 = 2048;
 
 pub type PeerOf<D> = Peer<PeerFile<<D as Directory>::Pin>>;
 

@@ -35,7 +35,7 @@ impl LogFilter {
     fn wants(&self, record: &Record) -> bool {
         !record.dropped
             && record.last_unix_ms >= *self.during.start()
-            && record.first_unix_ms <= *self.during.end()
+            && record.began_unix_ms() <= *self.during.end()
             && self.label.as_ref().is_none_or(|label| label == record.label.as_ref().unwrap_or(&record.name))
     }
 }
@@ -61,6 +61,7 @@ pub struct LogLine {
     waited: Option<f64>,
     held: Option<f64>,
     share: Option<u32>,
+    mean_share: Option<f64>,
     memory: Option<u64>,
     memory_peak: Option<u64>,
 }
@@ -112,6 +113,7 @@ impl<H: Host> LogReader<'_, H> {
                 .then_some(record.longest_wait_ms as f64 / 1000.0),
             held: record.held_ms.map(|ms| ms as f64 / 1000.0),
             share: record.share,
+            mean_share: record.mean_share,
             memory: record.memory,
             memory_peak: record.memory_peak,
         }

@@ -107,8 +107,8 @@ impl<H: Host> Operator<'_, H> {
         Some(Found::now(self.host, location).mirror_of(location)?.path())
     }
 
-    pub fn sees_home(&self) -> bool {
-        saved_folder(self.host, self.settings).is_some()
+    pub fn saved_folder(&self) -> Option<PathBuf> {
+        saved_folder(self.host, self.settings)
     }
 
     pub(super) fn saved(&self) -> Saved {

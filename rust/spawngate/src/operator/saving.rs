@@ -92,6 +92,7 @@ impl<H: Host> Editor<'_, H> {
             limit: status.limit,
             holder: holder.map(|it| LargestHolder {
                 cwd: None,
+                label: None,
                 name: it.name.clone(),
                 pid: it.pid,
                 in_use: it.in_use,

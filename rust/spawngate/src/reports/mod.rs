@@ -3,6 +3,7 @@
 mod diagnostics;
 mod outcomes;
 mod recorder;
+mod wait_causes;
 
 pub use self::diagnostics::Source;
 pub use self::outcomes::Reports;

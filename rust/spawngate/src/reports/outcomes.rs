@@ -1,15 +1,17 @@
 //! What follows from a decision on a request, or from an event: a refusal's text, the counters, and records for the log.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use spawngate_protocol::{
-    Cycle, Event, Input, Inputs, NOTABLE_WAIT, Now, Reason, Record, Refusal, Sizing, Slot, Submission,
-    Verdict, WaitReason, record_of_run, shortage,
+    CommandNotes, Cycle, Event, Input, Inputs, NOT_LEARNED, NOTABLE_WAIT, Now, Reason, Record, Refusal,
+    RequestId, Sizing, Slot, Submission, Verdict, WaitReason, record_of_run, shortage,
 };
 use spawngate_system::Host;
 
 use super::diagnostics::Diagnostics;
 use super::recorder::Recorder;
+use super::wait_causes::WaitCauses;
 use crate::diagnostic::Diagnostic;
 use crate::error::Error;
 use crate::inquiry::{Attempt, Observed};
@@ -29,6 +31,7 @@ pub struct Reports {
     counters: Counters,
     pub recorder: Recorder,
     pub problems: Diagnostics,
+    pub wait_causes: WaitCauses,
 }
 
 impl Reports {
@@ -93,16 +96,24 @@ impl Reports {
         let detail = refused
             .why_not_full()
             .or(refused.memory_needed.map(|_| "too little memory is free"))
+            .or((refused.reason == Reason::LiveCap).then_some(if refused.at_cap {
+                "the pool was full"
+            } else {
+                "budget.live was reached"
+            }))
             .map(Into::into);
         let detail = detail.or(refused
             .cycle
             .as_ref()
             .map(|cycle| cycle.chars().take(MOST_WORDS).collect::<String>().into()));
         let occupancy = Occupancy::of(&view, refused.memory_needed.map(|_| WaitReason::Memory));
+        let longest = self.wait_causes.longest(submission.id, now.instant);
+        let holder = longest.as_ref().and_then(|(_, it)| it.holder()).or(occupancy.holder()).cloned();
         let event = if refusal.deferred { Event::Deferred } else { Event::Refused };
         let record = Record {
             reason: Some(refusal.reason.name().into()),
             detail,
+            holder,
             ..new_record(local, event, occupancy)
         };
         let would_have = attempt.observed(&view);
@@ -112,22 +123,32 @@ impl Reports {
         Error::Refused(refused.into())
     }
 
-    /// For a request that leaves the queue, other than by a refusal. The occupancy is what made it wait.
-    pub fn record_wait<H: Host>(
+    /// Returns whether a command's notes now name another cause.
+    pub fn note_wait<H: Host>(
         &mut self,
-        local: &Local<H>,
-        submission: &Submission,
-        (reason, occupancy): (WaitReason, Occupancy),
-        is_granted: bool,
-    ) {
-        let waited = local.host.instant().since(submission.made);
-        if waited >= NOTABLE_WAIT {
+        local: &mut Local<H>,
+        id: RequestId,
+        reason: WaitReason,
+        occupancy: &Arc<Occupancy>,
+    ) -> bool {
+        let now = local.host.instant();
+        self.wait_causes.note(id, reason, occupancy, now);
+        let Some(notes) = &mut local.command else { return false };
+        let Some((reason, occupancy)) = self.wait_causes.longest(id, now) else { return false };
+        let cause = |notes: &CommandNotes| (notes.awaited.clone(), notes.holder.as_ref().map(|it| it.pid));
+        let before = cause(notes);
+        (notes.awaited, notes.holder) = (Some(reason.name().into()), occupancy.holder().cloned());
+        cause(notes) != before
+    }
+
+    /// For a request that leaves the queue, other than by a refusal.
+    pub fn record_wait<H: Host>(&mut self, local: &Local<H>, submission: &Submission, is_granted: bool) {
+        let now = local.host.instant();
+        let waited = now.since(submission.made);
+        let cause = (waited >= NOTABLE_WAIT).then(|| self.wait_causes.longest(submission.id, now));
+        if let Some((reason, occupancy)) = cause.flatten() {
             let is_new = reason == WaitReason::Memory && submission.options.sizing == Sizing::New;
-            let detail = if is_granted {
-                is_new.then_some("its size was not learned yet")
-            } else {
-                Some("it gave up")
-            };
+            let detail = if is_granted { is_new.then_some(NOT_LEARNED) } else { Some("it gave up") };
             let (reason, detail) = (Some(reason.name().into()), detail.map(Into::into));
             self.recorder.add(about(
                 submission,
@@ -195,6 +216,7 @@ impl Reports {
         ));
         let (memory, memory_peak) = (Some(promise.granted()), promise.peak);
         self.recorder.add(Record {
+            detail: slot.has_unlearned_size().then_some(NOT_LEARNED.into()),
             label: slot.label,
             memory,
             memory_peak,

@@ -180,9 +180,9 @@ impl<H: Host> Gate<H> {
         self.with_slot(caller, id, |owner| operations::tie(owner, id, pid, tie)).unwrap_or(Ok(()))
     }
 
-    /// For a command, before its request, which was `made` then. The log gets a record of a long run.
-    pub fn begin_command(&self, made: Instant) {
-        self.with(&Blocking, |owner| operations::begin_command(owner, made));
+    /// For a command, before its request, which was `made` then. A build says how many `jobs` it could use.
+    pub fn begin_command(&self, made: Instant, jobs: Option<u32>) {
+        self.with(&Blocking, |owner| operations::begin_command(owner, made, jobs));
     }
 
     /// For a command that is about to `exec`. The slot lasts as long as this process, or as the group to `follow`.

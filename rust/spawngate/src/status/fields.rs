@@ -92,7 +92,7 @@ pub struct WaiterStatus {
     pub memory: Option<u64>,
     pub charge: Charge,
     pub age: f64,
-    #[serde(skip)]
+    /// Where its `memory` comes from.
     pub sizing: Sizing,
 }
 

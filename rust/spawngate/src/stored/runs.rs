@@ -10,7 +10,9 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use spawngate_protocol::{Estimate, MAX_STORED, Run, encode_stored, fingerprint, kept_runs, scope};
+use spawngate_protocol::{
+    Estimate, MATURE_AFTER, MAX_STORED, Run, RunProgram, encode_stored, fingerprint, kept_runs, scope,
+};
 use spawngate_system::{Host, IoError};
 
 use super::files;
@@ -130,8 +132,14 @@ impl<'a, H: Host> StoredRuns<'a, H> {
     fn complete_programs(&self, files: &mut [RunFile]) {
         if Estimate::of(&runs_in(files).collect::<Vec<_>>()).is_new() {
             for run in files.iter_mut().filter_map(|file| file.run.as_mut()) {
-                let seen = run.program.filter(|it| it.scope == scope(self.host.identity()));
-                run.complete = run.complete || seen.is_some_and(|it| self.host.find(it.process).is_none());
+                // A sandbox's end kills the helper too, and nobody can look for a program of another pid namespace. But
+                // after a minute, or a reboot, that program has either ended or lasted a minute.
+                let now = self.host.instant();
+                let is_complete = |it: RunProgram| match it.scope == scope(self.host.identity()) {
+                    true => self.host.find(it.process).is_none(),
+                    false => run.since > now || now.since(run.since) >= MATURE_AFTER,
+                };
+                run.complete = run.complete || run.program.is_some_and(is_complete);
             }
         }
     }

@@ -11,6 +11,8 @@ systemd: wheel
 	rm -rf $(GUEST_SHARE)
 	mkdir -p $(GUEST_SHARE)
 	cp -r dist/*.whl docs/examples tests/support tests/systemd/* $(GUEST_SHARE)
+	@# The guest has no network, and Debian's builds of these are too old.
+	$(BIN)/python -m pip download --quiet --no-deps --dest $(GUEST_SHARE) shtab wcwidth
 	echo '$(K)' >$(GUEST_SHARE)/selection
 	GUEST_CACHE=$(CURDIR)/build/systemd/image GUEST_MB=1024 .ci/guest $(GUEST_SHARE) tests/systemd/boot.sh
 	touch $(GUEST_SHARE)/larger

@@ -57,12 +57,9 @@ def wrapped(text: str, first: str, later: str, room: int) -> list[str]:
     lines, rest, indent = [], shown(text), first
     while width(rest) > room - len(indent):
         head = _head(rest, room - len(indent))
-        head = head[
-            : max(
-                (it.start() for it in _BREAK.finditer(rest, 1, len(head) + 5) if it.start() <= len(head)),
-                default=len(head),
-            )
-        ]
+        # The search goes a little past the line, so that it sees a unit there.
+        breaks = [found.start() for found in _BREAK.finditer(rest, 1, len(head) + len(" MiB "))]
+        head = head[: max((at for at in breaks if at <= len(head)), default=len(head))]
         lines.append(indent + head)
         rest, indent = rest[len(head) :].lstrip(" "), later
     return [*lines, indent + rest]

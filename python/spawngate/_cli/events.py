@@ -80,11 +80,9 @@ def _share(line: dict[str, Any]) -> str:
     largest, mean = line["share"], line["mean_share"]
     if mean is None:
         return "" if largest == 1 else f" with a weight of {largest}"
-    return (
-        f" with a share of {largest}"
-        if mean == largest
-        else f" with a share of {mean:g} on average and {largest} at most"
-    )
+    if mean == largest:
+        return f" with a share of {largest}"
+    return f" with a share of {mean:g} on average and {largest} at most"
 
 
 def _peak(line: dict[str, Any]) -> str:

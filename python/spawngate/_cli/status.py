@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from . import columns, keys, metrics, output, pools
-from .screen import DAY, EVERYTHING, LESS, USUAL, Screen, setbacks_in
+from .rows import EVERYTHING, LESS, USUAL
+from .screen import DAY, Screen, setbacks_in
 
 _REDRAW_EVERY = 1.0
 

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 from . import columns, output
 
+BOLD, DIM, RED, GREEN, YELLOW = "1", "2", "1;31", "32", "33"
+
 # An indent, the three columns of numbers, and the gap before the notes.
 _AROUND_THE_NAME = 26
 _USUAL_NAME = 28

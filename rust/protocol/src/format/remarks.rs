@@ -72,7 +72,9 @@ pub struct BuildNotes {
 impl BuildNotes {
     /// `slot` has had its present weight since the last call.
     pub fn note_share(&mut self, slot: &Slot, now: Instant) {
-        let ms = now.since(self.until.max(slot.since)).as_millis() as u64;
+        // Both are measured from the grant, so that rounding does not add up over many calls.
+        let [to, from] = [now, self.until].map(|it| it.since(slot.since).as_millis() as u64);
+        let ms = to.saturating_sub(from);
         self.job_ms = self.job_ms.saturating_add(ms.saturating_mul(slot.weight.into()));
         (self.largest, self.until) = (self.largest.max(slot.weight), now);
     }

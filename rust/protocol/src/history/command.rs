@@ -18,15 +18,11 @@ pub fn record_of_run(notes: &CommandNotes, slot: &Slot, end: Instant, now: Now) 
     build.iter_mut().for_each(|build| build.note_share(slot, end));
     let mean_share =
         build.map(|it| if held_ms == 0 { it.largest.into() } else { it.job_ms as f64 / held_ms as f64 });
-    let of_build = build.map(|it| {
-        format!(
-            "it could have used {}{}",
-            it.wanted,
-            if it.lacked_memory { ", but memory was short" } else { "" }
-        )
+    let held_back = build.zip(mean_share).filter(|(it, mean)| mean.round() < it.wanted.into());
+    let detail = held_back.map(|(build, _)| {
+        let why = if build.lacked_memory { ", but memory was short" } else { "" };
+        format!("it could have used {}{why}", build.wanted).into()
     });
-    let is_held_back = build.zip(mean_share).is_some_and(|(it, mean)| mean.round() < it.wanted.into());
-    let detail = of_build.filter(|_| is_held_back).map(Into::into);
     (end.since(notes.made) >= NOTABLE_RUN).then(|| Record {
         last_unix_ms: now.unix_ms,
         reason: notes.awaited.clone().map(Into::into),

@@ -12,7 +12,7 @@ pub const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 /// The `detail` of a job whose kind was new.
 pub const NOT_LEARNED: &str = "its size was not learned yet";
 /// Longer than any that a gate writes.
-const MAX_LINE: usize = 16 * 1024;
+const MAX_LINE: usize = 32 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {

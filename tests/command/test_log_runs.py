@@ -119,7 +119,7 @@ def test_a_build_logs_its_largest_share_and_its_mean(start, clock, tmp_path):
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize("helper_signal", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.parametrize("helper_signal", ["SIGKILL", "SIGTERM"])
 def test_a_command_whose_helper_is_killed_too_is_logged_once_by_whoever_finds_it(start, clock, base, helper_signal):
     command = holding(start, "--label=doomed", env=clock.env)
     helper, [entry] = helper_of(command), (base / "jobs").glob("*.held")
@@ -127,7 +127,7 @@ def test_a_command_whose_helper_is_killed_too_is_logged_once_by_whoever_finds_it
     first = written()
     clock.skip_to(30)
     eventually(lambda: written() - first > 29e9)
-    helper.send_signal(helper_signal)
+    helper.send_signal(getattr(signal, helper_signal))
     eventually(lambda: not helper.is_running() or helper.status() == psutil.STATUS_ZOMBIE)
     assert logged(env=clock.env) == []
     command.kill()
@@ -155,7 +155,7 @@ def test_a_run_is_left_to_its_helper_while_that_lives(start, clock, base):
 
 
 @pytest.mark.linux
-@pytest.mark.parametrize("name", [f"é端{HOSTILE}", os.fsdecode(b"\xff\x1b"), "/".join(["x" * 200] * 4) + "/end\x1b"])
+@pytest.mark.parametrize("name", [f"é端{HOSTILE}", "\udcff\x1b", "/".join(["x" * 200] * 4) + "/end\x1b"])
 def test_a_folders_name_stays_text(start, clock, tmp_path, name):
     folder = tmp_path / name
     folder.mkdir(parents=True)

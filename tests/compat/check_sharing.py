@@ -100,11 +100,11 @@ def test_an_older_release_reads_an_entry_that_has_an_appended_tie(old, new, slee
     eventually(lambda: '"spawn"' not in entry.read_text())
     parent.stop()
     # As it was a moment ago. The keeper is too quick for a test to stop it in time.
-    header, slots = entry.read_text().splitlines()
+    header, slots, remarks = entry.read_text().splitlines()
     [slot] = json.loads(slots)
     tie = {"slot": 0, "child": slot.pop("child")}
     slot["spawn"] = {"after": 0, "group": 0, "last_word": 0, "owner": 0}
-    entry.write_text(f"{header}\n{json.dumps([slot])}\n{json.dumps(tie)}\n")
+    entry.write_text(f"{header}\n{json.dumps([slot])}\n{remarks}\n{json.dumps(tie)}\n")
     assert new.daemon(limit=4).run(SLOTS)[0][0] == child
     assert old.daemon(limit=4).run("free(), gate.status().problems") == [3, []]
 

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import re
 import subprocess
 import sys
@@ -79,6 +80,7 @@ class Daemon:
         return [child for child in psutil.Process(self.process.pid).children() if not has_ended(child.pid)]
 
 
+@pytest.mark.skipif("EXAMPLES" in os.environ, reason="the example of release 0.2 does not say it")
 def test_it_says_what_holds_back_its_saved_sessions_and_that_advice_works(servers, folder, capfd):
     spawngate = lambda *words: subprocess.run([sys.executable, "-m", "spawngate", *words], check=True)  # noqa: E731
     spawngate("budget", "terminals", "--rate=100")

@@ -43,11 +43,12 @@ def test_of_two_holders_in_turn_it_names_the_one_that_was_waited_for_longer(jobs
         eventually(lambda: jobs.status().waiting == 2)
     long.stdout.readline()
     eventually(lambda: jobs.status().owners[0].slots[0].age > 2.5)
+    pid = jobs.status().owners[0].pid
     if ending == "killed":
         end_family(waiter)
     long.communicate()
     holder = eventually(lambda: logged("--label=late"))[0]["holder"]
-    assert (holder["pid"], holder["label"], holder["cwd"]) == (long.pid, "long", os.getcwd())
+    assert (holder["pid"], holder["label"], holder["cwd"]) == (pid, "long", os.getcwd())
 
 
 def test_it_gives_the_reason_that_lasted_longest_and_is_found_at_any_time_of_the_wait(make_gate):

@@ -1,5 +1,6 @@
 """What a slot's processes use, which must never be taken for more than it is."""
 
+import ctypes
 import logging
 import os
 import re
@@ -26,6 +27,8 @@ DETACHED = f"os.fork() or (os.fork() and os._exit(0), exec({FILL!r}), sys.stdin.
 FILE = "held = mmap.mmap(os.open(sys.argv[1], os.O_RDONLY), 0, access=mmap.ACCESS_READ); held.find(b'y')\n"
 # The interpreters themselves.
 OVERHEAD = 25 * MIB
+# conda-forge's Python 3.10 is built against headers that have neither this nor memfd_create.
+MADV_FREE = 8
 linux = pytest.mark.linux
 
 
@@ -84,7 +87,7 @@ def test_each_page_counts_once(gate, start, tmp_path, code, options, mib):
 @linux
 @pytest.mark.parametrize("had_its_own", [False, True], ids=["at once", "after as much of its own"])
 def test_shared_memory_that_was_there_before_it_counts_only_toward_its_peak(gate, start, had_its_own):
-    with open(os.memfd_create("input"), "wb") as given:
+    with open(ctypes.CDLL(None).memfd_create(b"input", 0), "wb") as given:
         given.write(bytes(100 * MIB))
         given.flush()
         own = SHARED + "print(flush=True); input(); held.close()\n"
@@ -113,9 +116,9 @@ def test_pages_that_a_job_has_freed_lazily_and_uses_again_are_not_given_to_anoth
     daemon = make_peer(prefix=inside(cgroup))
     touch = "held[::4096] = b'x' * (len(held) // 4096)"
     fill = f"import mmap; held = mmap.mmap(-1, 300 << 20, mmap.MAP_PRIVATE); {touch}"
-    job = [*PYTHON, f"{fill}; held.madvise(mmap.MADV_FREE); {touch}; print(flush=True); input()"]
+    job = [*PYTHON, f"{fill}; held.madvise({MADV_FREE}); {touch}; print(flush=True); input()"]
     daemon.run(f"child = gate.popen({job}, memory='330M', stdin=-1, stdout=-1)")
-    daemon.run("len(child.stdout.readline())")
+    assert daemon.run("len(child.stdout.readline())")
     with pytest.raises(PeerError, match="UnderPressure"):
         daemon.hold(memory="200M", timeout=0.5)
     daemon.run("child.kill()")

@@ -12,7 +12,7 @@ pub const NOTABLE_WAIT: Duration = Duration::from_secs(1);
 /// The `detail` of a job whose kind was new.
 pub const NOT_LEARNED: &str = "its size was not learned yet";
 /// Longer than any that a gate writes.
-const MAX_LINE: usize = 32 * 1024;
+const MAX_LINE: usize = 16 * 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
@@ -119,7 +119,14 @@ impl Record {
         // Nothing in a record can fail to serialize.
         let mut line = serde_json::to_vec(self).unwrap_or_default();
         line.push(b'\n');
-        line
+        // JSON spells a control character in six bytes, so texts that are full of them can make a line too long to be read.
+        match &self.holder {
+            Some(holder) if line.len() > MAX_LINE && holder.cwd.is_some() => {
+                let holder = Some(LargestHolder { label: None, cwd: None, ..holder.clone() });
+                Self { holder, ..self.clone() }.line()
+            }
+            _ => line,
+        }
     }
 
     pub(super) fn is_any(&self, events: &[Event]) -> bool {

@@ -1,7 +1,7 @@
 use proptest::prelude::*;
 
 use super::*;
-use crate::{BuildNotes, Charge, CommandNotes, Slot, fixtures};
+use crate::{BuildNotes, Charge, CommandNotes, LargestHolder, MAX_CWD, MAX_TEXT, Slot, fixtures};
 
 const STORED: &str = include_str!("../../../../tests/stored/log-1.jsonl");
 
@@ -120,6 +120,29 @@ fn runs_and_refusals_never_push_each_other_below_half_of_an_archive() {
         assert_eq!(kept((routine, 1000), (Event::Refused, 20_000))[0], 1000);
         assert!(kept((Event::Refused, 20_000), (routine, 20_000)).iter().all(|count| *count > 2500));
     }
+}
+
+#[test]
+fn a_record_with_the_longest_texts_can_be_read() {
+    let [text, folder, detail] = [MAX_TEXT, MAX_CWD, 1000].map(|length| "\x01".repeat(length));
+    let (name, label, cwd) = (text.clone(), Some(text), Some(folder));
+    let holder = LargestHolder {
+        name: name.clone(),
+        pid: 1,
+        in_use: 1,
+        memory: None,
+        label: label.clone(),
+        cwd: cwd.clone(),
+    };
+    let record = Record {
+        name,
+        label,
+        cwd,
+        detail: Some(detail.into()),
+        holder: Some(holder),
+        ..at(Event::Refused, 0, "")
+    };
+    assert_eq!(parsed(&record.line()).0[0].cwd, record.cwd);
 }
 
 #[test]

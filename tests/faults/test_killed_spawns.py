@@ -7,7 +7,6 @@ from pathlib import Path
 
 import psutil
 import pytest
-from command.namespaces import SANDBOX, needs_namespaces
 from support.waiting import eventually
 
 # The real Popen, and then a kill before the gate hears of it. In a group of its own, as a shell's job is.
@@ -86,10 +85,9 @@ def test_its_end_wakes_a_waiter_and_it_can_be_adopted(lose_child, make_gate, mak
     waiter.result()
 
 
-@needs_namespaces
 def test_random_kills_leave_no_child_uncounted():
-    # Another test's process can be taken for a child and keep its slot, and the check can end only its own strangers.
-    command = [*SANDBOX, sys.executable, "-m", "faults.kills", "30"]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], stdout=subprocess.PIPE)
+    done = subprocess.run(
+        [sys.executable, "-m", "faults.kills", "30"], cwd=Path(__file__).parents[1], stdout=subprocess.PIPE
+    )
     totals = json.loads(done.stdout)
     assert (totals["uncounted"], totals["children"] > 0) == (0, True), totals

@@ -158,8 +158,10 @@ pub(crate) fn assign(slots: &[Slot], orphans: &[Orphan], is_visible: bool) -> Ve
             orphans.iter().filter_map(move |it| Some((it.likeness(spawn, is_visible)?, position, spawn, it)))
         })
         .collect();
+    // A process can be the child only of a spawn that began before it. So each takes the latest such spawn, and leaves the
+    // earlier ones to the processes that could have no other.
     pairs.sort_by_key(|(likeness, _, spawn, orphan)| {
-        (*likeness, spawn.after, orphan.process.start, orphan.process.pid)
+        (*likeness, orphan.process.start, orphan.process.pid, std::cmp::Reverse(spawn.after))
     });
     let mut children = vec![None; slots.len()];
     for (_, position, spawn, Orphan { process: Process { pid, start }, group, .. }) in pairs {

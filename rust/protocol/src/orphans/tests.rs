@@ -150,6 +150,14 @@ fn each_process_keeps_one_slot_and_the_likeliest_is_taken_first() {
 }
 
 #[test]
+fn a_likelier_child_does_not_take_the_only_slot_that_an_earlier_one_could_keep() {
+    let (early, late) = (plain(), spawn(|it| it.after = AFTER + 2));
+    let seen = [orphan(30, 0, OTHER), orphan(31, 2, PROGRAM)];
+    assert_eq!(pids(&[early.clone(), late.clone()], &seen), [Some(30), Some(31)]);
+    assert_eq!(pids(&[late, early], &seen), [Some(31), Some(30)]);
+}
+
+#[test]
 fn from_another_namespace_only_the_command_counts() {
     let is_taken = |seen| children(&[plain()], &[seen], 0, false)[0].is_some();
     assert!(is_taken(orphan(30, 0, PROGRAM).in_group(SHELL)));

@@ -27,7 +27,7 @@ _spawngate_program() {{
 }}
 """,
 }
-# By the name of an argument's value.
+# What completes a value, by its name in the help.
 _VALUES: dict[str, Any] = {
     "POOL": {"bash": "_spawngate_pools", "zsh": "_spawngate_pools"},
     "PROGRAM": {"bash": "_spawngate_program_or_file", "zsh": "_spawngate_program"},

@@ -26,13 +26,13 @@ class Detail(NamedTuple):
 
 EVERYTHING = Detail(*[sys.maxsize] * 5)
 USUAL = Detail(owners=12, slots=5, waiters=8, pauses=5, items=8)
-# For a window that is too low for the usual.
+# `--watch` tries these in order, until the report fits in the window.
 LESS = (
-    Detail(8, 2, 6, 2, 8),
-    Detail(4, 0, 4, 1, 4),
-    Detail(4, 0, 2, 1, 2),
-    Detail(2, 0, 2, 1, 2),
-    Detail(1, 0, 1, 1, 1),
+    Detail(owners=8, slots=2, waiters=6, pauses=2, items=8),
+    Detail(owners=4, slots=0, waiters=4, pauses=1, items=4),
+    Detail(owners=4, slots=0, waiters=2, pauses=1, items=2),
+    Detail(owners=2, slots=0, waiters=2, pauses=1, items=2),
+    Detail(owners=1, slots=0, waiters=1, pauses=1, items=1),
 )
 
 

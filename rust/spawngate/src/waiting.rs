@@ -235,7 +235,7 @@ impl Waiting {
 
 /// For the log.
 fn note_causes<H: Host>(Owner { local, ledgers, reports, .. }: &mut Owner<H>, turns: &Turns, inputs: Inputs) {
-    if !reports.wait_causes.take_turn(local.host.instant()) {
+    if !reports.wait_causes.is_time_to_note(local.host.instant()) {
         return;
     }
     let mut by_reason = FxHashMap::default();

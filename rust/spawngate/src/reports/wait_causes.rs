@@ -26,7 +26,7 @@ struct Wait {
     present: usize,
     noted: Instant,
     /// The present holder's process, and since when it has been seen without a break.
-    run: (Option<u32>, Instant),
+    holder_since: (Option<u32>, Instant),
 }
 
 struct Cause {
@@ -38,8 +38,8 @@ struct Cause {
 }
 
 impl WaitCauses {
-    /// Whether it is time to note the pool for all waiters again.
-    pub fn take_turn(&mut self, now: Instant) -> bool {
+    /// Whether it is time to note the pool for all waiters again. If so, the next time is set.
+    pub fn is_time_to_note(&mut self, now: Instant) -> bool {
         let is_due = now >= self.next_note;
         if is_due {
             self.next_note = now + NOTE_EVERY;
@@ -52,7 +52,7 @@ impl WaitCauses {
             self.next_note = now + NOTE_EVERY;
         }
         let holder = occupancy.holder().map(|it| it.pid);
-        let new = || Wait { causes: Vec::new(), present: 0, noted: now, run: (holder, now) };
+        let new = || Wait { causes: Vec::new(), present: 0, noted: now, holder_since: (holder, now) };
         let wait = self.waits.entry(id).or_insert_with(new);
         wait.count_until(now);
         let position =
@@ -64,10 +64,10 @@ impl WaitCauses {
                 });
                 wait.causes.len() - 1
             });
-        if std::mem::replace(&mut wait.present, position) != position || wait.run.0 != holder {
-            wait.run = (holder, now);
+        if std::mem::replace(&mut wait.present, position) != position || wait.holder_since.0 != holder {
+            wait.holder_since = (holder, now);
         }
-        let (seen, (length, then)) = (now.since(wait.run.1), &mut wait.causes[position].longest);
+        let (seen, (length, then)) = (now.since(wait.holder_since.1), &mut wait.causes[position].longest);
         if holder.is_some() && (seen > *length || then.holder().is_none()) {
             (*length, *then) = (seen, occupancy.clone());
         }

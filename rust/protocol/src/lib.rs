@@ -75,7 +75,7 @@ pub use self::request::{Bounds, Build, Policy, Request, RequestId, RequestOption
 pub use self::resource::{Balance, balance, memory_allows};
 pub use self::shares::{Demand, Fair, IDLE_AFTER, NO_CAP, Target, Tokens, fair_share};
 pub use self::snapshot::{Peer, Snapshot};
-pub use self::time::{Instant, Now};
+pub use self::time::{Instant, Now, ms_rounded_up};
 pub use self::usage::Usage;
 pub use self::verdict::{Conditions, Mode, Paused, Reason, Refusal, Verdict, WaitReason};
 pub use self::view::{Input, Inputs, MemoryView, View};

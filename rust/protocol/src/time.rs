@@ -33,3 +33,14 @@ pub struct Now {
     pub instant: Instant,
     pub unix_ms: i64,
 }
+
+impl Now {
+    /// Never later than the wall clock was at `earlier`, so that a search of the log by that time finds what began then.
+    pub fn unix_ms_at(self, earlier: Instant) -> i64 {
+        self.unix_ms.saturating_sub_unsigned(ms_rounded_up(self.instant.since(earlier)))
+    }
+}
+
+pub fn ms_rounded_up(span: Duration) -> u64 {
+    span.as_nanos().div_ceil(1_000_000) as u64
+}

@@ -68,9 +68,9 @@ fn refresh_when_notable<H: Host>(local: &mut Local<H>) {
 
 pub fn shrink<H: Host>(owner: &mut Owner<H>, id: SlotId, jobs: u32, wants: u32) {
     let local = &mut owner.local;
-    let (slot, now) = (local.slots.table().get(id).cloned(), local.host.instant());
-    if let Some((notes, slot)) = local.build_notes().zip(slot) {
-        notes.note_share(&slot, now);
+    let notes = local.command.as_mut().and_then(|it| it.build.as_mut());
+    if let Some((notes, slot)) = notes.zip(local.slots.table().get(id)) {
+        notes.note_share(slot, local.host.instant());
     }
     local.slots.shrink(id, jobs, wants);
 }

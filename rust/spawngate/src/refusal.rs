@@ -90,8 +90,17 @@ impl Refused {
         FullPool { pool, in_use, limit, weight, holder: self.holders.first(), orca, advice }
     }
 
+    /// What the log says besides the reason.
+    pub(crate) fn detail(&self) -> Option<&str> {
+        let live = if self.at_cap { "the pool was full" } else { "budget.live was reached" };
+        self.why_not_full()
+            .or(self.memory_needed.map(|_| "too little memory is free"))
+            .or((self.reason == Reason::LiveCap).then_some(live))
+            .or(self.cycle.as_deref())
+    }
+
     /// For one that was refused by the cap, if that is not simply full.
-    pub fn why_not_full(&self) -> Option<&'static str> {
+    fn why_not_full(&self) -> Option<&'static str> {
         match self.full_pool().want() {
             _ if !matches!(self.reason, Reason::HostCap | Reason::LiveCap) || !self.at_cap => None,
             Want::Full => None,

@@ -55,6 +55,10 @@ impl<H: Host> Sleep<H> {
         self.predecessor.is_some()
     }
 
+    pub fn ahead(&self) -> usize {
+        self.ahead
+    }
+
     pub fn is_far(&self) -> bool {
         self.is_asleep() && self.ahead >= FAR
     }

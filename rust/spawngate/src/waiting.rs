@@ -235,6 +235,7 @@ impl Waiting {
 
 /// For the log.
 fn note_causes<H: Host>(Owner { local, ledgers, reports, .. }: &mut Owner<H>, turns: &Turns, inputs: Inputs) {
+    reports.wait_causes.note_place(local.sleep.ahead());
     if !reports.wait_causes.is_time_to_note(local.host.instant()) {
         return;
     }

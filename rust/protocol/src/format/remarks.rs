@@ -103,18 +103,14 @@ impl Remarks {
         first.and_then(Result::ok).filter(Self::is_within_limits).unwrap_or_default()
     }
 
-    /// The waiters of an entry, with what its remarks say of them.
-    pub fn waiters_of(entry: &Entry) -> Vec<Described> {
-        let described = Self::parse(&entry.remarks).waiters;
-        if !described.is_empty() && entry.header.waiting > 0 {
-            return described;
+    /// Those of an entry. Where they describe no waiters, the header's are filled in.
+    pub fn of(Entry { header, remarks, .. }: &Entry) -> Self {
+        let mut remarks = Self::parse(remarks);
+        if remarks.waiters.is_empty() || header.waiting == 0 {
+            let bare = |waiter: &Waiter| Described { waiter: *waiter, label: None, reason: None };
+            remarks.waiters = header.waiters.iter().map(bare).collect();
         }
-        entry
-            .header
-            .waiters
-            .iter()
-            .map(|waiter| Described { waiter: *waiter, label: None, reason: None })
-            .collect()
+        remarks
     }
 
     pub fn write(&self, into: &mut Vec<u8>) -> serde_json::Result<()> {

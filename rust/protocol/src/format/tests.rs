@@ -343,13 +343,13 @@ fn an_entrys_waiters_are_those_of_its_remarks_while_it_has_any() {
     let stored = |text: &str| Entry::parse(text.as_bytes(), true).unwrap();
     let mut described = stored(include_str!("../../../../tests/stored/entry-1-remarks.held"));
     let plain = stored(include_str!("../../../../tests/stored/entry-1-waiter.held"));
-    assert_eq!(Remarks::waiters_of(&described), Remarks::parse(&described.remarks).waiters);
+    assert_eq!(Remarks::of(&described).waiters, Remarks::parse(&described.remarks).waiters);
     assert_eq!(
-        Remarks::waiters_of(&plain).iter().map(|it| it.waiter).collect::<Vec<_>>(),
+        Remarks::of(&plain).waiters.iter().map(|it| it.waiter).collect::<Vec<_>>(),
         plain.header.waiters
     );
     (described.header.waiting, described.header.waiters) = (0, Vec::new());
-    assert_eq!(Remarks::waiters_of(&described), []);
+    assert_eq!(Remarks::of(&described).waiters, []);
 }
 
 #[test]

@@ -12,7 +12,6 @@ pub const NOTABLE_RUN: Duration = Duration::from_secs(5);
 /// For a command that held `slot` until `end`, if that was long enough. The caller fills in who it was.
 pub fn record_of_run(notes: &CommandNotes, slot: &Slot, end: Instant, now: Now) -> Option<Record> {
     let ms = |span: Duration| span.as_millis() as u64;
-    let began = now.unix_ms.saturating_sub_unsigned(ms(now.instant.since(notes.made)));
     let waited_ms = if notes.awaited.is_some() { ms(slot.since.since(notes.made)) } else { 0 };
     let (held_ms, mut build) = (ms(end.since(slot.since)), notes.build);
     build.iter_mut().for_each(|build| build.note_share(slot, end));
@@ -37,6 +36,6 @@ pub fn record_of_run(notes: &CommandNotes, slot: &Slot, end: Instant, now: Now) 
         // A promise for each job moves with the share, so no one figure stands for it.
         memory: slot.memory.as_ref().filter(|it| it.per_job.is_none()).map(|it| it.granted()),
         memory_peak: slot.memory.as_ref().and_then(|it| it.peak),
-        ..Record::new(Event::Ran, began)
+        ..Record::new(Event::Ran, now.unix_ms_at(notes.made))
     })
 }

@@ -1,11 +1,11 @@
 //! What follows from a decision on a request, or from an event: a refusal's text, the counters, and records for the log.
 
+use std::borrow::Cow;
 use std::sync::Arc;
-use std::time::Duration;
 
 use spawngate_protocol::{
     CommandNotes, Cycle, Event, Input, Inputs, NOT_LEARNED, NOTABLE_WAIT, Now, Reason, Record, Refusal,
-    RequestId, Sizing, Slot, Submission, Verdict, WaitReason, record_of_run, shortage,
+    RequestId, Sizing, Slot, Submission, Verdict, WaitReason, ms_rounded_up, record_of_run, shortage,
 };
 use spawngate_system::Host;
 
@@ -93,33 +93,20 @@ impl Reports {
             pool: local.settings.options.pool.clone(),
             orca: local.settings.options.orca,
         };
-        let detail = refused
-            .why_not_full()
-            .or(refused.memory_needed.map(|_| "too little memory is free"))
-            .or((refused.reason == Reason::LiveCap).then_some(if refused.at_cap {
-                "the pool was full"
-            } else {
-                "budget.live was reached"
-            }))
-            .map(Into::into);
-        let detail = detail.or(refused
-            .cycle
-            .as_ref()
-            .map(|cycle| cycle.chars().take(MOST_WORDS).collect::<String>().into()));
         let occupancy = Occupancy::of(&view, refused.memory_needed.map(|_| WaitReason::Memory));
         let longest = self.wait_causes.longest(submission.id, now.instant);
         let holder = longest.as_ref().and_then(|(_, it)| it.holder()).or(occupancy.holder()).cloned();
         let event = if refusal.deferred { Event::Deferred } else { Event::Refused };
         let record = Record {
             reason: Some(refusal.reason.name().into()),
-            detail,
+            detail: refused.detail().map(cut),
             holder,
             ..new_record(local, event, occupancy)
         };
         let would_have = attempt.observed(&view);
         self.count_observed(local, submission, would_have);
         self.counters.enforced.count(Verdict::Refuse(refusal));
-        self.recorder.add(about(submission, now.instant.since(submission.made), record));
+        self.recorder.add(with_wait(local, submission, record));
         Error::Refused(refused.into())
     }
 
@@ -144,15 +131,15 @@ impl Reports {
     /// For a request that leaves the queue, other than by a refusal.
     pub fn record_wait<H: Host>(&mut self, local: &Local<H>, submission: &Submission, is_granted: bool) {
         let now = local.host.instant();
-        let waited = now.since(submission.made);
-        let cause = (waited >= NOTABLE_WAIT).then(|| self.wait_causes.longest(submission.id, now));
+        let cause = (now.since(submission.made) >= NOTABLE_WAIT)
+            .then(|| self.wait_causes.longest(submission.id, now));
         if let Some((reason, occupancy)) = cause.flatten() {
             let is_new = reason == WaitReason::Memory && submission.options.sizing == Sizing::New;
             let detail = if is_granted { is_new.then_some(NOT_LEARNED) } else { Some("it gave up") };
             let (reason, detail) = (Some(reason.name().into()), detail.map(Into::into));
-            self.recorder.add(about(
+            self.recorder.add(with_wait(
+                local,
                 submission,
-                waited,
                 Record { reason, detail, ..new_record(local, Event::Waited, occupancy) },
             ));
         }
@@ -192,7 +179,7 @@ impl Reports {
             self.recorder.add(Record { holder: record.holder.clone(), ..occupancy.clone().fill_in(record) });
         }
         for (event, words) in events {
-            let detail = Some(words.chars().take(MOST_WORDS).collect::<String>().into());
+            let detail = Some(cut(&words));
             self.recorder.add(Record { detail, ..new_record(local, event, occupancy.clone()) });
         }
         ended.into_iter().for_each(|slot| self.record_peak(local, slot, occupancy.clone()));
@@ -247,7 +234,6 @@ impl Reports {
         let (reason, detail) = (Some(reason.into()), Some(format!("would have {would}").into()));
         self.recorder.add(about(
             submission,
-            Duration::ZERO,
             Record { reason, detail, ..new_record(local, Event::Observed, occupancy) },
         ));
     }
@@ -262,11 +248,21 @@ fn of_gate<H: Host>(local: &Local<H>, record: Record) -> Record {
     Record { name, pid, cwd: local.command.as_ref().and_then(|_| local.settings.cwd.clone()), ..record }
 }
 
-fn about(submission: &Submission, waited: Duration, record: Record) -> Record {
-    let waited_ms = if waited >= NOTABLE_WAIT { waited.as_millis() as u64 } else { 0 };
+fn cut(words: &str) -> Cow<'static, str> {
+    words.chars().take(MOST_WORDS).collect()
+}
+
+/// A reader finds the start of a wait by subtraction. Measured after the record's time and rounded up, it is never late.
+fn with_wait<H: Host>(local: &Local<H>, submission: &Submission, record: Record) -> Record {
+    let waited = local.host.instant().since(submission.made);
+    let waited_ms = if waited >= NOTABLE_WAIT { ms_rounded_up(waited) } else { 0 };
+    Record { waited_ms, longest_wait_ms: waited_ms, ..about(submission, record) }
+}
+
+fn about(submission: &Submission, record: Record) -> Record {
     // What a new kind needs follows from the room, and not from its bytes.
     let is_sized = submission.options.sizing != Sizing::New;
     let (label, memory) =
         (submission.label.clone(), submission.options.memory.filter(|bytes| is_sized && *bytes > 0));
-    Record { label, memory, waited_ms, longest_wait_ms: waited_ms, ..record }
+    Record { label, memory, ..record }
 }

@@ -17,24 +17,32 @@ const NOTE_EVERY: Duration = Duration::from_millis(200);
 pub struct WaitCauses {
     waits: FxHashMap<RequestId, Wait>,
     next_note: Instant,
+    /// How many gates wait before this one, and how many places it has moved up in all.
+    ahead: usize,
+    moves: usize,
 }
 
 struct Wait {
     /// One for each reason that it has had.
     causes: Vec<Cause>,
-    /// The position of the present cause, and when that was last noted.
+    /// The position of the present cause.
     present: usize,
-    noted: Instant,
-    /// The present holder's process, and since when it has been seen without a break.
-    holder_since: (Option<u32>, Instant),
+    /// The time and the gate's `moves` at the last note.
+    noted: (Instant, usize),
+    /// The pool at the last note, and for how long its holder had then been seen without a break.
+    seen: Holding,
 }
 
 struct Cause {
     reason: WaitReason,
     total: Duration,
-    /// The pool under the holder that was seen for longest, and that length. A gate far down the queue sleeps through
-    /// changes, so a holder is charged only up to the last time that it was seen.
-    longest: (Duration, Arc<Occupancy>),
+    longest: Holding,
+}
+
+#[derive(Clone)]
+struct Holding {
+    length: Duration,
+    pool: Arc<Occupancy>,
 }
 
 impl WaitCauses {
@@ -47,37 +55,37 @@ impl WaitCauses {
         is_due
     }
 
+    pub fn note_place(&mut self, ahead: usize) {
+        self.moves += std::mem::replace(&mut self.ahead, ahead).saturating_sub(ahead);
+    }
+
     pub fn note(&mut self, id: RequestId, reason: WaitReason, occupancy: &Arc<Occupancy>, now: Instant) {
         if self.waits.is_empty() {
-            self.next_note = now + NOTE_EVERY;
+            (self.next_note, self.ahead) = (now + NOTE_EVERY, 0);
         }
-        let holder = occupancy.holder().map(|it| it.pid);
-        let new = || Wait { causes: Vec::new(), present: 0, noted: now, holder_since: (holder, now) };
+        let (seen, noted) = (Holding { length: Duration::ZERO, pool: occupancy.clone() }, (now, self.moves));
+        let new = || Wait { causes: Vec::new(), present: 0, noted, seen: seen.clone() };
         let wait = self.waits.entry(id).or_insert_with(new);
-        wait.count_until(now);
         let position =
             wait.causes.iter().position(|it| it.reason.name() == reason.name()).unwrap_or_else(|| {
-                wait.causes.push(Cause {
-                    reason,
-                    total: Duration::ZERO,
-                    longest: (Duration::ZERO, occupancy.clone()),
-                });
+                wait.causes.push(Cause { reason, total: Duration::ZERO, longest: seen.clone() });
                 wait.causes.len() - 1
             });
-        if std::mem::replace(&mut wait.present, position) != position || wait.holder_since.0 != holder {
-            wait.holder_since = (holder, now);
-        }
-        let (seen, (length, then)) = (now.since(wait.holder_since.1), &mut wait.causes[position].longest);
-        if holder.is_some() && (seen > *length || then.holder().is_none()) {
-            (*length, *then) = (seen, occupancy.clone());
+        if position == wait.present && seen.pid() == wait.seen.pid() {
+            wait.seen.pool = seen.pool;
+            wait.count_until(noted, 1);
+        } else {
+            wait.count_until(noted, self.moves - wait.noted.1);
+            (wait.present, wait.seen) = (position, seen);
         }
     }
 
     pub fn longest(&mut self, id: RequestId, now: Instant) -> Option<(WaitReason, Occupancy)> {
         let wait = self.waits.get_mut(&id)?;
-        wait.count_until(now);
+        // Any of the gates ahead may have had its turn since the last note.
+        wait.count_until((now, self.moves), self.moves - wait.noted.1 + self.ahead + 1);
         let cause = wait.causes.iter().max_by_key(|cause| cause.total)?;
-        Some((cause.reason, Occupancy::clone(&cause.longest.1)))
+        Some((cause.reason, Occupancy::clone(&cause.longest.pool)))
     }
 
     pub fn forget(&mut self, id: RequestId) {
@@ -86,8 +94,21 @@ impl WaitCauses {
 }
 
 impl Wait {
-    fn count_until(&mut self, now: Instant) {
-        let passed = now.since(std::mem::replace(&mut self.noted, now));
-        self.causes.get_mut(self.present).into_iter().for_each(|cause| cause.total += passed);
+    /// A gate far down the queue sleeps through changes. If so many `turns` have passed since the last note, the holder
+    /// that it saw then is taken to have had one of them.
+    fn count_until(&mut self, now: (Instant, usize), turns: usize) {
+        let passed = now.0.since(std::mem::replace(&mut self.noted, now).0);
+        self.seen.length += passed / turns.max(1) as u32;
+        let Cause { total, longest, .. } = &mut self.causes[self.present];
+        *total += passed;
+        if self.seen.pid().is_some() && (self.seen.length > longest.length || longest.pid().is_none()) {
+            *longest = self.seen.clone();
+        }
+    }
+}
+
+impl Holding {
+    fn pid(&self) -> Option<u32> {
+        self.pool.holder().map(|it| it.pid)
     }
 }

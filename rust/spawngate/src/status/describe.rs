@@ -63,11 +63,10 @@ impl StatusSource<'_> {
             owners.push(owner);
         }
         for (owner, member) in owners.iter_mut().zip(&self.members) {
-            owner.waiters = describe_waiters(
-                member.entry,
-                &self.conditions_of(&member.entry.header, usage),
-                self.now.instant,
-            );
+            let Remarks { cwd, waiters, .. } = Remarks::of(member.entry);
+            owner.cwd = cwd;
+            owner.waiters =
+                describe_waiters(waiters, &self.conditions_of(&member.entry.header, usage), self.now.instant);
         }
         owners.retain(|owner| owner.state != State::Gone || !owner.slots.is_empty());
         owners.sort_by_key(|owner| (Reverse(owner.in_use), owner.pid));
@@ -133,7 +132,7 @@ impl StatusSource<'_> {
         let owner = OwnerStatus {
             name: header.name.clone(),
             pid: member.id.pid(),
-            cwd: Remarks::parse(&member.entry.remarks).cwd,
+            cwd: None,
             foreign: !member.id.is_in(self.scope),
             state: member.state,
             in_use: usage.in_use,

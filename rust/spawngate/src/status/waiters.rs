@@ -1,12 +1,10 @@
 //! Who waits, and for what. A waiter may sleep through any number of changes, so its reason is worked out here.
 
-use spawngate_protocol::{
-    Conditions, Described, Entry, Instant, Policy, Remarks, Request, Verdict, WaitReason, Waiter,
-};
+use spawngate_protocol::{Conditions, Described, Instant, Policy, Request, Verdict, WaitReason, Waiter};
 
 use super::fields::WaiterStatus;
 
-pub fn describe_waiters(entry: &Entry, conditions: &Conditions, now: Instant) -> Vec<WaiterStatus> {
+pub fn describe_waiters(waiters: Vec<Described>, conditions: &Conditions, now: Instant) -> Vec<WaiterStatus> {
     let describe = |Described { waiter, label, reason }| WaiterStatus {
         label,
         reason: reason.unwrap_or_else(|| reason_of(&waiter, conditions).into()),
@@ -16,7 +14,7 @@ pub fn describe_waiters(entry: &Entry, conditions: &Conditions, now: Instant) ->
         charge: waiter.charge,
         age: now.since(waiter.since).as_secs_f64(),
     };
-    Remarks::waiters_of(entry).into_iter().map(describe).collect()
+    waiters.into_iter().map(describe).collect()
 }
 
 fn reason_of(waiter: &Waiter, conditions: &Conditions) -> &'static str {

@@ -3,23 +3,30 @@
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
+use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 use spawngate::{Blocking, LogFilter, LogReader, Outcome};
 use spawngate_protocol::RequestOptions;
+use spawngate_system::Clock;
 
 use crate::daemon::{Daemon, settings};
 use crate::host::Call;
+use crate::machine::Life;
 use crate::pool::{MILLISECOND, Pool, SECOND, queued, take, wait};
 use crate::solo::Use;
+use crate::watches::Watches;
 
 fn log(pool: &Pool) -> Value {
+    log_until(pool, i64::MAX)
+}
+
+fn log_until(pool: &Pool, unix_ms: i64) -> Value {
     let host = pool.solo.process(0, None);
     json!(
         LogReader { host: &host, settings: &settings(&host, pool.options.clone()) }
-            .log(&LogFilter { from: (0, 0), during: i64::MIN..=i64::MAX, label: None })
+            .log(&LogFilter { from: (0, 0), during: i64::MIN..=unix_ms, label: None })
             .expect("a log")
     )
 }
@@ -56,6 +63,64 @@ fn only_a_wait_of_a_second_is_written() {
         gate.close();
         assert_eq!((column(&pool, "waited"), stored(&pool).is_empty()), (expected, waited < SECOND));
     }
+}
+
+#[test]
+fn a_wait_is_found_by_the_moment_that_it_began_however_its_times_are_rounded() {
+    for (tenths, ending) in (0..10).flat_map(|it| ["granted", "refused", "killed"].map(|ending| (it, ending)))
+    {
+        let pool = Pool::new(1);
+        let (holder, gate) = (pool.join(), pool.join());
+        let held = take(&holder, queued()).unwrap();
+        pool.pass(tenths * MILLISECOND / 10);
+        let began = gate.host().unix_ms();
+        let (mut request, ..) = wait(&gate, RequestOptions { timeout: Some(9 * SECOND), ..queued() });
+        pool.keep(&gate, 8 * SECOND);
+        pool.pass(MILLISECOND / 2);
+        match ending {
+            "granted" => assert!(holder.release(&Blocking, held)),
+            "refused" => pool.pass(SECOND),
+            _ => pool.set_life(&gate, Life::Reaped),
+        }
+        if ending != "killed" {
+            assert_eq!(gate.settle(&mut request).is_ok(), ending == "granted");
+            gate.close();
+        }
+        holder.status();
+        holder.close();
+        assert_eq!(log_until(&pool, began)["lines"].as_array().unwrap().len(), 1, "{tenths} {ending}");
+    }
+}
+
+#[test]
+fn a_waiter_that_sleeps_names_the_holder_that_it_slept_through() {
+    let (mut pool, watches) = (Pool::new(1), Arc::new(Mutex::new(Watches::default())));
+    pool.solo.watches = Some(watches.clone());
+    let [first, second, third, last] = [(); 4].map(|()| pool.join());
+    let mut held = (&first, take(&first, queued()).unwrap());
+    let mut queue = [&second, &third, &last].map(|gate| {
+        pool.pass(MILLISECOND);
+        let (request, ..) = wait(gate, queued());
+        pool.keep(gate, MILLISECOND);
+        (gate, request)
+    });
+    for ((next, request), tenths) in queue.iter_mut().zip([30, 15, 5]) {
+        for _ in 0..tenths {
+            for gate in [&second, &third, &last] {
+                let events = watches.lock().unwrap().take_events(gate.host().who);
+                gate.tick(events.unwrap_or_default());
+            }
+            pool.pass(SECOND / 10);
+        }
+        held.0.release(&Blocking, held.1);
+        let Ok(Outcome::Granted(id, _)) = next.settle(request) else { panic!("it is next") };
+        held = (next, id);
+    }
+    last.close();
+    let pid_of = |gate: &Daemon| json!(pool.solo.machine().processes[gate.host().who].pid);
+    let log = log(&pool);
+    let line = log["lines"].as_array().unwrap().iter().find(|line| line["pid"] == pid_of(&last)).unwrap();
+    assert_eq!(line["holder"]["pid"], pid_of(&first));
 }
 
 #[test]

@@ -20,8 +20,10 @@ pub trait Clock {
     /// Slow.
     fn sleep(&self, span: Duration);
 
+    /// The thread may stall between the readings. In this order, that can only make `Now::unix_ms_at` early.
     fn now(&self) -> Now {
-        Now { instant: self.instant(), unix_ms: self.unix_ms() }
+        let unix_ms = self.unix_ms();
+        Now { instant: self.instant(), unix_ms }
     }
 }
 

@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 
+import psutil
 import pytest
 from spawngate import Budget
 from support.waiting import eventually
@@ -233,6 +234,25 @@ def test_watch_leaves_the_terminal_as_it_found_it(terminal, ending):
     else:
         screen.type({"q": "q", "Ctrl-C": "\x03"}[ending])
     assert screen.rest().split()[-2:] == ["modes", before]
+
+
+@pytest.mark.unix
+def test_watch_draws_nothing_in_the_background_and_goes_on_in_the_foreground(terminal):
+    script = 'set -m; "$@"; bg; echo "in the back"; sleep 2.5; jobs; echo "to the front"; fg'
+    screen = terminal("sh", "-c", script, "sh", *COMMAND, "status", "--watch")
+    screen.until(r"\x1b\[J")
+    [watcher] = psutil.Process(screen.process.pid).children()
+    eventually(lambda: watcher.status() == psutil.STATUS_SLEEPING)
+    screen.type("\x1a")
+    screen.until("in the back")
+    meanwhile = screen.until("to the front")
+    assert "Running" in meanwhile
+    # Ctrl-Z may have cut one frame short.
+    assert meanwhile.count("No pool is in use") <= 1
+    screen.until("No pool is in use")
+    screen.type("q")
+    screen.rest()
+    assert screen.process.wait() == 0
 
 
 @pytest.mark.unix

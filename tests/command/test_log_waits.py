@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 import pytest
-from spawngate import Budget
+from spawngate import Budget, CapReached
 from support.waiting import eventually
 
 from .conftest import end_family
@@ -134,3 +134,39 @@ def test_a_borrowed_slot_counts_once(make_gate, start):
     gate.acquire().release()
     gate.pause()
     assert [line["in_use"] for line in lines_of("paused", 1)] == [7]
+
+
+def test_an_adopted_process_counts_only_for_its_new_daemon(make_gate, make_peer, sleepers):
+    old = make_peer(name="old")
+    orphans = [sleepers.take(old.spawn(weight=weight)) for weight in (2, 1)]
+    old.kill()
+    gate, refusals = make_gate(limit=3, name="new"), []
+    for label in ("before", "after"):
+        with pytest.raises(CapReached) as refusal:
+            gate.acquire(label=label)
+        refusals.append(refusal.value)
+        gate.adopt(orphans[0])
+    assert [[(it.name, it.in_use) for it in refusal.holders] for refusal in refusals] == [
+        [("old", 3)],
+        [("new", 2), ("old", 1)],
+    ]
+    assert f"The orphans of old (pid {old.pid}) hold 3" in str(refusals[0])
+    holders = [line["holder"] for line in lines_of("refused", 2)]
+    assert [(it["name"], it["in_use"]) for it in holders] == [("old", 3), ("new", 2)]
+
+
+def test_a_borrower_is_not_named_as_a_holder(make_gate, start):
+    outer = start("run", "--limit=2", "--weight=2", *COMMAND, "run", "--limit=2", "--weight=2", *HOLDER)
+    outer.stdout.readline()
+    with pytest.raises(CapReached) as refusal:
+        make_gate("jobs", limit=2).acquire()
+    assert [holder.in_use for holder in refusal.value.holders] == [2]
+
+
+def test_a_line_for_several_processes_says_so(jobs):
+    with jobs.acquire():
+        for _ in range(2):
+            spawngate("run", "--no-wait", *NOTHING, code=75)
+    [line] = logged()
+    assert (line["count"], line["other_pids"]) == (2, True)
+    assert f"(pid {line['pid']} and others)" in spawngate("log").stdout

@@ -45,7 +45,8 @@ def _who(owner: dict[str, Any]) -> str:
     label = owner.get("label")
     labelled = ", any label" if owner.get("any_label") else f' "{label}"' * (label is not None)
     where = f" in {output.folder(owner['cwd'])}" if owner.get("cwd") else ""
-    return f"{owner['name'] or 'a program'} (pid {owner['pid']}){labelled}{where}"
+    others = " and others" if owner.get("other_pids") else ""
+    return f"{owner['name'] or 'a program'} (pid {owner['pid']}{others}){labelled}{where}"
 
 
 def _holder(holder: dict[str, Any] | None) -> str:

@@ -36,6 +36,7 @@ def main(options: Namespace) -> int:
         if now >= deadline:
             owner = max(status["owners"], key=lambda owner: (owner["in_use"], owner["waiting"]))
             who = f"{owner['name'] or 'a program'} ({'foreign ' * owner['foreign']}pid {owner['pid']})"
+            who = "the orphans of " * (owner["state"] == "gone") + who
             output.complain(
                 f"{options.pool} still has {status['in_use']} in use and {status['waiting']} waiting; see {who}"
             )

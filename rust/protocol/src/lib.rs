@@ -18,6 +18,7 @@ mod format;
 mod give_up;
 mod guards;
 mod history;
+mod holdings;
 mod liveness;
 mod loans;
 mod memory;
@@ -60,6 +61,7 @@ pub use self::history::{
     Event, MAX_ARCHIVE, NOT_LEARNED, NOTABLE_RUN, NOTABLE_WAIT, Record, Tally, Total, archive, parse_records,
     record_of_run, totals,
 };
+pub use self::holdings::{Holding, holdings};
 pub use self::liveness::{Liveness, Standing, TURN_TIMEOUT};
 pub use self::loans::{Loans, overlap};
 pub use self::memory::{

@@ -3,7 +3,7 @@
 //! No text may read as if the daemon or the connection were gone: a client would then replace a healthy daemon.
 
 use serde::{Deserialize, Serialize};
-use spawngate_protocol::RequestOptions;
+use spawngate_protocol::{RequestOptions, State};
 
 use crate::status::Holder;
 use crate::text::{duration, pid_words, printable};
@@ -23,8 +23,9 @@ struct Language {
     pass_wait: &'static str,
     drop_no_wait: &'static str,
     wait_longer: &'static str,
-    /// The largest holder, how long its oldest slot has been held, and the full stop.
+    /// The largest holder, the same once it has exited, how long its oldest slot has been held, and the full stop.
     holds: &'static str,
+    orphans_hold: &'static str,
     oldest: &'static str,
     stop: &'static str,
 }
@@ -42,6 +43,7 @@ const LANGUAGES: [Language; 6] = [
         drop_no_wait: " Leave out --no-wait to wait for a slot, or try again later.",
         wait_longer: " The request timed out. Allow a longer timeout, or try again later.",
         holds: " {who} holds {count}",
+        orphans_hold: " The orphans of {who} hold {count}",
         oldest: ", the oldest for {age}",
         stop: ".",
     },
@@ -57,6 +59,7 @@ const LANGUAGES: [Language; 6] = [
         drop_no_wait: " Para esperar una plaza, quita --no-wait.",
         wait_longer: " Se agotó el tiempo de espera. Vuelve a intentarlo o auméntalo.",
         holds: " {who} ocupa {count}",
+        orphans_hold: " Los procesos huérfanos de {who} ocupan {count}",
         oldest: ", el más antiguo desde hace {age}",
         stop: ".",
     },
@@ -72,6 +75,7 @@ const LANGUAGES: [Language; 6] = [
         drop_no_wait: " Pour attendre une place, retirez --no-wait.",
         wait_longer: " Le délai d'attente a expiré. Réessayez, ou allongez-le.",
         holds: " {who} en occupe {count}",
+        orphans_hold: " Les processus orphelins de {who} en occupent {count}",
         oldest: ", le plus ancien depuis {age}",
         stop: ".",
     },
@@ -87,6 +91,7 @@ const LANGUAGES: [Language; 6] = [
         drop_no_wait: "空きを待つには --no-wait を外してください。",
         wait_longer: "タイムアウトしました。もう一度試すか、タイムアウトを長くしてください。",
         holds: "{who} が {count} 件を使用しています",
+        orphans_hold: "{who} の孤児プロセスが {count} 件を使用しています",
         oldest: "（最長 {age}）",
         stop: "。",
     },
@@ -102,6 +107,7 @@ const LANGUAGES: [Language; 6] = [
         drop_no_wait: " 슬롯을 기다리려면 --no-wait를 빼세요.",
         wait_longer: " 제한 시간이 지났습니다. 다시 시도하거나 제한 시간을 늘리세요.",
         holds: " {who}에서 {count}개를 사용 중입니다",
+        orphans_hold: " {who}의 고아 프로세스가 {count}개를 사용 중입니다",
         oldest: "(최장 {age})",
         stop: ".",
     },
@@ -117,6 +123,7 @@ const LANGUAGES: [Language; 6] = [
         drop_no_wait: "如需等待名额，请去掉 --no-wait。",
         wait_longer: "请求已超时。请重试，或延长超时时间。",
         holds: "{who} 占用了 {count} 个",
+        orphans_hold: "{who} 的孤儿进程占用了 {count} 个",
         oldest: "，最久的已有 {age}",
         stop: "。",
     },
@@ -196,11 +203,12 @@ impl FullPool<'_> {
         let mut text = numbers.into_iter().fold(why.replace("{pool}", self.pool), |text, (name, number)| {
             text.replace(name, &number.to_string())
         });
-        if let Some(Holder { name, pid, foreign, in_use, oldest_age, .. }) = self.holder {
+        if let Some(Holder { name, pid, foreign, state, in_use, oldest_age }) = self.holder {
             let pid = pid_words(*pid, *foreign);
             let who = if name.is_empty() { pid } else { format!("{} ({pid})", printable(name)) };
+            let holds = if *state == State::Gone { language.orphans_hold } else { language.holds };
             // The name goes in last, since it may have braces of its own.
-            text += &language.holds.replace("{count}", &in_use.to_string()).replace("{who}", &who);
+            text += &holds.replace("{count}", &in_use.to_string()).replace("{who}", &who);
             text.extend(oldest_age.map(|age| language.oldest.replace("{age}", &duration(age))));
             text += language.stop;
         }

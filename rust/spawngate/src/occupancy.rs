@@ -1,6 +1,8 @@
 use std::cmp::Reverse;
 
-use spawngate_protocol::{Entry, LargestHolder, Member, Record, Remarks, View, WaitReason};
+use spawngate_protocol::{
+    Entry, Holding, LargestHolder, Member, Record, Remarks, View, WaitReason, holdings,
+};
 
 /// How full the pool was, as a record tells it.
 #[derive(Clone, Debug)]
@@ -14,27 +16,25 @@ impl Occupancy {
     /// Its holder is the owner that has the most of what is `awaited`, or else the most slots.
     pub fn of(view: &View<'_>, awaited: Option<WaitReason>) -> Self {
         let is_of_memory = awaited == Some(WaitReason::Memory);
-        let held = |Member { entry, .. }: &Member<'_>| match awaited {
-            Some(WaitReason::Memory) => entry
-                .slots()
-                .iter()
-                .filter_map(|slot| slot.memory.as_ref())
-                .fold(0, |sum, it| it.bytes.saturating_add(sum)),
-            Some(WaitReason::Live) => entry.header.usage.automatic.into(),
-            Some(WaitReason::Starting) => entry.header.usage.starting.into(),
-            _ => entry.header.usage.in_use.into(),
+        let held = |Holding { usage, memory, .. }: &Holding<'_>| match awaited {
+            Some(WaitReason::Memory) => *memory,
+            Some(WaitReason::Live) => usage.automatic.into(),
+            Some(WaitReason::Starting) => usage.starting.into(),
+            _ => usage.in_use.into(),
         };
-        let holders =
-            if is_of_memory { &view.memory_members } else { &view.members }.iter().filter(|it| held(it) > 0);
-        // A borrower and a racer's claim are younger than the true holder, so a tie goes to the oldest.
-        let holder = holders.min_by_key(|it| (Reverse(held(it)), it.entry.header.oldest)).map(|member| {
-            let cwd = folder_of_command(member.entry);
+        let holdings = holdings(if is_of_memory { &view.memory_members } else { &view.members }, view.scope);
+        // A racer's claim, and a slot that borrows memory, are younger than the true holder. So a tie goes to the oldest.
+        let largest =
+            holdings.iter().filter(|it| held(it) > 0).min_by_key(|it| (Reverse(held(it)), it.oldest));
+        let holder = largest.map(|holding| {
+            let Member { id, entry, .. } = holding.member;
+            let cwd = folder_of_command(entry);
             LargestHolder {
-                label: cwd.as_ref().and_then(|_| member.entry.slots().first()?.label.clone()),
-                name: member.entry.header.name.clone(),
-                pid: member.id.pid(),
-                in_use: member.entry.header.usage.in_use,
-                memory: is_of_memory.then(|| held(member)),
+                label: cwd.as_ref().and_then(|_| entry.slots().first()?.label.clone()),
+                name: entry.header.name.clone(),
+                pid: id.pid(),
+                in_use: holding.usage.in_use,
+                memory: is_of_memory.then_some(holding.memory),
                 cwd,
             }
         });

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use spawngate::{Gate, Status, duration, pid_words, size};
-use spawngate_protocol::{Instant, Intent, RequestOptions, Sizing, WaitReason};
+use spawngate_protocol::{Instant, Intent, RequestOptions, Sizing, State, WaitReason};
 use spawngate_system::{Clock, System};
 
 use crate::output;
@@ -60,7 +60,8 @@ impl Notices {
         let weight = self.options.weight;
         let largest = status.owners.first().filter(|owner| owner.in_use > 0).map(|owner| {
             let name = if owner.name.is_empty() { "a program" } else { &owner.name };
-            format!(", {} by {name} ({})", owner.in_use, pid_words(owner.pid, owner.foreign))
+            let orphans = if owner.state == State::Gone { "the orphans of " } else { "" };
+            format!(", {} by {orphans}{name} ({})", owner.in_use, pid_words(owner.pid, owner.foreign))
         });
         let holders = format!("{in_use} of {limit} in use{}", largest.unwrap_or_default());
         // A command that sleeps behind others does not attempt again when a pause begins or ends.

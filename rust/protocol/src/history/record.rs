@@ -61,6 +61,9 @@ pub struct Record {
     pub detail: Option<Cow<'static, str>>,
     pub name: String,
     pub pid: u32,
+    /// Some of its events were those of other processes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_pids: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub label: Option<String>,
     /// A command's working directory.
@@ -136,6 +139,7 @@ impl Record {
     pub(super) fn absorb(&mut self, other: &Self) {
         self.first_unix_ms = self.first_unix_ms.min(other.first_unix_ms);
         self.last_unix_ms = self.last_unix_ms.max(other.last_unix_ms);
+        self.other_pids |= other.other_pids || other.pid != self.pid;
         self.count = self.count.saturating_add(other.count);
         self.waited_ms = self.waited_ms.saturating_add(other.waited_ms);
         self.longest_wait_ms = self.longest_wait_ms.max(other.longest_wait_ms);

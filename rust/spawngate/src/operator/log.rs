@@ -58,6 +58,7 @@ pub struct LogLine {
     count: u64,
     last_time: f64,
     any_label: bool,
+    other_pids: bool,
     waited: Option<f64>,
     held: Option<f64>,
     share: Option<u32>,
@@ -109,6 +110,7 @@ impl<H: Host> LogReader<'_, H> {
             count: record.count,
             last_time: record.last_unix_ms as f64 / 1000.0,
             any_label: record.rest,
+            other_pids: record.other_pids,
             waited: (record.longest_wait_ms > 0 || record.held_ms.is_some())
                 .then_some(record.longest_wait_ms as f64 / 1000.0),
             held: record.held_ms.map(|ms| ms as f64 / 1000.0),

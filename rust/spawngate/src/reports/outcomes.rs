@@ -80,7 +80,7 @@ impl Reports {
             retry_after: refusal.retry_after.map(|wait| wait.as_secs_f64()),
             in_use: view.conditions.usage.in_use,
             limit: view.conditions.limit,
-            holders: largest_holders(view.members.clone(), view.scope, now.instant),
+            holders: largest_holders(&view.members, view.scope, now.instant),
             label: submission.label.clone(),
             weight: submission.options.weight,
             advice: Advice::of(&submission.options, local.command.is_some()),

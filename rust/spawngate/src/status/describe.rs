@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use spawngate_protocol::{
-    Bucket, Budget, Conditions, Header, Instant, Loans, Member, Mode, Now, Paused, PoolPause, Remarks, Slot,
-    State, Usage, counted_slots,
+    Bucket, Budget, Conditions, Header, Holding, Instant, Loans, Member, Mode, Now, Paused, PoolPause,
+    Remarks, Slot, State, Usage, counted_slots, holdings,
 };
 use spawngate_system::{IoError, Location};
 
@@ -17,19 +17,19 @@ use crate::text::pid_words;
 
 const HOLDERS_NAMED: usize = 3;
 
-pub fn largest_holders(mut members: Vec<Member<'_>>, scope: u32, now: Instant) -> Vec<Holder> {
-    members.retain(|member| member.entry.header.usage.in_use > 0);
-    let borrows = |member: &Member<'_>| member.entry.slots().iter().any(|slot| slot.loan.is_some());
-    members.sort_by_key(|it| (Reverse(it.entry.header.usage.in_use), borrows(it), it.id.pid()));
-    let holder = |Member { id, state, entry, .. }| Holder {
+pub fn largest_holders(members: &[Member<'_>], scope: u32, now: Instant) -> Vec<Holder> {
+    let mut holdings = holdings(members, scope);
+    holdings.retain(|it| it.usage.in_use > 0);
+    holdings.sort_by_key(|it| (Reverse(it.usage.in_use), it.member.id.pid()));
+    let holder = |Holding { member: Member { id, state, entry, .. }, usage, oldest, .. }| Holder {
         name: entry.header.name.clone(),
         pid: id.pid(),
         foreign: !id.is_in(scope),
         state,
-        in_use: entry.header.usage.in_use,
-        oldest_age: entry.header.oldest.map(|since| now.since(since).as_secs_f64()),
+        in_use: usage.in_use,
+        oldest_age: oldest.map(|since| now.since(since).as_secs_f64()),
     };
-    members.into_iter().take(HOLDERS_NAMED).map(holder).collect()
+    holdings.into_iter().take(HOLDERS_NAMED).map(holder).collect()
 }
 
 /// Everything that a status is made from.

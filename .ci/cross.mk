@@ -7,6 +7,8 @@ CROSS_ENV = . $(or $(CROSS),$(error name a toolchain: make cross CROSS=DIR))/env
 	export CARGO_TARGET_DIR=$(CROSS_OUT) PYO3_NO_PYTHON=1 LIB=$(CROSS_LIBS) LINK=floats.lib &&
 # Wine's programs crash on a redirect to a file, so their output goes through a pipe.
 PIPED := </dev/null 2>&1 | cat
+# Wine needs one fixed address. If Linux happens to put the heap there, the process fails to start.
+WITHOUT_ASLR := setarch --addr-no-randomize
 # The package is not installed under Wine, so it has no script. Wine 8 lacks what shutil.copytree()
 # calls, and never shows a process as suspended. Its one server for all file operations cannot saturate a rate.
 NOT_UNDER_WINE := tests/command/test_arguments.py::test_the_script_is_installed \
@@ -34,7 +36,7 @@ $(CROSS_LIBS)/floats.lib:
 	$(CROSS_ENV) LINK= "$$(rustc --print target-libdir)/../bin/rust-lld" -flavor link /lib /machine:x64 /def:$(@D)/floats.def /out:$@
 
 cross-rust: $(CROSS_LIBS)/floats.lib
-	$(CROSS_ENV) $(RUST_TESTS) --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
+	$(CROSS_ENV) $(WITHOUT_ASLR) $(RUST_TESTS) --target $(WINDOWS) $(CROSS_CARGO) $(PIPED)
 
 $(CROSS_SITE)/.installed: $(BIN)/.installed
 	rm -rf $(CROSS_SITE)
@@ -50,5 +52,5 @@ cross-python: $(CROSS_SITE)/.installed $(CROSS_LIBS)/floats.lib
 	cp $(CROSS_OUT)/$(WINDOWS)/debug/_native.dll python/spawngate/_native.pyd
 	@# Wine's file operations take milliseconds.
 	$(CROSS_ENV) PYTHONPATH='Z:$(CURDIR)/python;Z:$(CROSS_SITE)' \
-		wine $(CROSS)/python/python.exe -m pytest -q -p no:cacheprovider $(call test_timeout,900) \
+		$(WITHOUT_ASLR) wine $(CROSS)/python/python.exe -m pytest -q -p no:cacheprovider $(call test_timeout,900) \
 		$(addprefix --deselect ,$(NOT_UNDER_WINE)) $(CROSS_PYTEST) $(PIPED)

@@ -171,7 +171,8 @@ impl Files {
 
     /// In how many ways the reader's listing could come out.
     pub fn ways(&self, reader: Reader) -> u64 {
-        self.touched_for(reader).map(|name| self.showings(reader, name).len() as u64).product()
+        let mut counts = self.touched_for(reader).map(|name| self.showings(reader, name).len() as u64);
+        counts.try_fold(1, u64::checked_mul).expect("too many names were touched to explore every listing")
     }
 
     /// Way 0 is the directory as it is now. Any number names a way.

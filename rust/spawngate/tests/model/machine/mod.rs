@@ -164,6 +164,13 @@ impl Machine {
     pub fn ways(&self, who: Who, op: &Op) -> u64 {
         match op {
             Op::EndListing(_) => self.files.ways(self.processes[who].reader),
+            _ => self.ways_to_open(who, op),
+        }
+    }
+
+    /// More than 1 only for an open that may meet a rename.
+    pub fn ways_to_open(&self, who: Who, op: &Op) -> u64 {
+        match op {
             Op::Read(name) | Op::Peek(name) if self.may_flicker(who, name) => {
                 1 + self.platform().flickers().len() as u64
             }
@@ -171,14 +178,14 @@ impl Machine {
         }
     }
 
-    /// `way` picks one of those. Way 0 is the files as they are now, and any number names a way.
+    /// `way` picks one of the step's `ways`. Way 0 is the files as they are now, and any number names a way.
     pub fn apply(&mut self, who: Who, op: &Op, way: u64) -> Reply {
         if self.platform() == Platform::Linux || matches!(op, Op::Clock) {
             return self.try_apply(who, op, way).unwrap_or_else(Reply::Failed);
         }
-        let (flicker, in_a_row) = (way % self.ways(who, op), self.flickers_of(who));
+        let (flicker, in_a_row) = (way % self.ways_to_open(who, op), self.flickers_of(who));
         self.come_back(who);
-        if let (Op::Read(_) | Op::Peek(_), 1..) = (op, flicker) {
+        if flicker > 0 {
             self.flickered.push((who, in_a_row + 1));
             self.flickered.sort_unstable();
             let error = self.platform().flickers()[flicker as usize - 1];

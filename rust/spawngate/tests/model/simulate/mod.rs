@@ -19,7 +19,7 @@ use self::fate::Fate;
 use self::program::Program;
 use self::world::{Actor, Killed, Stage, World};
 use crate::host::Flaw;
-use crate::machine::{BOOTED_FOR, Platform};
+use crate::machine::{BOOTED_FOR, Kind, Ledger, Machine, Op, Platform, Reply};
 use crate::solo::audit;
 use crate::witness::{Rule, Terms, Violation};
 
@@ -225,4 +225,14 @@ fn a_gate_that_gives_no_turns_is_noticed() {
 fn without_watches_or_notifications_a_waiter_is_seen_to_sleep_by_a_free_slot() {
     breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { is_deaf: true, ..plan });
     breaks(Rule::NoWaiterSleepsByAFreeSlot, |plan| Plan { loses_notifications: true, ..plan });
+}
+
+#[test]
+fn a_reader_may_be_stopped_in_a_listing_while_any_number_of_files_arrive() {
+    let mut machine = Machine::new(Terms { platform: Platform::Windows, ..Terms::cap(1) });
+    let reader = machine.processes.start_owner(0, machine.now);
+    machine.apply(reader, &Op::BeginListing(Ledger::Pool), 0);
+    (0..100).for_each(|number| machine.plant(format!("{number}.held"), Kind::Regular, ""));
+    let reply = machine.apply(reader, &Op::EndListing(Ledger::Pool), 0);
+    assert!(matches!(&reply, Reply::Listing(listed) if listed.len() == 100), "{reply:?}");
 }

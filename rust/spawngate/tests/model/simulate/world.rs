@@ -193,8 +193,7 @@ impl Port for Actor {
             world = self.stage.world();
         }
         let way = world.random.u64(..);
-        let ways =
-            if matches!(op, Op::Read(_) | Op::Peek(_)) { world.machine.ways(self.who, &op) } else { 1 };
+        let ways = world.machine.ways_to_open(self.who, &op);
         world.flickers += u64::from(!way.is_multiple_of(ways));
         let mut reply = world.machine.apply(self.who, &op, way);
         match (&op, &mut reply) {

@@ -222,10 +222,11 @@ def test_sixteen_racers_never_exceed_starting_or_live(make_peer, tmp_path):
 def test_sixteen_racers_never_outrun_the_rate(make_peer):
     peers = [with_budget(make_peer, rate=20, burst=3, starting=16, live=16) for _ in range(16)]
     until = time.time() + 2
+    # Each races until it has started at least once, so that even a slow machine gets well past the burst.
     for peer in peers:
         peer.start(f"""
             starts = []
-            while (before := time.time()) < {until}:
+            while (before := time.time()) < {until} or not starts:
                 try:
                     gate.acquire(intent='automation', timeout=0).release()
                     starts.append((before, time.time()))
@@ -234,7 +235,6 @@ def test_sixteen_racers_never_outrun_the_rate(make_peer):
             starts
         """)
     starts = [start for peer in peers for start in peer.result()]
-    assert len(starts) > 3
     assert_within_rate(starts, 20, 3)
 
 

@@ -69,9 +69,11 @@ def clock(tmp_path):
 
 
 def end_family(process):
+    """On Windows, a child whose parent is killed while starting it stays suspended. So wait for a job that is due."""
     if process.poll() is None:
-        for member in psutil.Process(process.pid).children(recursive=True):
-            with contextlib.suppress(psutil.NoSuchProcess):
-                member.kill()
+        with contextlib.suppress(psutil.NoSuchProcess):
+            for member in psutil.Process(process.pid).children(recursive=True):
+                with contextlib.suppress(psutil.NoSuchProcess):
+                    member.kill()
         process.kill()
     process.wait()

@@ -27,9 +27,9 @@ def lines_of(event, count):
 
 def test_it_names_who_was_waited_for(jobs, start):
     with jobs.acquire():
-        for _ in range(3):
-            start("run", *NOTHING)
+        waiters = [start("run", *NOTHING) for _ in range(3)]
         await_long_waits(3)
+    assert [waiter.wait() for waiter in waiters] == [0] * 3
     holder = {"name": "builder", "pid": os.getpid(), "in_use": 1}
     assert [(line["in_use"], line["holder"]) for line in lines_of("waited", 3)] == [(1, holder)] * 3
 
@@ -70,8 +70,9 @@ def test_a_wait_or_a_refusal_for_memory_names_who_had_it_in_another_pool(make_ga
     make_peer(pool="jobs", name="bystander").hold(3)
     with make_gate("encoders", name="render").acquire(memory=share(0.7)):
         spawngate("run", "--no-wait", f"--memory={share(0.7)}B", *NOTHING, code=75)
-        start("run", f"--memory={share(0.7)}B", *NOTHING)
+        waiter = start("run", f"--memory={share(0.7)}B", *NOTHING)
         await_long_waits(1)
+    assert waiter.wait() == 0
     for line in lines_of("refused", 1) + lines_of("waited", 1):
         assert (line["in_use"], line["holder"]["name"], line["holder"]["memory"]) == (3, "render", share(0.7))
     assert spawngate("log").stdout.count(f"render (pid {os.getpid()}) had asked for the most memory") == 2

@@ -102,11 +102,11 @@ def test_a_detached_sandbox_does_not(start, share):
 def test_waiters_for_memory_keep_no_slot_from_a_request_without_one(make_gate, start, share, how):
     jobs = make_gate("jobs", limit=4)
     with make_gate("other").acquire(memory=share(0.6)):
-        for _ in range(4):
-            start("run", *memory(share(0.6)), *NOTHING)
+        waiters = [start("run", *memory(share(0.6)), *NOTHING) for _ in range(4)]
         eventually(lambda: jobs.status().waiting == 4)
         spawngate("run", *how, "--weight", "4", *NOTHING)
         jobs.acquire(weight=4, intent="automation").release()
+    assert [waiter.wait() for waiter in waiters] == [0] * 4
 
 
 def test_a_waiter_whose_memory_has_come_takes_its_place_by_its_age(jobs, make_gate, start, share):

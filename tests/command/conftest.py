@@ -69,7 +69,11 @@ def clock(tmp_path):
 
 
 def end_family(process):
-    """On Windows, a child whose parent is killed while starting it stays suspended. So wait for a job that is due."""
+    """Kills a process and its descendants.
+
+    On Windows, a child whose parent is killed while starting it stays suspended for ever. So a test that has just
+    freed a slot for a waiting command must wait for that command, and not leave it to this function.
+    """
     if process.poll() is None:
         with contextlib.suppress(psutil.NoSuchProcess):
             for member in psutil.Process(process.pid).children(recursive=True):

@@ -71,9 +71,16 @@ def test_a_cgroup_that_is_full_of_page_cache_is_not_under_pressure(make_cgroup, 
     sparse.touch()
     os.truncate(sparse, 128 * MIB)
     peer = daemon_in(cgroup)
-    peer.run(f"with open({str(sparse)!r}, 'rb') as file: all(iter(lambda: file.read({MIB}), b''))")
-    if int((cgroup / "memory.usage_in_bytes").read_text()) < 90 * MIB:
+
+    def fill():
+        peer.run(f"with open({str(sparse)!r}, 'rb') as file: all(iter(lambda: file.read({MIB}), b''))")
+        return int((cgroup / "memory.usage_in_bytes").read_text()) >= 90 * MIB
+
+    # The machine may drop its page cache at any moment, so only the high-water mark shows whether anything was cached.
+    fill()
+    if int((cgroup / "memory.max_usage_in_bytes").read_text()) < 48 * MIB:
         pytest.skip("this file system does not cache the holes in a file")
+    eventually(fill)
     assert peer.run("restore()") == "go"
 
 
